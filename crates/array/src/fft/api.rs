@@ -1,0 +1,125 @@
+//! The filters on float32 and float64 arrays. They are not generic, so they are compiled once.
+
+use wcflow_core::prelude::*;
+use wcflow_core::{c64, with_float};
+
+use super::Float;
+use super::filter::{self, Planes, Rows};
+use crate::blank_lines;
+
+/// How one axis is padded before a transform, and rolled and cut after it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Framing {
+    /// The input's length, not 0.
+    pub input: usize,
+    /// Zeros before the input.
+    pub lead: usize,
+    /// The transform's length, at least `lead + input`.
+    pub padded: usize,
+    /// Index `i` then moves to `(i + roll) mod padded`; less than `padded`.
+    pub roll: usize,
+    /// The result is cut or zero-padded to this length.
+    pub output: usize,
+}
+
+impl Framing {
+    /// Pads the end to `padded` and cuts to `output`.
+    pub fn plain(input: usize, padded: usize, output: usize) -> Self {
+        Self { input, lead: 0, padded, roll: 0, output }
+    }
+}
+
+fn refuse_nan(found: bool) -> Result<()> {
+    ensure!(!found, "the input holds NaN");
+    Ok(())
+}
+
+/// Multiplies the spectrum of each line by the real `gains` of bins 0 to `padded/2`, and line `r`
+/// by `row_gains[r % row_gains.len()]`. With `baseline`, each line's median is subtracted first.
+pub fn filter_lines(
+    lines: &Array,
+    baseline: bool,
+    framing: Framing,
+    [row_gains, gains]: [&[f64]; 2],
+    cx: &Context,
+) -> Result<Array> {
+    let mut out = blank_lines(lines.dtype(), lines.shape(), framing.output)?;
+    if !out.is_empty() {
+        refuse_nan(with_float!(lines.dtype(), T => {
+            let rows = Rows::<T> { values: lines.as_slice()?, baseline };
+            filter::filter_rows(rows, framing, [row_gains, gains], out.make_mut()?, cx)
+        }))?;
+    }
+    Ok(out)
+}
+
+/// Resamples each line from `padded` to `output` by cutting or padding its spectrum. The inverse
+/// transform is multiplied by `scale` and not divided by its length.
+pub fn resample_lines(lines: &Array, framing: Framing, scale: f64, cx: &Context) -> Result<Array> {
+    let mut out = blank_lines(lines.dtype(), lines.shape(), framing.output)?;
+    if !out.is_empty() {
+        with_float!(lines.dtype(), T => {
+            filter::resample_rows::<T>(lines.as_slice()?, framing, scale, out.make_mut()?, cx)
+        });
+    }
+    Ok(out)
+}
+
+/// Gives the values of a spectrum for every row, at one bin along the rows.
+pub type Columns<'a> = &'a (dyn Fn(usize, &mut [c64]) + Sync);
+
+enum Typed {
+    Single(Planes<f32>),
+    Double(Planes<f64>),
+}
+
+/// A filter on the images in the last two axes, with any spectrum.
+pub struct PlaneFilter {
+    planes: Typed,
+    framing: [Framing; 2],
+}
+
+impl PlaneFilter {
+    /// The filter with this spectrum. `across` says whether columns are transformed as well as rows.
+    pub fn new(
+        dtype: DType,
+        framing: [Framing; 2],
+        across: bool,
+        spectrum: Columns,
+        cx: &Context,
+    ) -> Result<Self> {
+        let planes = match dtype {
+            DType::F64 => Typed::Double(Planes::new(framing, across, spectrum, cx)?),
+            _ => Typed::Single(Planes::new(framing, across, spectrum, cx)?),
+        };
+        Ok(Self { planes, framing })
+    }
+
+    /// Filters each image. With `baseline`, each row's median is subtracted first.
+    pub fn apply(&self, images: &Array, baseline: bool, cx: &Context) -> Result<Array> {
+        match &self.planes {
+            Typed::Single(planes) => self.each(planes, images, baseline, cx),
+            Typed::Double(planes) => self.each(planes, images, baseline, cx),
+        }
+    }
+
+    fn each<T: Float>(
+        &self,
+        planes: &Planes<T>,
+        images: &Array,
+        baseline: bool,
+        cx: &Context,
+    ) -> Result<Array> {
+        let [a, b] = self.framing;
+        let batch = images
+            .shape()
+            .strip_suffix(&[a.input, b.input])
+            .context("the filter is for another shape")?;
+        let mut out = Array::blank(T::DTYPE, &[batch, &[a.output, b.output]].concat())?;
+        let outs = out.make_mut::<T>()?.chunks_exact_mut((a.output * b.output).max(1));
+        for (values, out) in images.as_slice::<T>()?.chunks_exact(a.input * b.input).zip(outs) {
+            refuse_nan(planes.apply(Rows { values, baseline }, out, cx)?)?;
+        }
+        Ok(out)
+    }
+}

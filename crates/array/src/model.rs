@@ -1,0 +1,64 @@
+//! The keys of the TorchScript types, so that a program without libtorch can check graphs that use
+//! them. `wcflow-torch` registers what runs them.
+
+use std::any::Any;
+use std::path::PathBuf;
+
+use wcflow_core::prelude::*;
+
+use crate::metadata::Relabel;
+
+const NO_LIBTORCH: &str = "TorchScript needs libtorch, which this program was built without";
+
+/// A loaded model, in the form that the back end keeps it in.
+pub struct Model(pub Box<dyn Any + Send + Sync>);
+
+/// A TorchScript model whose `forward` takes one tensor and gives one.
+#[derive(Deserialize, JsonSchema)]
+pub struct TensorForwardTS {
+    /// The file, found on the search path.
+    pub ts_filename: PathBuf,
+    /// Whether, on the host, it runs alone on all threads rather than on one beside other nodes.
+    /// By default, if the file is over 1 MiB.
+    pub threaded: Option<bool>,
+}
+
+impl Component for TensorForwardTS {
+    type Loaded = Model;
+
+    fn load(&self, _: &Context) -> Result<Model> {
+        bail!(NO_LIBTORCH)
+    }
+}
+
+/// Runs a model on each tensor.
+#[derive(Deserialize, JsonSchema)]
+pub struct TensorForward {
+    /// The model.
+    pub forward: Ref<Model>,
+    /// The number of pieces that the batch is split into; 0 is one piece without a batch axis.
+    #[serde(default)]
+    pub nbatch: usize,
+    /// An input with this many axes is given a batch axis.
+    #[serde(default = "three")]
+    pub ndims: usize,
+    /// The batch axis.
+    #[serde(default)]
+    pub batch_dimension: i64,
+    #[serde(flatten)]
+    #[allow(missing_docs)]
+    pub relabel: Relabel,
+}
+
+fn three() -> usize {
+    3
+}
+
+impl Map for TensorForward {
+    type In = Tensor;
+    type Out = Tensor;
+
+    fn map(&mut self, _: Tensor, _: &Context) -> Result<Tensor> {
+        bail!(NO_LIBTORCH)
+    }
+}

@@ -1,0 +1,264 @@
+//! Drives the Jsonnet evaluator: imports, arguments and the native function.
+
+use std::collections::HashMap;
+
+use anyhow::{Context as _, Error, Result, anyhow};
+use rsjsonnet_lang::arena::Arena;
+use rsjsonnet_lang::interner::InternedStr;
+use rsjsonnet_lang::program::{
+    Callbacks, EvalError, EvalErrorKind, EvalStackTraceItem, ImportError, NativeError, Program,
+    Thunk, Value,
+};
+use rsjsonnet_lang::span::{SpanContextId, SpanId};
+use rsjsonnet_lang::{ast, lexer::Lexer, parser::Parser};
+use wcflow_core::{Port, did_you_mean, listed};
+
+use crate::{Argument, Loader, Origin, diagnostics};
+
+/// Wire-Cell's limit; its larger graphs need far more than Jsonnet's usual 500.
+const MAX_FRAMES: usize = 100_000;
+/// The parser recurses on nested expressions. Untouched stack costs nothing.
+const STACK_BYTES: usize = 256 << 20;
+
+struct File {
+    name: String,
+    text: String,
+    origin: Option<Origin>,
+}
+
+struct Session<'a, 'p> {
+    loader: &'a Loader<'a>,
+    files: HashMap<SpanContextId, File>,
+    imported: HashMap<Origin, Thunk<'p>>,
+    /// Why an import failed; the evaluator's own error only says that it did.
+    import_failure: Option<Error>,
+}
+
+pub(crate) fn evaluate(loader: &Loader, origin: &Origin) -> Result<serde_json::Value> {
+    let json = std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
+        let thread = thread.spawn_scoped(scope, || manifest(loader, origin))?;
+        thread.join().map_err(|_| anyhow!("{}: the evaluator failed", loader.name(origin)))?
+    })?;
+    serde_json::from_str(&json).with_context(|| loader.name(origin))
+}
+
+fn manifest(loader: &Loader, origin: &Origin) -> Result<String> {
+    let arena = Arena::new();
+    let program = &mut Program::new(&arena);
+    program.set_max_stack(MAX_FRAMES);
+    program.register_native_func(program.intern_str("ports"), &[program.intern_str("node")]);
+    let (files, imported) = Default::default();
+    let mut session = Session { loader, files, imported, import_failure: None };
+
+    for (name, value) in &loader.variables {
+        let thunk = session.argument(program, name, value)?;
+        program.add_ext_var(program.intern_str(name), &thunk);
+    }
+    let mut arguments = Vec::new();
+    for (name, value) in &loader.arguments {
+        arguments.push((program.intern_str(name), session.argument(program, name, value)?));
+    }
+    let root = session.load(program, origin)?;
+    let json = program.eval_value(&root, &mut session).and_then(|mut value| {
+        if value.is_function() {
+            value = program.eval_call(&root, &[], &arguments, &mut session)?;
+        } else if !arguments.is_empty() {
+            let (name, unused) = (loader.name(origin), listed(loader.arguments.keys()));
+            tracing::warn!("{name} takes no arguments, so it does not use {unused}");
+        }
+        program.manifest_json(&value, false)
+    });
+    json.map_err(|error| session.explain(program, origin, &error))
+}
+
+/// The parameters of a file that is plainly a function.
+fn parameters(text: &str) -> Option<Vec<String>> {
+    let (arena, ast_arena) = (Arena::new(), Arena::new());
+    let interner = rsjsonnet_lang::interner::StrInterner::new();
+    let spans = &mut rsjsonnet_lang::span::SpanManager::new();
+    let (context, _) = spans.insert_source_context(text.len());
+    let lexer = Lexer::new(&arena, &ast_arena, &interner, spans, context, text.as_bytes());
+    let tokens = lexer.lex_to_eof(false).ok()?;
+    let root = Parser::new(&arena, &ast_arena, &interner, spans, tokens).parse_root_expr().ok()?;
+    let mut expression = &root;
+    while let ast::ExprKind::Local(_, body) = expression.kind {
+        expression = body;
+    }
+    let ast::ExprKind::Func(parameters, _) = expression.kind else { return None };
+    Some(parameters.iter().map(|parameter| parameter.name.value.value().into()).collect())
+}
+
+impl<'p> Session<'_, 'p> {
+    fn parse(&mut self, program: &mut Program<'p>, file: File) -> Result<Thunk<'p>> {
+        let (context, _) = program.span_manager_mut().insert_source_context(file.text.len());
+        let thunk = program.load_source(context, file.text.as_bytes(), true, &file.name);
+        self.files.insert(context, file);
+        thunk.map_err(|error| {
+            let (span, message) = diagnostics::of_load(&error);
+            anyhow!("{}: {message}", self.locate(program, span).unwrap_or_default())
+        })
+    }
+
+    fn load(&mut self, program: &mut Program<'p>, origin: &Origin) -> Result<Thunk<'p>> {
+        let key = match origin {
+            Origin::File(path) => Origin::File(path.canonicalize().unwrap_or(path.clone())),
+            built_in => built_in.clone(),
+        };
+        if let Some(thunk) = self.imported.get(&key) {
+            return Ok(thunk.clone());
+        }
+        let (name, text) = (self.loader.name(origin), self.loader.text(origin)?);
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let thunk = self.parse(program, File { name, text, origin: Some(origin.clone()) })?;
+        self.imported.insert(key, thunk.clone());
+        Ok(thunk)
+    }
+
+    fn argument(
+        &mut self,
+        program: &mut Program<'p>,
+        name: &str,
+        value: &Argument,
+    ) -> Result<Thunk<'p>> {
+        match value {
+            Argument::Text(text) => Ok(program.value_to_thunk(&Value::string(text))),
+            Argument::Code(code) => {
+                let name = format!("the code of {name:?}");
+                self.parse(program, File { name, text: code.clone(), origin: None })
+            }
+        }
+    }
+
+    /// `file:line:column`, unless the span is in the standard library.
+    fn locate(&self, program: &Program, span: SpanId) -> Option<String> {
+        let (context, start, _) = program.span_manager().get_span(span);
+        let file = self.files.get(&context)?;
+        let before = String::from_utf8_lossy(&file.text.as_bytes()[..start]);
+        let column = before.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
+        Some(format!("{}:{}:{column}", file.name, before.matches('\n').count() + 1))
+    }
+
+    fn explain(&mut self, program: &Program, root: &Origin, error: &EvalError) -> Error {
+        const MOST_CALLERS: usize = 5;
+        let name = self.loader.name(root);
+        let known = || self.loader.text(root).ok().and_then(|text| parameters(&text));
+        match &error.kind {
+            EvalErrorKind::UnknownCallParam { span: None, param_name } => {
+                let known = known().map(|known| {
+                    format!("{}; it takes {}", did_you_mean(param_name, &known), listed(&known))
+                });
+                return anyhow!(
+                    "{name} has no argument {param_name:?}{}",
+                    known.unwrap_or_default()
+                );
+            }
+            EvalErrorKind::CallParamNotBound { span: None, param_name } => {
+                return anyhow!(
+                    "{name} needs the argument {param_name:?}: pass -A {param_name}=..."
+                );
+            }
+            _ => {}
+        }
+        let (span, mut message) = diagnostics::of_evaluation(&error.kind);
+        if let Some(failure) = self.import_failure.take() {
+            message = format!("{failure:#}");
+        }
+        let callers = error.stack_trace.iter().rev().filter_map(diagnostics::span_of_frame);
+        let places = span.into_iter().chain(callers).filter_map(|span| self.locate(program, span));
+        let mut places: Vec<_> = places.take(50).collect();
+        places.dedup();
+        let callers = places.iter().skip(1).take(MOST_CALLERS);
+        let callers: String = callers.map(|place| format!("\n  from {place}")).collect();
+        anyhow!("{}: {message}{callers}", places.first().unwrap_or(&name))
+    }
+
+    /// Looks beside the importing file first.
+    fn find_import(&self, program: &Program, from: SpanId, name: &str) -> Result<Origin> {
+        let (context, ..) = program.span_manager().get_span(from);
+        let beside = match self.files.get(&context).and_then(|file| file.origin.as_ref()) {
+            Some(Origin::File(path)) => {
+                Some(path.with_file_name(name)).filter(|path| path.is_file()).map(Origin::File)
+            }
+            Some(Origin::BuiltIn(_)) => self.loader.find_built_in(name),
+            None => None,
+        };
+        match beside.or_else(|| self.loader.find(name)) {
+            Some(origin) => Ok(origin),
+            None => self.loader.search.require(name).map(Origin::File).context("import"),
+        }
+    }
+
+    fn keep_failure<T>(&mut self, outcome: Result<T>) -> Result<T, ImportError> {
+        outcome.map_err(|error| {
+            self.import_failure = Some(error);
+            ImportError
+        })
+    }
+}
+
+impl<'p> Callbacks<'p> for Session<'_, 'p> {
+    fn import(
+        &mut self,
+        program: &mut Program<'p>,
+        from: SpanId,
+        name: &str,
+    ) -> Result<Thunk<'p>, ImportError> {
+        let thunk =
+            self.find_import(program, from, name).and_then(|found| self.load(program, &found));
+        self.keep_failure(thunk)
+    }
+
+    fn import_str(
+        &mut self,
+        program: &mut Program<'p>,
+        from: SpanId,
+        name: &str,
+    ) -> Result<String, ImportError> {
+        let text = self.find_import(program, from, name).and_then(|found| self.loader.text(&found));
+        self.keep_failure(text)
+    }
+
+    fn import_bin(
+        &mut self,
+        program: &mut Program<'p>,
+        from: SpanId,
+        name: &str,
+    ) -> Result<Vec<u8>, ImportError> {
+        let bytes = self.find_import(program, from, name).and_then(|found| match &found {
+            Origin::File(path) => {
+                std::fs::read(path).with_context(|| format!("cannot read {path:?}"))
+            }
+            Origin::BuiltIn(_) => Ok(self.loader.text(&found)?.into()),
+        });
+        self.keep_failure(bytes)
+    }
+
+    fn trace(&mut self, program: &mut Program<'p>, message: &str, stack: &[EvalStackTraceItem]) {
+        let mut spans = stack.iter().rev().filter_map(diagnostics::span_of_frame);
+        let place = spans.find_map(|span| self.locate(program, span)).unwrap_or_default();
+        tracing::warn!("TRACE: {place} {message}");
+    }
+
+    /// `ports(node)`: the kinds of a node's `inputs` and `outputs`, or null if it is at fault.
+    fn native_call(
+        &mut self,
+        program: &mut Program<'p>,
+        _: InternedStr<'p>,
+        arguments: &[Value<'p>],
+    ) -> Result<Value<'p>, NativeError> {
+        let node = program.manifest_json(&arguments[0], false).map_err(|_| NativeError)?;
+        let node: serde_json::Value = serde_json::from_str(&node).map_err(|_| NativeError)?;
+        let registry = self.loader.registry.zip(node["type"].as_str());
+        let Some(ports) = registry.and_then(|(registry, kind)| registry.ports(kind, &node["data"]))
+        else {
+            return Ok(Value::null());
+        };
+        let mut side = |name, ports: &[Port]| {
+            let kinds: Vec<_> = ports.iter().map(|port| Value::string(port.kind)).collect();
+            (program.intern_str(name), program.make_array(&kinds))
+        };
+        let fields = [side("inputs", &ports.inputs), side("outputs", &ports.outputs)];
+        Ok(program.make_object(&fields))
+    }
+}

@@ -1,0 +1,239 @@
+//! What a node can ask of the runtime during a call.
+
+use std::any::type_name;
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::fs::File;
+use std::marker::PhantomData;
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, Result};
+use parking_lot::Mutex;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::Deserialize;
+
+use crate::exec::Pool;
+use crate::registry::Loaded;
+use crate::{Device, OutputFile, Outputs, SearchPath, clock, keys};
+
+/// A key that names a [`Component`](crate::Component) which loads to a `T`, as `"Type:name"`.
+///
+/// The runtime checks it with the graph, and loads the component before the node is first called.
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub struct Ref<T> {
+    target: String,
+    #[serde(skip)]
+    loaded: PhantomData<fn() -> T>,
+}
+
+impl<T> Display for Ref<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.target)
+    }
+}
+
+impl<T> JsonSchema for Ref<T> {
+    fn schema_name() -> Cow<'static, str> {
+        type_name::<Self>().into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        schemars::json_schema!({"type": "string", keys::REFERENCE: type_name::<T>()})
+    }
+}
+
+/// What all nodes of a run share.
+#[derive(Default)]
+pub(crate) struct Environment {
+    pub search: SearchPath,
+    pub outputs: Arc<Outputs>,
+    /// By every spelling that some key uses.
+    pub components: HashMap<String, Arc<OnceLock<Loaded>>>,
+}
+
+/// What one node has used besides its own thread's time.
+#[derive(Default)]
+pub(crate) struct Meter {
+    pub helper_ns: AtomicU64,
+    pub waited_ns: AtomicU64,
+    pub host_reads: AtomicU64,
+    pub device_ops: AtomicU64,
+    warnings: AtomicU64,
+}
+
+fn add_time(counter: &AtomicU64, time: Duration) {
+    counter.fetch_add(time.as_nanos() as u64, Relaxed);
+}
+
+/// A node's view of the runtime: threads, files, components and its device.
+pub struct Context<'a> {
+    pub(crate) pool: &'a Pool,
+    pub(crate) environment: &'a Environment,
+    pub(crate) meter: &'a Meter,
+    pub(crate) label: &'a str,
+    pub(crate) device: Device,
+}
+
+/// Elements per piece in [`Context::for_chunks`]: enough to hide the cost of handing one out.
+const GRAIN: usize = 1 << 15;
+/// Warnings shown per node.
+const MOST_WARNINGS: u64 = 20;
+
+impl Context<'_> {
+    /// Calls `work` with a context of its own, for using kernels outside a graph.
+    ///
+    /// Files that it [creates](Context::create) are discarded.
+    pub fn standalone<R>(threads: usize, work: impl FnOnce(&Context) -> R) -> R {
+        let (environment, meter) = (Environment::default(), Meter::default());
+        Pool::with_helpers(threads, |pool| {
+            let (environment, meter) = (&environment, &meter);
+            work(&Context { pool, environment, meter, label: "wcflow", device: Device::Cpu })
+        })
+    }
+
+    /// The same context with another device, for using device kernels outside a graph.
+    pub fn on(&self, device: Device) -> Context<'_> {
+        Context { device, ..*self }
+    }
+
+    /// The node's `Type:name`.
+    pub fn label(&self) -> &str {
+        self.label
+    }
+
+    /// Where the node runs.
+    pub fn device(&self) -> Device {
+        self.device
+    }
+
+    /// The number of workers. Results must not depend on it.
+    pub fn threads(&self) -> usize {
+        self.pool.threads()
+    }
+
+    /// A loaded component.
+    pub fn get<T: Send + Sync + 'static>(&self, reference: &Ref<T>) -> Result<Arc<T>> {
+        let loaded = self.environment.components.get(&reference.target).and_then(|cell| cell.get());
+        let typed = loaded.and_then(|loaded| loaded.clone().downcast().ok());
+        typed.with_context(|| format!("{reference} is not loaded"))
+    }
+
+    /// The folders that data files are looked for in.
+    pub fn search(&self) -> &SearchPath {
+        &self.environment.search
+    }
+
+    /// Opens an input file; the run will refuse to write over it.
+    pub fn open(&self, path: &Path) -> Result<File> {
+        self.environment.outputs.open(path)
+    }
+
+    /// Starts an output file, which gets its name when the whole run has succeeded.
+    pub fn create(&self, path: &Path) -> Result<OutputFile> {
+        self.environment.outputs.create(path)
+    }
+
+    /// Logs a warning that names the node.
+    pub fn warn(&self, message: impl Display) {
+        match self.meter.warnings.fetch_add(1, Relaxed) {
+            MOST_WARNINGS => tracing::warn!("{}: further warnings are not shown", self.label),
+            count if count < MOST_WARNINGS => tracing::warn!("{}: {message}", self.label),
+            _ => {}
+        }
+    }
+
+    /// Tells the user something that is not a fault, even if no log was asked for.
+    pub fn notice(&self, message: impl Display) {
+        tracing::info!(target: "notice", "{}: {message}", self.label);
+    }
+
+    /// Counts operations issued to the node's device, and waits for a value from it.
+    pub fn count_device_work(&self, operations: u64, host_reads: u64) {
+        self.meter.device_ops.fetch_add(operations, Relaxed);
+        self.meter.host_reads.fetch_add(host_reads, Relaxed);
+    }
+
+    /// The operations and host reads counted so far.
+    pub fn device_work(&self) -> (u64, u64) {
+        (self.meter.device_ops.load(Relaxed), self.meter.host_reads.load(Relaxed))
+    }
+
+    /// Calls `work` on every item, on this thread and on any idle workers.
+    ///
+    /// Each item should be worth some microseconds. Their time is charged to the node.
+    pub fn for_each<I>(&self, items: I, work: impl Fn(I::Item) + Sync)
+    where
+        I: IntoIterator<IntoIter: Send>,
+    {
+        self.for_each_init(items, || (), |(), item| work(item));
+    }
+
+    /// Like [`Context::for_each`], with scratch space that `init` makes once per thread.
+    pub fn for_each_init<I, S>(
+        &self,
+        items: I,
+        init: impl Fn() -> S + Sync,
+        work: impl Fn(&mut S, I::Item) + Sync,
+    ) where
+        I: IntoIterator<IntoIter: Send>,
+    {
+        let items = items.into_iter();
+        let single = items.size_hint().1.is_some_and(|count| count <= 1);
+        let items = Mutex::new(items.fuse());
+        let next = || items.lock().next();
+        let drain = || {
+            let mut scratch = None;
+            while let Some(item) = next() {
+                work(scratch.get_or_insert_with(&init), item);
+            }
+        };
+        if single { drain() } else { add_time(&self.meter.helper_ns, self.pool.share(&drain)) }
+    }
+
+    /// Calls `work` on every item in parallel, and gives the results in the items' order.
+    pub fn collect<I, R: Send>(&self, items: I, work: impl Fn(I::Item) -> R + Sync) -> Vec<R>
+    where
+        I: IntoIterator<IntoIter: Send>,
+    {
+        let results = Mutex::new(Vec::new());
+        self.for_each(items.into_iter().enumerate(), |(index, item)| {
+            let result = work(item);
+            results.lock().push((index, result));
+        });
+        let mut results = results.into_inner();
+        results.sort_unstable_by_key(|(index, _)| *index);
+        results.into_iter().map(|(_, result)| result).collect()
+    }
+
+    /// Calls `work` in parallel on pieces of `data` that are whole rows of `row` elements, with
+    /// the number of each piece's first row. The pieces do not depend on the number of threads.
+    pub fn for_chunks<T: Send>(
+        &self,
+        data: &mut [T],
+        row: usize,
+        work: impl Fn(usize, &mut [T]) + Sync,
+    ) {
+        let rows = GRAIN.div_ceil(row.max(1));
+        let pieces = data.chunks_mut(rows * row.max(1)).enumerate();
+        self.for_each(pieces, |(index, piece)| work(index * rows, piece));
+    }
+
+    /// Calls `work` while no other node runs, for a library that brings its own
+    /// [`threads`](Context::threads). The node is charged all CPU time of the process meanwhile,
+    /// and not the wait. Call it from the node's own thread, holding no lock.
+    pub fn alone<R>(&self, work: impl FnOnce() -> R) -> R {
+        let asked = Instant::now();
+        let _turn = self.pool.alone();
+        add_time(&self.meter.waited_ns, asked.elapsed());
+        let others = || clock::process_cpu().saturating_sub(clock::thread_cpu());
+        let before = others();
+        let result = work();
+        add_time(&self.meter.helper_ns, others().saturating_sub(before));
+        result
+    }
+}

@@ -1,0 +1,211 @@
+//! The workers, which run both node calls and the parallel loops inside them.
+//!
+//! A thread that waits for its loop takes on no other work. So a node's wall time never holds
+//! another node's call, and a node may keep a lock across a loop.
+
+use std::any::Any;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use crate::clock;
+
+/// A task that is ready to run. The least goes first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Ticket {
+    /// Tasks of rank 0 go even before helping with a loop.
+    pub rank: usize,
+    pub task: usize,
+}
+
+/// A loop that idle workers may join.
+struct Loop {
+    /// Takes pieces until none is left. It lives only while the loop is listed or has helpers.
+    drain: &'static (dyn Fn() + Sync),
+    help: Mutex<Help>,
+    helped: Condvar,
+}
+
+#[derive(Default)]
+struct Help {
+    running: usize,
+    core: Duration,
+    panic: Option<Box<dyn Any + Send>>,
+}
+
+#[derive(Default)]
+struct State {
+    tickets: BinaryHeap<Reverse<Ticket>>,
+    loops: Vec<Arc<Loop>>,
+    /// Workers inside a task.
+    busy: usize,
+    /// Those of them that have, or wait for, the machine to themselves.
+    want_alone: usize,
+    is_alone: bool,
+    stopped: bool,
+}
+
+pub(crate) struct Pool {
+    threads: usize,
+    state: Mutex<State>,
+    work_arrived: Condvar,
+    task_left: Condvar,
+}
+
+/// Keeps other tasks from running until dropped.
+pub(crate) struct Turn<'a>(&'a Pool);
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        let mut state = self.0.state.lock();
+        state.want_alone -= 1;
+        state.is_alone = false;
+        self.0.task_left.notify_all();
+        self.0.work_arrived.notify_all();
+    }
+}
+
+/// Lets the workers go even if their scope ends by a panic.
+struct StopOnDrop<'a>(&'a Pool);
+
+impl Drop for StopOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.stop();
+    }
+}
+
+impl Pool {
+    pub fn new(threads: usize) -> Self {
+        let (work_arrived, task_left) = Default::default();
+        Self { threads: threads.max(1), state: Mutex::default(), work_arrived, task_left }
+    }
+
+    pub fn threads(&self) -> usize {
+        self.threads
+    }
+
+    /// Calls `main` while the other workers stand by for its loops.
+    pub fn with_helpers<R>(threads: usize, main: impl FnOnce(&Pool) -> R) -> R {
+        let pool = Pool::new(threads);
+        pool.beside(&|_| Vec::new(), || main(&pool))
+    }
+
+    /// Runs tickets until [`Pool::stop`]. Each task returns the tickets that it made ready.
+    pub fn run(&self, task: &(dyn Fn(usize) -> Vec<Ticket> + Sync)) {
+        self.beside(task, || self.work(task));
+    }
+
+    /// The calling thread is one of the workers, so `-t N` means N threads.
+    fn beside<R>(
+        &self,
+        task: &(dyn Fn(usize) -> Vec<Ticket> + Sync),
+        main: impl FnOnce() -> R,
+    ) -> R {
+        self.state.lock().stopped = false;
+        std::thread::scope(|scope| {
+            let _stop = StopOnDrop(self);
+            for index in 1..self.threads {
+                let worker = std::thread::Builder::new().name(format!("wcflow-{index}"));
+                if let Err(error) = worker.stack_size(8 << 20).spawn_scoped(scope, || {
+                    let _stop = StopOnDrop(self);
+                    self.work(task);
+                }) {
+                    tracing::warn!("running on {index} threads only: {error}");
+                    break;
+                }
+            }
+            main()
+        })
+    }
+
+    pub fn stop(&self) {
+        self.state.lock().stopped = true;
+        self.work_arrived.notify_all();
+    }
+
+    pub fn submit(&self, tickets: Vec<Ticket>) {
+        if !tickets.is_empty() {
+            self.state.lock().tickets.extend(tickets.into_iter().map(Reverse));
+            self.work_arrived.notify_one();
+        }
+    }
+
+    fn work(&self, task: &dyn Fn(usize) -> Vec<Ticket>) {
+        let mut state = self.state.lock();
+        while !state.stopped {
+            let ticket = state.tickets.peek().filter(|_| state.want_alone == 0).map(|t| t.0);
+            // Finishing a call that has begun keeps fewer tensors alive than starting another.
+            match (ticket, state.loops.first().cloned()) {
+                (Some(ticket), open) if ticket.rank == 0 || open.is_none() => {
+                    state.tickets.pop();
+                    if !state.tickets.is_empty() || open.is_some() {
+                        self.work_arrived.notify_one();
+                    }
+                    state.busy += 1;
+                    let ready = MutexGuard::unlocked(&mut state, || task(ticket.task));
+                    state.busy -= 1;
+                    state.tickets.extend(ready.into_iter().map(Reverse));
+                    self.task_left.notify_all();
+                }
+                (ticket, Some(open)) => {
+                    if ticket.is_some() {
+                        self.work_arrived.notify_one();
+                    }
+                    open.help.lock().running += 1;
+                    MutexGuard::unlocked(&mut state, || self.help(&open));
+                }
+                _ => self.work_arrived.wait(&mut state),
+            }
+        }
+    }
+
+    fn help(&self, open: &Arc<Loop>) {
+        let start = clock::thread_cpu();
+        let outcome = catch_unwind(AssertUnwindSafe(open.drain));
+        self.close(open);
+        let mut help = open.help.lock();
+        help.core += clock::thread_cpu() - start;
+        help.panic = help.panic.take().or(outcome.err());
+        help.running -= 1;
+        open.helped.notify_one();
+    }
+
+    fn close(&self, open: &Arc<Loop>) {
+        self.state.lock().loops.retain(|other| !Arc::ptr_eq(other, open));
+    }
+
+    /// Calls `drain` here and on idle workers, and returns the CPU time of those others.
+    pub fn share(&self, drain: &(dyn Fn() + Sync)) -> Duration {
+        if self.threads == 1 {
+            drain();
+            return Duration::ZERO;
+        }
+        // SAFETY: workers call `drain` only after counting themselves in `running` while the loop
+        // is listed. Below, panic or not, it is unlisted and `running` is waited down to 0.
+        let drain: &'static (dyn Fn() + Sync) = unsafe { std::mem::transmute(drain) };
+        let open = Arc::new(Loop { drain, help: Mutex::default(), helped: Condvar::new() });
+        self.state.lock().loops.push(open.clone());
+        self.work_arrived.notify_all();
+
+        let outcome = catch_unwind(AssertUnwindSafe(drain));
+        self.close(&open);
+        let mut help = open.help.lock();
+        open.helped.wait_while(&mut help, |help| help.running > 0);
+        let (core, panic) = (help.core, outcome.err().or(help.panic.take()));
+        drop(help);
+        panic.map_or(core, |panic| resume_unwind(panic))
+    }
+
+    /// Waits until the calling task is the only one that runs.
+    pub fn alone(&self) -> Turn<'_> {
+        let mut state = self.state.lock();
+        state.want_alone += 1;
+        self.task_left.wait_while(&mut state, |s| s.is_alone || s.busy > s.want_alone);
+        state.is_alone = true;
+        Turn(self)
+    }
+}

@@ -1,0 +1,213 @@
+//! Makes one task's calls: transfers, timers, panics and error context.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
+
+use super::pool::Pool;
+use super::schedule::Step;
+use crate::context::{Environment, Meter};
+use crate::graph::{Unit, Work};
+use crate::{
+    Backend, Context, Device, Extent, Item, LoadReport, NodeReport, Outbox, Report, TransferReport,
+    clock,
+};
+
+/// A call with more host reads than this may be reading element by element.
+const MANY_READS: u64 = 64;
+
+/// What every call needs.
+#[derive(Clone, Copy)]
+pub(super) struct Runtime<'a> {
+    pub pool: &'a Pool,
+    pub environment: &'a Environment,
+    pub backend: Option<&'a dyn Backend>,
+}
+
+pub(super) struct Runner {
+    unit: Unit,
+    meter: Meter,
+    timers: NodeReport,
+    transfers: Vec<TransferReport>,
+    reads: ReadWatch,
+}
+
+/// Notices host reads that grow with the data.
+#[derive(Default)]
+struct ReadWatch {
+    /// The bytes and reads of the smallest call so far.
+    smallest: Option<(u64, u64)>,
+    warned: bool,
+}
+
+impl ReadWatch {
+    fn note(&mut self, bytes: u64, reads: u64, cx: &Context) {
+        let (few_bytes, few_reads) = *self.smallest.get_or_insert((bytes, reads));
+        self.smallest = self.smallest.min(Some((bytes, reads)));
+        let grows =
+            bytes.cmp(&few_bytes) == reads.cmp(&few_reads) && reads.abs_diff(few_reads) >= 4;
+        if (grows || reads > MANY_READS) && !std::mem::replace(&mut self.warned, true) {
+            cx.warn(format_args!(
+                "{reads} host reads in one call on {bytes} bytes; each one waits for the device, \
+                 so their number should not grow with the data"
+            ));
+        }
+    }
+}
+
+/// Turns a panic into an error.
+pub fn catch_panic<R>(work: impl FnOnce() -> Result<R>) -> Result<R> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
+        Err(anyhow!("internal error (a panic): {text}"))
+    })
+}
+
+impl Runner {
+    pub fn new(unit: Unit) -> Self {
+        let timers = NodeReport {
+            kind: unit.id.kind.clone(),
+            name: unit.id.name.clone(),
+            device: unit.device.to_string(),
+            requested_device: (unit.wanted != unit.device).then(|| unit.wanted.to_string()),
+            ..NodeReport::default()
+        };
+        let (meter, transfers, reads) = Default::default();
+        Self { unit, meter, timers, transfers, reads }
+    }
+
+    pub fn label(&self) -> &str {
+        &self.unit.label
+    }
+
+    /// Opens a node's files, and gives its extent if it is a source.
+    pub fn open(&mut self, runtime: Runtime) -> Result<Option<Extent>> {
+        let Unit { work: Work::Node(node, _), label, device, .. } = &mut self.unit else {
+            return Ok(None);
+        };
+        let Runtime { pool, environment, .. } = runtime;
+        let cx = Context { pool, environment, meter: &self.meter, label, device: *device };
+        catch_panic(|| node.open(&cx)).with_context(|| label.clone())?;
+        Ok(node.extent())
+    }
+
+    pub fn step(&mut self, mut step: Step, runtime: Runtime) -> Result<Outbox> {
+        let outcome = catch_panic(|| {
+            // Copies cost the receiver CPU time, but their real time is the edge's.
+            let core = clock::thread_cpu();
+            let bytes = match &mut step {
+                Step::Call(inputs) => self.fetch(inputs, runtime.backend)?,
+                _ => 0,
+            };
+            let start = Instant::now();
+            let out = self.call(step, bytes, runtime);
+            let wall = start.elapsed().as_secs_f64();
+            tracing::debug!(target: "flow", "{}: {bytes} bytes in, {wall:.6} s", self.unit.label);
+            self.timers.wall_s += wall;
+            self.timers.core_s += (clock::thread_cpu() - core).as_secs_f64();
+            out
+        });
+        outcome.with_context(|| self.unit.label.clone())
+    }
+
+    /// Brings the inputs to the node's device, and gives their size.
+    fn fetch(&mut self, inputs: &mut [Item], backend: Option<&dyn Backend>) -> Result<u64> {
+        let (to, moves) = (self.unit.device, !self.unit.structural);
+        for (port, item) in inputs.iter_mut().enumerate().filter(|_| moves) {
+            for tensor in item.tensors_mut().iter_mut().filter(|tensor| tensor.device() != to) {
+                let (from, start, bytes) = (tensor.device(), Instant::now(), tensor.size());
+                let copying =
+                    || format!("copying {bytes} bytes of input {port} from {from} to {to}");
+                if tensor.move_to(to, backend).with_context(copying)? {
+                    let transfer = self.transfer(port, from.to_string());
+                    transfer.count += 1;
+                    transfer.bytes += bytes as u64;
+                    transfer.wall_s += start.elapsed().as_secs_f64();
+                }
+            }
+        }
+        Ok(inputs.iter().map(|item| item.bytes() as u64).sum())
+    }
+
+    fn transfer(&mut self, port: usize, from: String) -> &mut TransferReport {
+        let known = self.transfers.iter().position(|t| t.port == port && t.from == from);
+        let index = known.unwrap_or(self.transfers.len());
+        if known.is_none() {
+            self.transfers.push(TransferReport {
+                from,
+                to: self.timers.device.clone(),
+                node: self.unit.id.to_string(),
+                port,
+                sender: self.unit.senders[port].to_string(),
+                ..TransferReport::default()
+            });
+        }
+        &mut self.transfers[index]
+    }
+
+    fn call(&mut self, step: Step, bytes: u64, runtime: Runtime) -> Result<Outbox> {
+        let Runtime { pool, environment, backend } = runtime;
+        let Unit { work, label, device, .. } = &mut self.unit;
+        let cx = Context { pool, environment, meter: &self.meter, label, device: *device };
+        let mut out = Outbox::default();
+        let (node, ports) = match work {
+            Work::Node(node, ports) => (node, ports),
+            Work::Load(loader, cell) => {
+                let loaded = loader.take().context("loaded twice")?(&cx)?;
+                cell.get_or_init(|| loaded);
+                out.end();
+                return Ok(out);
+            }
+        };
+        let mut inputs = match step {
+            Step::Call(inputs) => Some(inputs),
+            Step::Finish => None,
+            Step::Fail(message) => bail!(message),
+        };
+        let (finishing, (_, reads_before)) = (inputs.is_none(), cx.device_work());
+        let mut call = || match inputs.take() {
+            Some(inputs) => node.call(inputs, &mut out, &cx),
+            None => node.finish(&mut out, &cx),
+        };
+        match backend {
+            Some(backend) if cx.device != Device::Cpu => backend.call(&cx, &mut call)?,
+            _ => call()?,
+        }
+        if ports.inputs.is_empty() {
+            self.timers.calls += u64::from(!out.items.is_empty());
+        } else {
+            out.ended = finishing;
+            self.timers.calls += u64::from(!finishing);
+        }
+        if !finishing {
+            self.reads.note(bytes, cx.device_work().1 - reads_before, &cx);
+        }
+        self.timers.bytes_in += bytes;
+        for (port, item) in &out.items {
+            let fits = ports.outputs.get(*port).is_some_and(|output| output.kind == item.kind());
+            ensure!(fits, "gave a {} on output {port}, which is not one of its ports", item.kind());
+            self.timers.bytes_out += item.bytes() as u64;
+        }
+        Ok(out)
+    }
+
+    /// Adds this task's timers to the report.
+    pub fn report(self, report: &mut Report) {
+        let Self { unit, meter, mut timers, transfers, .. } = self;
+        timers.core_s += meter.helper_ns.load(Relaxed) as f64 * 1e-9;
+        timers.wall_s -= meter.waited_ns.load(Relaxed) as f64 * 1e-9;
+        timers.host_reads = meter.host_reads.load(Relaxed);
+        timers.device_ops = meter.device_ops.load(Relaxed);
+        report.transfers.extend(transfers);
+        if let Work::Load(..) = unit.work {
+            let NodeReport { kind, name, wall_s, core_s, .. } = timers;
+            report.startup_core_s += core_s;
+            report.components.push(LoadReport { kind, name, wall_s, core_s });
+        } else {
+            report.nodes.push(timers);
+        }
+    }
+}

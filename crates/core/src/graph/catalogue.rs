@@ -1,0 +1,317 @@
+//! Builds every entry of a description from its keys, and resolves the references between them.
+
+use std::collections::{BTreeSet, HashMap};
+use std::num::NonZeroUsize;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Findings;
+use crate::description::brief;
+use crate::registry::{Factory, Keys, Loader, schema_of};
+use crate::{
+    Description, Device, Entry, Id, Node, Ports, Registration, Registry, Request, did_you_mean,
+    keys, listed,
+};
+
+/// The types that describe the run itself.
+const RUNTIME_TYPES: [&str; 5] =
+    ["wire-cell", "Pgrapher", "TbbFlow", "TbbDataFlowGraph", "Semaphore"];
+/// Keys that any entry may have. Wire-Cell's jobs pass the last three everywhere, to no effect.
+const COMMON_KEYS: [&str; 5] = ["device", "semaphore", "dft", "rng", "verbosity"];
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+struct Main {
+    apps: Vec<String>,
+    #[serde(rename = "plugins")]
+    _plugins: Vec<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct End {
+    pub node: String,
+    #[serde(default)]
+    pub port: usize,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct EdgeKeys {
+    pub tail: End,
+    pub head: End,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+struct App {
+    edges: Vec<Option<EdgeKeys>>,
+    verbosity: Option<i64>,
+    dfp: Option<String>,
+    capacity: Option<NonZeroUsize>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+struct Engine {
+    max_threads: usize,
+    summary: Option<i64>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+struct Semaphore {
+    concurrency: i64,
+}
+
+#[derive(Default)]
+pub(super) enum Built {
+    Node(Box<dyn Node>, Ports),
+    Component(Loader),
+    /// Its type or keys are at fault, or it is one of the runtime's own.
+    #[default]
+    Nothing,
+}
+
+/// One entry, after repeats have been replaced.
+pub(super) struct Member<'r> {
+    pub id: Id,
+    pub label: String,
+    pub data: Value,
+    pub registration: Option<&'r Registration>,
+    pub built: Built,
+    /// The components that it names.
+    pub uses: Vec<usize>,
+    pub request: Request,
+    pub gate: Option<usize>,
+}
+
+pub(super) struct Catalogue<'r> {
+    registry: &'r Registry,
+    pub members: Vec<Member<'r>>,
+    index: HashMap<Id, usize>,
+    /// The edges of each app that runs, with its label.
+    pub apps: Vec<(String, Vec<EdgeKeys>)>,
+    /// Every reference as written, to its component.
+    pub spellings: HashMap<String, usize>,
+    /// The permits of each semaphore.
+    pub gates: Vec<usize>,
+    pub max_threads: usize,
+    pub capacity: usize,
+    pub logs_timers: bool,
+}
+
+impl<'r> Catalogue<'r> {
+    pub fn new(
+        description: Description,
+        apps: &[String],
+        registry: &'r Registry,
+        findings: &mut Findings,
+    ) -> Self {
+        let mut catalogue = Self {
+            registry,
+            members: Vec::new(),
+            index: HashMap::new(),
+            apps: Vec::new(),
+            spellings: HashMap::new(),
+            gates: Vec::new(),
+            max_threads: 0,
+            capacity: 1,
+            logs_timers: false,
+        };
+        let mut apps = apps.to_vec();
+        for entry in description.0 {
+            let member = catalogue.member(entry);
+            if member.id.kind == "wire-cell" {
+                apps.extend(runtime_keys::<Main>(&member, findings).apps);
+            } else {
+                catalogue.list(member, findings);
+            }
+        }
+        for index in 0..catalogue.members.len() {
+            catalogue.build(index, findings);
+        }
+        catalogue.assign_gates(findings);
+        catalogue.choose_apps(&apps, findings);
+        catalogue
+    }
+
+    fn member(&self, entry: Entry) -> Member<'r> {
+        Member {
+            id: self.registry.plain(&entry.id),
+            label: entry.id.to_string(),
+            data: keys::prepare(entry.data),
+            registration: self.registry.get(&entry.id.kind),
+            built: Built::Nothing,
+            uses: Vec::new(),
+            request: Request::Exactly(Device::Cpu),
+            gate: None,
+        }
+    }
+
+    /// A repeat replaces the earlier entry whole, as in Wire-Cell, whose jobs rely on it.
+    fn list(&mut self, member: Member<'r>, findings: &mut Findings) {
+        let Some(&earlier) = self.index.get(&member.id) else {
+            self.index.insert(member.id.clone(), self.members.len());
+            return self.members.push(member);
+        };
+        let (old, new) = (&self.members[earlier].data, &member.data);
+        let keys = [old, new].into_iter().flat_map(Value::as_object).flat_map(|data| data.keys());
+        let differing: BTreeSet<_> = keys.filter(|&key| old[key] != new[key]).collect();
+        if !differing.is_empty() {
+            findings.warnings.push(format!(
+                "{}: listed twice with different {}; the later entry replaces the earlier",
+                member.label,
+                listed(differing.iter().map(|key| format!("{key:?}")))
+            ));
+        }
+        self.members[earlier] = member;
+    }
+
+    fn lookup(&self, reference: &str) -> Option<usize> {
+        self.index.get(&self.registry.plain(&Id::parse(reference))).copied()
+    }
+
+    /// The member that a reference names, or the end of a message that says it is not listed.
+    pub fn find(&self, reference: &str) -> Result<usize, String> {
+        self.lookup(reference).ok_or_else(|| {
+            let hint = did_you_mean(reference, self.members.iter().map(|member| &member.label));
+            format!("{reference:?}{hint}, which is not listed")
+        })
+    }
+
+    fn build(&mut self, index: usize, findings: &mut Findings) {
+        let Member { id, label, data, registration, .. } = &self.members[index];
+        let mut fault = |message| findings.faults.push(format!("{label}: {message}"));
+        let Some(registration) = registration else {
+            if !RUNTIME_TYPES.contains(&id.kind.as_str()) {
+                let known = self.registry.names().keys().copied().chain(RUNTIME_TYPES);
+                let hint = did_you_mean(&id.kind, known.collect::<BTreeSet<_>>());
+                fault(format!("unknown type {:?}{hint}", id.kind));
+            }
+            return;
+        };
+        let survey = keys::survey(data, registration.schema(), &COMMON_KEYS);
+        let built = match &registration.factory {
+            Factory::Node(make) => make(data).map(|node| {
+                let ports = node.ports();
+                Built::Node(node, ports)
+            }),
+            Factory::Component(make, _) => make(data).map(Built::Component),
+        };
+        let built = built.unwrap_or_else(|error| {
+            // A misspelt key is the likely cause of a missing one.
+            let also: String =
+                survey.unknown.iter().map(|unknown| format!("; {unknown}")).collect();
+            fault(format!("{error:#}{also}"));
+            Built::Nothing
+        });
+        let request = match &data["device"] {
+            Value::Null => "cpu".parse(),
+            Value::String(name) => name.parse(),
+            other => brief(other).parse(),
+        };
+        let request = request.map_err(|error| fault(format!("key \"device\": {error}")));
+        let mut uses = Vec::new();
+        for reference in survey.references {
+            match self.resolve(&reference) {
+                Ok(component) => uses.push((reference.target, component)),
+                Err(message) => fault(format!("key {:?} names {message}", reference.key)),
+            }
+        }
+        findings
+            .warnings
+            .extend(survey.unknown.iter().map(|unknown| format!("{label}: {unknown}")));
+
+        let member = &mut self.members[index];
+        member.built = built;
+        member.request = request.unwrap_or(member.request);
+        member.uses = uses.iter().map(|(_, component)| *component).collect();
+        self.spellings.extend(uses);
+    }
+
+    fn resolve(&self, reference: &keys::Reference) -> Result<usize, String> {
+        let fits = |registration: &Registration| matches!(registration.factory, Factory::Component(_, loads) if loads == reference.loaded_type);
+        let component = self.find(&reference.target)?;
+        if self.members[component].registration.is_none_or(fits) {
+            return Ok(component);
+        }
+        let fitting = self.registry.types().filter(|(_, r)| fits(r)).map(|(name, _)| name);
+        Err(format!("{:?}; expected one of the types {}", reference.target, listed(fitting)))
+    }
+
+    /// Only a semaphore that is listed limits anything.
+    fn assign_gates(&mut self, findings: &mut Findings) {
+        let mut gate_of = HashMap::new();
+        for (index, member) in self.members.iter().enumerate() {
+            if member.id.kind == "Semaphore" {
+                gate_of.insert(index, self.gates.len());
+                let concurrency = runtime_keys::<Semaphore>(member, findings).concurrency;
+                self.gates.push(concurrency.max(1) as usize);
+            }
+        }
+        for index in 0..self.members.len() {
+            let Member { data, label, .. } = &self.members[index];
+            let name = match &data["semaphore"] {
+                Value::String(name) => name.clone(),
+                Value::Null if label.starts_with("SPNG") => {
+                    format!("Semaphore:torch-{}", data["device"].as_str().unwrap_or("cpu"))
+                }
+                Value::Null => continue,
+                other => {
+                    let value = brief(other);
+                    let fault = format!("{label}: key \"semaphore\" is {value}; expected a string");
+                    findings.faults.push(fault);
+                    continue;
+                }
+            };
+            self.members[index].gate = self.lookup(&name).and_then(|s| gate_of.get(&s)).copied();
+        }
+    }
+
+    fn choose_apps(&mut self, apps: &[String], findings: &mut Findings) {
+        if apps.is_empty() {
+            let example = "{type: \"wire-cell\", data: {apps: [\"Pgrapher\"]}}";
+            findings.faults.push(format!("nothing to run: add the entry {example}, or pass -a"));
+        }
+        let mut seen = BTreeSet::new();
+        for name in apps {
+            let member = match self.find(name) {
+                Ok(index) if !seen.insert(index) => continue,
+                Ok(index) => &self.members[index],
+                Err(message) => {
+                    findings.faults.push(format!("wire-cell: key \"apps\" names {message}"));
+                    continue;
+                }
+            };
+            if !["Pgrapher", "TbbFlow"].contains(&member.id.kind.as_str()) {
+                let fault = format!("wire-cell: the app {name:?} is not a Pgrapher or a TbbFlow");
+                findings.faults.push(fault);
+                continue;
+            }
+            let app = runtime_keys::<App>(member, findings);
+            let mut logs_timers = app.verbosity != Some(0);
+            if member.id.kind == "TbbFlow"
+                && let Some(engine) = self.lookup(app.dfp.as_deref().unwrap_or("TbbDataFlowGraph"))
+            {
+                let engine = runtime_keys::<Engine>(&self.members[engine], findings);
+                self.max_threads = self.max_threads.max(engine.max_threads);
+                logs_timers &= engine.summary != Some(0);
+            }
+            self.logs_timers |= logs_timers;
+            self.capacity = self.capacity.max(app.capacity.map_or(1, |n| n.get().min(1024)));
+            self.apps.push((member.label.clone(), app.edges.into_iter().flatten().collect()));
+        }
+    }
+}
+
+/// The keys of one of the runtime's own entries; the defaults if they are at fault.
+fn runtime_keys<T: Keys + Default>(member: &Member, findings: &mut Findings) -> T {
+    let Member { label, data, .. } = member;
+    let unknown = keys::survey(data, &schema_of::<T>(), &[]).unknown;
+    findings.warnings.extend(unknown.iter().map(|unknown| format!("{label}: {unknown}")));
+    keys::parse(data).unwrap_or_else(|error| {
+        findings.faults.push(format!("{label}: {error}"));
+        T::default()
+    })
+}

@@ -1,0 +1,81 @@
+//! What edges carry.
+
+use std::any::Any;
+
+use anyhow::{Result, anyhow};
+
+use crate::Tensor;
+
+/// A type that an edge can carry. Cloning should share bulk data, not copy it.
+pub trait Data: Any + Clone + Send {
+    /// Its name in messages. The two ends of an edge must agree on it.
+    const KIND: &'static str;
+
+    /// The tensors that the runtime moves to the device of the receiving node.
+    fn tensors_mut(&mut self) -> &mut [Tensor] {
+        &mut []
+    }
+
+    /// The size of its bulk data, for reports.
+    fn bytes(&self) -> usize;
+}
+
+trait AnyData: Any + Send {
+    fn kind(&self) -> &'static str;
+    fn share(&self) -> Item;
+    fn tensors_mut(&mut self) -> &mut [Tensor];
+    fn bytes(&self) -> usize;
+}
+
+impl<T: Data> AnyData for T {
+    fn kind(&self) -> &'static str {
+        T::KIND
+    }
+
+    fn share(&self) -> Item {
+        Item::new(self.clone())
+    }
+
+    fn tensors_mut(&mut self) -> &mut [Tensor] {
+        Data::tensors_mut(self)
+    }
+
+    fn bytes(&self) -> usize {
+        Data::bytes(self)
+    }
+}
+
+/// One value of any [`Data`] type.
+pub struct Item(Box<dyn AnyData>);
+
+impl Item {
+    /// Wraps a value.
+    pub fn new(data: impl Data) -> Self {
+        Self(Box::new(data))
+    }
+
+    /// Unwraps the value.
+    pub fn take<T: Data>(self) -> Result<T> {
+        let kind = self.kind();
+        let data = (self.0 as Box<dyn Any>).downcast();
+        data.map(|data| *data).map_err(|_| anyhow!("got a {kind}; expected a {}", T::KIND))
+    }
+
+    pub(crate) fn kind(&self) -> &'static str {
+        self.0.kind()
+    }
+
+    pub(crate) fn tensors_mut(&mut self) -> &mut [Tensor] {
+        self.0.tensors_mut()
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.0.bytes()
+    }
+}
+
+impl Clone for Item {
+    fn clone(&self) -> Self {
+        self.0.share()
+    }
+}

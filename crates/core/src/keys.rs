@@ -1,0 +1,154 @@
+//! Checks a component's keys against the struct that declares them.
+
+use anyhow::{Result, anyhow};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use serde_path_to_error::Segment;
+
+use crate::description::brief;
+use crate::did_you_mean;
+
+/// The schema keyword that marks a [`Ref`](crate::Ref); its value names the loaded type.
+pub(crate) const REFERENCE: &str = "x-component";
+
+/// A key that names another component.
+pub(crate) struct Reference {
+    pub key: String,
+    pub target: String,
+    pub loaded_type: String,
+}
+
+/// What [`survey`] finds.
+#[derive(Default)]
+pub(crate) struct Survey {
+    /// A message for each key that the schema lacks.
+    pub unknown: Vec<String>,
+    pub references: Vec<Reference>,
+}
+
+/// Walks `data` beside its schema, which is taken to allow the `common` keys too.
+pub(crate) fn survey(data: &Value, schema: &Value, common: &[&str]) -> Survey {
+    let mut schema = schema.clone();
+    for &key in common {
+        schema["properties"][key] = true.into();
+    }
+    let mut found = Survey::default();
+    walk(data, &schema, "", &mut found);
+    found
+}
+
+fn walk(data: &Value, schema: &Value, path: &str, found: &mut Survey) {
+    for choice in schema["anyOf"].as_array().into_iter().flatten() {
+        walk(data, choice, path, found);
+    }
+    match (data, &schema[REFERENCE]) {
+        (Value::String(target), Value::String(loaded_type)) => {
+            let (key, target, loaded_type) = (path.into(), target.clone(), loaded_type.clone());
+            found.references.push(Reference { key, target, loaded_type });
+        }
+        (Value::Array(items), _) if schema["items"].is_object() => {
+            for (index, item) in items.iter().enumerate() {
+                walk(item, &schema["items"], &format!("{path}[{index}]"), found);
+            }
+        }
+        (Value::Object(fields), _) if schema["type"].to_string().contains("object") => {
+            let known = &schema["properties"];
+            for (key, value) in fields {
+                let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
+                match known.get(key).or(schema.get("additionalProperties")) {
+                    Some(schema) => walk(value, schema, &path, found),
+                    None => {
+                        let names = known.as_object().into_iter().flat_map(|known| known.keys());
+                        let hint = did_you_mean(key, names);
+                        found.unknown.push(format!("unknown key {path:?}{hint}"));
+                    }
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+/// Drops the keys that are null, which is Jsonnet's way to leave one out.
+pub(crate) fn prepare(data: crate::Metadata) -> Value {
+    let mut data = data.into_iter().filter(|(_, value)| !value.is_null()).collect();
+    normalise(&mut data);
+    data
+}
+
+/// JSON does not tell `3.0` from `3`, but `serde` does.
+fn normalise(value: &mut Value) {
+    match value {
+        Value::Number(number) if number.is_f64() => {
+            let whole = number.as_f64().filter(|x| x.fract() == 0.0 && x.abs() < 9e15);
+            *number = whole.map_or(number.clone(), |x| (x as i64).into());
+        }
+        Value::Array(items) => items.iter_mut().for_each(normalise),
+        Value::Object(fields) => fields.values_mut().for_each(normalise),
+        _ => {}
+    }
+}
+
+/// Fills the struct, or says which key has which wrong value.
+pub(crate) fn parse<T: DeserializeOwned>(data: &Value) -> Result<T> {
+    serde_path_to_error::deserialize(data).map_err(|error| {
+        let mut value = error.path().iter().fold(data, |value, segment| match segment {
+            Segment::Seq { index } => &value[index],
+            Segment::Map { key } => &value[key],
+            _ => value,
+        });
+        let (mut path, message) = (error.path().to_string(), error.inner().to_string());
+        let mut quoted = message.split('`').skip(1).step_by(2);
+        if message.starts_with("missing field") {
+            let inside = if path == "." { String::new() } else { format!("{path}.") };
+            return anyhow!("key \"{inside}{}\" is required", quoted.next().unwrap_or_default());
+        }
+        if let Some(key) = flattened_culprit::<T>(data, &message).filter(|_| path == ".") {
+            (path, value) = (key.clone(), &data[key]);
+        }
+        let hint = match value.as_str() {
+            Some(word) if message.starts_with("unknown variant") => {
+                did_you_mean(word, quoted.skip(1))
+            }
+            _ => String::new(),
+        };
+        let reason = match message.rsplit_once(", expected ") {
+            Some((_, expected)) => format!("expected {}", plain_words(expected)),
+            None => message,
+        };
+        let subject = if path == "." { "the data".into() } else { format!("key {path:?}") };
+        anyhow!("{subject} is {}{hint}; {reason}", brief(value))
+    })
+}
+
+/// `serde` loses the path inside a flattened struct; the key at fault is the one whose absence
+/// changes the message.
+fn flattened_culprit<'a, T: DeserializeOwned>(
+    data: &'a Value,
+    message: &str,
+) -> Option<&'a String> {
+    let fields = data.as_object()?;
+    fields.keys().find(|&key| {
+        let mut others = fields.clone();
+        others.remove(key);
+        T::deserialize(Value::Object(others)).map_or_else(
+            |error| error.to_string() != message && !error.to_string().starts_with("missing"),
+            |_| true,
+        )
+    })
+}
+
+/// `serde` speaks of Rust's types; users write JSON.
+fn plain_words(expected: &str) -> String {
+    match expected {
+        "usize" | "u64" | "u32" | "u16" | "u8" => "a whole number, 0 or more".into(),
+        "i64" | "i32" | "i16" => "a whole number".into(),
+        "f32" | "f64" => "a number".into(),
+        "a nonzero usize" => "a whole number, 1 or more".into(),
+        "a sequence" => "a list".into(),
+        "a boolean" => "true or false".into(),
+        "string or map" | "path string" => "a string".into(),
+        other if other == "a map" || other.starts_with("struct ") => "an object".into(),
+        other => other.replace('`', ""),
+    }
+}

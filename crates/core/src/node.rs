@@ -1,0 +1,334 @@
+//! The kinds of node. Each fixes how a node is called; the runtime does all the rest.
+//!
+//! Every kind has `check`, which refuses bad key values before any file is opened. A node is never
+//! called twice at once.
+
+use anyhow::{Context as _, Result};
+
+use crate::{Context, Data, Item};
+
+/// One input or output of a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Port {
+    /// The [`Data::KIND`] that it carries.
+    pub kind: &'static str,
+    /// Whether an input takes one item, which serves every call.
+    pub constant: bool,
+}
+
+impl Port {
+    /// A port that carries one `T` per call.
+    pub fn of<T: Data>() -> Self {
+        Self { kind: T::KIND, constant: false }
+    }
+
+    /// An input that takes a single `T` for the whole stream.
+    pub fn constant<T: Data>() -> Self {
+        Self { kind: T::KIND, constant: true }
+    }
+}
+
+/// The ports of a node; inputs and outputs are numbered apart.
+#[derive(Clone, Debug, Default)]
+pub struct Ports {
+    /// None for a source.
+    pub inputs: Vec<Port>,
+    /// None for a sink.
+    pub outputs: Vec<Port>,
+}
+
+/// What a source has to give.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Extent {
+    /// What its items are, in the plural: `events`, `blocks`.
+    pub unit: &'static str,
+    /// How many there are, if that is known beforehand.
+    pub count: Option<usize>,
+}
+
+/// Collects what one call of a [`Node`] gives.
+#[derive(Default)]
+pub struct Outbox {
+    pub(crate) items: Vec<(usize, Item)>,
+    pub(crate) ended: bool,
+}
+
+impl Outbox {
+    /// Sends an item from an output port.
+    pub fn send(&mut self, port: usize, data: impl Data) {
+        self.items.push((port, Item::new(data)));
+    }
+
+    /// Tells the runtime that this source has nothing more.
+    pub fn end(&mut self) {
+        self.ended = true;
+    }
+}
+
+/// The general node: takes one item on every input and gives any number on any output.
+///
+/// One without inputs is called until it calls [`Outbox::end`].
+pub trait Node: Send + 'static {
+    /// Its ports, which may depend on its keys.
+    fn ports(&self) -> Ports;
+
+    /// Refuses bad key values.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Opens files, before any node is called. Components are not loaded yet.
+    fn open(&mut self, _cx: &Context) -> Result<()> {
+        Ok(())
+    }
+
+    /// For a source, what it has to give; asked after `open`.
+    fn extent(&self) -> Option<Extent> {
+        None
+    }
+
+    /// Handles one item from each input.
+    fn call(&mut self, inputs: Vec<Item>, out: &mut Outbox, cx: &Context) -> Result<()>;
+
+    /// Gives what it still holds, once its inputs have ended.
+    fn finish(&mut self, _out: &mut Outbox, _cx: &Context) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Gives one item per call.
+pub trait Source: Send + 'static {
+    /// What it gives.
+    type Out: Data;
+
+    /// Refuses bad key values.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Opens files, before any node is called. Components are not loaded yet.
+    fn open(&mut self, _cx: &Context) -> Result<()> {
+        Ok(())
+    }
+
+    /// What it has to give; asked after `open`.
+    fn extent(&self) -> Option<Extent> {
+        None
+    }
+
+    /// The next item, or `None` at the end.
+    fn next(&mut self, cx: &Context) -> Result<Option<Self::Out>>;
+}
+
+/// Takes one item per call.
+pub trait Sink: Send + 'static {
+    /// What it takes.
+    type In: Data;
+
+    /// Refuses bad key values.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Creates files, with [`Context::create`], before any node is called.
+    fn open(&mut self, _cx: &Context) -> Result<()> {
+        Ok(())
+    }
+
+    /// Handles one item.
+    fn take(&mut self, input: Self::In, cx: &Context) -> Result<()>;
+
+    /// Completes its files, once its input has ended.
+    fn finish(&mut self, _cx: &Context) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Takes one item and gives one.
+pub trait Map: Send + 'static {
+    /// What it takes.
+    type In: Data;
+    /// What it gives.
+    type Out: Data;
+
+    /// Refuses bad key values.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Handles one item.
+    fn map(&mut self, input: Self::In, cx: &Context) -> Result<Self::Out>;
+}
+
+/// Takes one item on each of several inputs and gives one.
+pub trait Join: Send + 'static {
+    /// What it takes.
+    type In: Data;
+    /// What it gives.
+    type Out: Data;
+
+    /// Refuses bad key values.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// The number of inputs.
+    fn inputs(&self) -> usize;
+
+    /// Whether an input is [constant](Port::constant).
+    fn is_constant(&self, _port: usize) -> bool {
+        false
+    }
+
+    /// Handles one item from each input, in port order.
+    fn join(&mut self, inputs: Vec<Self::In>, cx: &Context) -> Result<Self::Out>;
+}
+
+/// Takes one item and gives one on each of several outputs.
+pub trait Split: Send + 'static {
+    /// What it takes.
+    type In: Data;
+    /// What it gives.
+    type Out: Data;
+
+    /// Refuses bad key values.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// The number of outputs.
+    fn outputs(&self) -> usize;
+
+    /// Gives one item per output, in port order.
+    fn split(&mut self, input: Self::In, cx: &Context) -> Result<Vec<Self::Out>>;
+}
+
+/// Something that nodes share and name with a [`Ref`](crate::Ref): a geometry, a kernel, a model.
+pub trait Component: Send + 'static {
+    /// What loading it gives. Several component types may give the same.
+    type Loaded: Send + Sync + 'static;
+
+    /// Refuses bad key values.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Called once, after the components that it names and before those that name it.
+    fn load(&self, cx: &Context) -> Result<Self::Loaded>;
+}
+
+/// The most ports on one side of a node.
+const MAX_PORTS: usize = 100_000;
+
+fn check_port_count(count: usize) -> Result<()> {
+    anyhow::ensure!((1..=MAX_PORTS).contains(&count), "{count} ports; expected 1 to {MAX_PORTS}");
+    Ok(())
+}
+
+fn only<T: Data>(mut inputs: Vec<Item>) -> Result<T> {
+    inputs.pop().context("the call has no input")?.take()
+}
+
+pub(crate) struct AsSource<N>(pub N);
+pub(crate) struct AsSink<N>(pub N);
+pub(crate) struct AsMap<N>(pub N);
+pub(crate) struct AsJoin<N>(pub N);
+pub(crate) struct AsSplit<N>(pub N);
+
+impl<N: Source> Node for AsSource<N> {
+    fn ports(&self) -> Ports {
+        Ports { inputs: vec![], outputs: vec![Port::of::<N::Out>()] }
+    }
+
+    fn check(&self) -> Result<()> {
+        self.0.check()
+    }
+
+    fn open(&mut self, cx: &Context) -> Result<()> {
+        self.0.open(cx)
+    }
+
+    fn extent(&self) -> Option<Extent> {
+        self.0.extent()
+    }
+
+    fn call(&mut self, _: Vec<Item>, out: &mut Outbox, cx: &Context) -> Result<()> {
+        match self.0.next(cx)? {
+            Some(item) => out.send(0, item),
+            None => out.end(),
+        }
+        Ok(())
+    }
+}
+
+impl<N: Sink> Node for AsSink<N> {
+    fn ports(&self) -> Ports {
+        Ports { inputs: vec![Port::of::<N::In>()], outputs: vec![] }
+    }
+
+    fn check(&self) -> Result<()> {
+        self.0.check()
+    }
+
+    fn open(&mut self, cx: &Context) -> Result<()> {
+        self.0.open(cx)
+    }
+
+    fn call(&mut self, inputs: Vec<Item>, _: &mut Outbox, cx: &Context) -> Result<()> {
+        self.0.take(only(inputs)?, cx)
+    }
+
+    fn finish(&mut self, _: &mut Outbox, cx: &Context) -> Result<()> {
+        self.0.finish(cx)
+    }
+}
+
+impl<N: Map> Node for AsMap<N> {
+    fn ports(&self) -> Ports {
+        Ports { inputs: vec![Port::of::<N::In>()], outputs: vec![Port::of::<N::Out>()] }
+    }
+
+    fn check(&self) -> Result<()> {
+        self.0.check()
+    }
+
+    fn call(&mut self, inputs: Vec<Item>, out: &mut Outbox, cx: &Context) -> Result<()> {
+        out.send(0, self.0.map(only(inputs)?, cx)?);
+        Ok(())
+    }
+}
+
+impl<N: Join> Node for AsJoin<N> {
+    fn ports(&self) -> Ports {
+        let input = |port| Port { kind: N::In::KIND, constant: self.0.is_constant(port) };
+        let inputs = (0..self.0.inputs()).map(input).collect();
+        Ports { inputs, outputs: vec![Port::of::<N::Out>()] }
+    }
+
+    fn check(&self) -> Result<()> {
+        self.0.check().and_then(|()| check_port_count(self.0.inputs()))
+    }
+
+    fn call(&mut self, inputs: Vec<Item>, out: &mut Outbox, cx: &Context) -> Result<()> {
+        let inputs = inputs.into_iter().map(Item::take).collect::<Result<_>>()?;
+        out.send(0, self.0.join(inputs, cx)?);
+        Ok(())
+    }
+}
+
+impl<N: Split> Node for AsSplit<N> {
+    fn ports(&self) -> Ports {
+        let outputs = vec![Port::of::<N::Out>(); self.0.outputs()];
+        Ports { inputs: vec![Port::of::<N::In>()], outputs }
+    }
+
+    fn check(&self) -> Result<()> {
+        self.0.check().and_then(|()| check_port_count(self.0.outputs()))
+    }
+
+    fn call(&mut self, inputs: Vec<Item>, out: &mut Outbox, cx: &Context) -> Result<()> {
+        let items = self.0.split(only(inputs)?, cx)?;
+        items.into_iter().enumerate().for_each(|(port, item)| out.send(port, item));
+        Ok(())
+    }
+}

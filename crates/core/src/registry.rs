@@ -1,0 +1,212 @@
+//! The node and component types that a program knows.
+
+use std::any::{Any, type_name};
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, OnceLock};
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::node::{AsJoin, AsMap, AsSink, AsSource, AsSplit};
+use crate::{Backend, Component, Context, Id, Join, Map, Node, Ports, Sink, Source, Split, keys};
+
+pub(crate) type Loaded = Arc<dyn Any + Send + Sync>;
+pub(crate) type Loader = Box<dyn FnOnce(&Context) -> Result<Loaded> + Send>;
+pub(crate) type NodeFactory = Box<dyn Fn(&Value) -> Result<Box<dyn Node>> + Send + Sync>;
+
+pub(crate) enum Factory {
+    Node(NodeFactory),
+    /// With the name of the type that loading gives.
+    Component(fn(&Value) -> Result<Loader>, &'static str),
+}
+
+/// One registered type.
+pub struct Registration {
+    pub(crate) factory: Factory,
+    pub(crate) device_factory: Option<NodeFactory>,
+    pub(crate) aliases: Vec<&'static str>,
+    pub(crate) structural: bool,
+    pub(crate) needs_backend: bool,
+    make_schema: fn() -> Value,
+    schema: OnceLock<Value>,
+}
+
+impl Registration {
+    /// Gives the type another name, such as Wire-Cell's.
+    pub fn alias(&mut self, alias: &'static str) -> &mut Self {
+        self.aliases.push(alias);
+        self
+    }
+
+    /// Marks a node that only passes tensors on, so that they stay on whatever device they are.
+    pub fn structural(&mut self) -> &mut Self {
+        self.structural = true;
+        self
+    }
+
+    /// Marks a type that needs the device back end even on the host.
+    pub fn needs_backend(&mut self) -> &mut Self {
+        self.needs_backend = true;
+        self
+    }
+
+    /// Its other names.
+    pub fn aliases(&self) -> &[&'static str] {
+        &self.aliases
+    }
+
+    /// The JSON schema of its keys.
+    pub fn schema(&self) -> &Value {
+        self.schema.get_or_init(self.make_schema)
+    }
+}
+
+/// A struct whose fields are configuration keys.
+pub trait Keys: DeserializeOwned + JsonSchema + 'static {}
+impl<T: DeserializeOwned + JsonSchema + 'static> Keys for T {}
+
+pub(crate) fn schema_of<T: JsonSchema>() -> Value {
+    let settings = schemars::generate::SchemaSettings::default();
+    let generator = settings.with(|s| s.inline_subschemas = true).into_generator();
+    generator.into_root_schema_for::<T>().into()
+}
+
+fn node_factory<K: DeserializeOwned + 'static, N: Node>(wrap: fn(K) -> N) -> NodeFactory {
+    Box::new(move |data| {
+        let node = wrap(keys::parse(data)?);
+        node.check()?;
+        Ok(Box::new(node))
+    })
+}
+
+fn loader<C: Component + Keys>(data: &Value) -> Result<Loader> {
+    let component: C = keys::parse(data)?;
+    component.check()?;
+    Ok(Box::new(move |cx| Ok(Arc::new(component.load(cx)?))))
+}
+
+/// The types that graphs can name. Registering a name again replaces the earlier type.
+#[derive(Default)]
+pub struct Registry {
+    types: BTreeMap<&'static str, Registration>,
+    /// Every name and alias, to the plain name; built on first use.
+    names: OnceLock<HashMap<&'static str, &'static str>>,
+    pub(crate) backend: Option<Arc<dyn Backend>>,
+}
+
+impl Registry {
+    fn add<K: JsonSchema>(&mut self, name: &'static str, factory: Factory) -> &mut Registration {
+        self.names.take();
+        let registration = Registration {
+            factory,
+            device_factory: None,
+            aliases: self.types.remove(name).map(|old| old.aliases).unwrap_or_default(),
+            structural: false,
+            needs_backend: false,
+            make_schema: schema_of::<K>,
+            schema: OnceLock::new(),
+        };
+        self.types.entry(name).or_insert(registration)
+    }
+
+    /// Registers a general [`Node`].
+    pub fn node<N: Node + Keys>(&mut self, name: &'static str) -> &mut Registration {
+        self.add::<N>(name, Factory::Node(node_factory::<N, N>(|node| node)))
+    }
+
+    /// Registers a [`Source`].
+    pub fn source<N: Source + Keys>(&mut self, name: &'static str) -> &mut Registration {
+        self.add::<N>(name, Factory::Node(node_factory(AsSource::<N>)))
+    }
+
+    /// Registers a [`Sink`].
+    pub fn sink<N: Sink + Keys>(&mut self, name: &'static str) -> &mut Registration {
+        self.add::<N>(name, Factory::Node(node_factory(AsSink::<N>)))
+    }
+
+    /// Registers a [`Map`].
+    pub fn map<N: Map + Keys>(&mut self, name: &'static str) -> &mut Registration {
+        self.add::<N>(name, Factory::Node(node_factory(AsMap::<N>)))
+    }
+
+    /// Registers a [`Join`].
+    pub fn join<N: Join + Keys>(&mut self, name: &'static str) -> &mut Registration {
+        self.add::<N>(name, Factory::Node(node_factory(AsJoin::<N>)))
+    }
+
+    /// Registers a [`Split`].
+    pub fn split<N: Split + Keys>(&mut self, name: &'static str) -> &mut Registration {
+        self.add::<N>(name, Factory::Node(node_factory(AsSplit::<N>)))
+    }
+
+    /// Registers a [`Component`].
+    pub fn component<C: Component + Keys>(&mut self, name: &'static str) -> &mut Registration {
+        self.add::<C>(name, Factory::Component(loader::<C>, type_name::<C::Loaded>()))
+    }
+
+    fn add_device(&mut self, name: &str, factory: NodeFactory) {
+        let host = self.types.get_mut(name);
+        host.unwrap_or_else(|| panic!("register {name} for the host first")).device_factory =
+            Some(factory);
+    }
+
+    /// Registers what runs in place of the node type `name` on a device. It takes the same keys.
+    ///
+    /// # Panics
+    /// If `name` is not registered.
+    pub fn device_node<N: Node + DeserializeOwned>(&mut self, name: &str) {
+        self.add_device(name, node_factory::<N, N>(|node| node));
+    }
+
+    /// Like [`Registry::device_node`], for a [`Map`].
+    pub fn device_map<N: Map + DeserializeOwned>(&mut self, name: &str) {
+        self.add_device(name, node_factory(AsMap::<N>));
+    }
+
+    /// Like [`Registry::device_node`], for a [`Join`].
+    pub fn device_join<N: Join + DeserializeOwned>(&mut self, name: &str) {
+        self.add_device(name, node_factory(AsJoin::<N>));
+    }
+
+    /// Sets the library that drives devices.
+    pub fn set_backend(&mut self, backend: impl Backend + 'static) {
+        self.backend = Some(Arc::new(backend));
+    }
+
+    /// The library that drives devices, if this program has one.
+    pub fn backend(&self) -> Option<&dyn Backend> {
+        self.backend.as_deref()
+    }
+
+    /// Every type, by plain name.
+    pub fn types(&self) -> impl Iterator<Item = (&'static str, &Registration)> {
+        self.types.iter().map(|(name, registration)| (*name, registration))
+    }
+
+    pub(crate) fn names(&self) -> &HashMap<&'static str, &'static str> {
+        self.names.get_or_init(|| {
+            let aliases =
+                self.types().flat_map(|(name, r)| r.aliases.iter().map(move |a| (*a, name)));
+            aliases.chain(self.types.keys().map(|name| (*name, *name))).collect()
+        })
+    }
+
+    /// The type with this name or alias.
+    pub fn get(&self, name: &str) -> Option<&Registration> {
+        self.types.get(self.names().get(name)?)
+    }
+
+    /// The ports that a node of this type has with these keys.
+    pub fn ports(&self, kind: &str, data: &Value) -> Option<Ports> {
+        let Factory::Node(make) = &self.get(kind)?.factory else { return None };
+        Some(make(&keys::prepare(data.as_object().cloned().unwrap_or_default())).ok()?.ports())
+    }
+
+    /// The id with its type under the plain name.
+    pub fn plain(&self, id: &Id) -> Id {
+        let kind = self.names().get(id.kind.as_str()).copied().unwrap_or(&id.kind);
+        Id { kind: kind.into(), name: id.name.clone() }
+    }
+}

@@ -1,0 +1,101 @@
+//! What a run measured. This is the JSON that `--report` writes.
+
+use serde::{Deserialize, Serialize};
+
+/// The timers of one run.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Report {
+    /// The version of this format.
+    pub version: u32,
+    /// Real time since the process started.
+    pub wall_s: f64,
+    /// CPU time of the whole process.
+    pub core_s: f64,
+    /// The most memory that the process held.
+    pub peak_rss_bytes: u64,
+    /// The number of workers.
+    pub threads: usize,
+    /// Real time before the first node was called.
+    pub startup_wall_s: f64,
+    /// CPU time before the first node was called, and that of loading components.
+    pub startup_core_s: f64,
+    /// Every node on an edge, each after those that feed it.
+    pub nodes: Vec<NodeReport>,
+    /// The components that were loaded.
+    pub components: Vec<LoadReport>,
+    /// The copies between devices, per receiving port.
+    pub transfers: Vec<TransferReport>,
+}
+
+impl Report {
+    /// The version that this release writes.
+    pub const VERSION: u32 = 1;
+}
+
+/// The timers of one node.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct NodeReport {
+    /// Its plain type name.
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// Its name.
+    pub name: String,
+    /// Where it ran.
+    pub device: String,
+    /// The device that was asked for, if the node cannot run there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub requested_device: Option<String>,
+    /// Items handled; the end of the stream is not counted.
+    pub calls: u64,
+    /// Real time inside its calls.
+    pub wall_s: f64,
+    /// CPU time of the threads working for it, while they did.
+    pub core_s: f64,
+    /// Times that it waited to read a value from its device.
+    pub host_reads: u64,
+    /// Operations that it issued to its device.
+    pub device_ops: u64,
+    /// The size of what it took.
+    pub bytes_in: u64,
+    /// The size of what it gave.
+    pub bytes_out: u64,
+}
+
+/// The time taken to load one component.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LoadReport {
+    /// Its plain type name.
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// Its name.
+    pub name: String,
+    /// Real time.
+    pub wall_s: f64,
+    /// CPU time.
+    pub core_s: f64,
+}
+
+/// The copies from one device to another on one edge.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TransferReport {
+    /// The device that the tensors were on.
+    pub from: String,
+    /// The device that they were copied to.
+    pub to: String,
+    /// The receiver, as `Type:name`.
+    pub node: String,
+    /// The receiver's input.
+    pub port: usize,
+    /// The node at the edge's tail, as `Type:name`.
+    pub sender: String,
+    /// Tensors copied.
+    pub count: u64,
+    /// Their size.
+    pub bytes: u64,
+    /// Real time spent copying, which is in no node's `wall_s`.
+    pub wall_s: f64,
+}

@@ -1,0 +1,59 @@
+//! SIMD chosen at run time: AVX-512, AVX2, or what every processor of the target has.
+
+use std::sync::LazyLock;
+
+pub use fearless_simd::{Level, Simd};
+
+/// The widest level of this processor, or the narrower one that `WCFLOW_SIMD` names: `avx2` or
+/// `baseline`.
+pub fn level() -> Level {
+    static LEVEL: LazyLock<Level> =
+        LazyLock::new(|| match std::env::var("WCFLOW_SIMD").as_deref() {
+            #[cfg(target_arch = "x86_64")]
+            Ok("avx2") => Level::new().as_avx2().map_or(Level::baseline(), Level::Avx2),
+            Ok("baseline") => Level::baseline(),
+            _ => Level::new(),
+        });
+    *LEVEL
+}
+
+/// Evaluates an expression with a `fearless_simd` token for [`level`], and compiled for that level.
+///
+/// What it calls is compiled for the level only if it is `#[inline(always)]`.
+#[macro_export]
+macro_rules! with_simd {
+    ($simd:pat => $body:expr) => {
+        match $crate::simd::level() {
+            #[cfg(target_arch = "x86_64")]
+            $crate::simd::Level::Avx512(token) => $crate::with_simd!(@ token, $simd => $body),
+            #[cfg(target_arch = "x86_64")]
+            $crate::simd::Level::Avx2(token) => $crate::with_simd!(@ token, $simd => $body),
+            _ => $crate::with_simd!(@ $crate::simd::baseline(), $simd => $body),
+        }
+    };
+    (@ $token:expr, $simd:pat => $body:expr) => {{
+        let token = $token;
+        let $simd = token;
+        $crate::simd::Simd::vectorize(token, #[inline(always)] || $body)
+    }};
+}
+
+/// The token of the level that needs no check.
+#[inline(always)]
+pub fn baseline() -> impl Simd {
+    #[cfg(target_arch = "x86_64")]
+    let token = Level::baseline().as_sse2().expect("x86-64 has SSE2");
+    #[cfg(target_arch = "aarch64")]
+    let token = Level::baseline().as_neon().expect("AArch64 has NEON");
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    let token = fearless_simd::Fallback::new();
+    token
+}
+
+/// Runs `work` compiled for [`level`], for loops that the compiler vectorises by itself.
+///
+/// Mark the closure, and what it calls, `#[inline(always)]`.
+#[inline(always)]
+pub fn vectorized<R>(work: impl FnOnce() -> R) -> R {
+    with_simd!(_ => work())
+}

@@ -1,0 +1,28 @@
+//! Array files and archives: `.npy`, zip, tar, JSON; and the nodes that read and write plain arrays.
+
+mod archive;
+mod bzip;
+mod nodes;
+pub mod npy;
+mod pickle;
+mod tar_reader;
+pub mod text;
+mod zip_reader;
+mod zip_writer;
+
+pub use archive::{ArchiveWriter, Codec, Container};
+pub use nodes::ArrayFile;
+pub use tar_reader::{TarEvent, TarReader};
+use wcflow_core::Registry;
+pub use zip_reader::ZipReader;
+
+/// Registers this crate's nodes.
+pub fn register(registry: &mut Registry) {
+    registry.node::<nodes::ArraySource>("ArraySource");
+    registry.node::<nodes::ArraySink>("ArraySink");
+    registry.source::<nodes::ArraySetSource>("ArraySetSource");
+    registry.sink::<nodes::ArraySetSink>("ArraySetSink");
+    registry
+        .sink::<pickle::TensorSetPickleSink>("TensorSetPickleSink")
+        .alias("SPNGTensorSetPickleSink");
+}

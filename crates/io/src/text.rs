@@ -1,0 +1,58 @@
+//! Text and JSON files, as editors on any system save them.
+
+use std::io::Read;
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+use wcflow_core::prelude::*;
+
+/// Decodes UTF-8, or UTF-16 with a byte-order mark; failing that, Latin-1.
+pub fn decode(mut bytes: Vec<u8>) -> String {
+    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&rest.as_chunks().0.iter().map(|&b| unit(b)).collect::<Vec<_>>())
+    };
+    match bytes.as_slice() {
+        [0xff, 0xfe, rest @ ..] => return wide(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => return wide(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, ..] => drop(bytes.drain(..3)),
+        _ => {}
+    }
+    String::from_utf8(bytes).unwrap_or_else(|e| e.as_bytes().iter().map(|&b| b as char).collect())
+}
+
+/// A file's text, decompressed if it is bzip2.
+pub fn read(path: &Path, cx: &Context) -> Result<String> {
+    let mut bytes = Vec::new();
+    cx.open(path)?.read_to_end(&mut bytes).with_context(|| format!("cannot read {path:?}"))?;
+    if let [b'B', b'Z', b'h', b'1'..=b'9', ..] = bytes[..] {
+        bytes = crate::bzip::decompress(&bytes, cx).with_context(|| format!("{path:?}"))?;
+    }
+    Ok(decode(bytes))
+}
+
+/// A JSON file's value, decompressed if it is bzip2.
+pub fn read_json<T: DeserializeOwned>(path: &Path, cx: &Context) -> Result<T> {
+    serde_json::from_str(&read(path, cx)?).with_context(|| format!("{path:?}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_encoding_gives_the_same_text() {
+        let text = "{\"né\": 1}";
+        let utf16 = |unit: fn(u16) -> [u8; 2]| {
+            format!("\u{feff}{text}").encode_utf16().flat_map(unit).collect::<Vec<_>>()
+        };
+        for bytes in [
+            text.into(),
+            format!("\u{feff}{text}").into_bytes(),
+            utf16(u16::to_le_bytes),
+            utf16(u16::to_be_bytes),
+            text.chars().map(|c| c as u8).collect(),
+        ] {
+            assert_eq!(decode(bytes), text);
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! The device kernels. Each node wraps its host twin, which holds the keys and checks the input.
+
+mod array;
+mod cell_views;
+mod convolve;
+pub mod rebaseliner;
+
+use tch::Tensor;
+use wcflow_core::Registry;
+use wcflow_core::prelude::Result;
+
+pub(crate) fn register(registry: &mut Registry) {
+    registry.device_map::<array::Transform>("Transform");
+    registry.device_map::<array::Threshold>("Threshold");
+    registry.device_map::<array::Rebinner>("Rebinner");
+    registry.device_map::<array::Resampler>("Resampler");
+    registry.device_join::<array::Reduce>("Reduce");
+    registry.device_map::<convolve::KernelConvolve>("KernelConvolve");
+    registry.device_map::<cell_views::CellViews>("CellViews");
+    registry.device_map::<rebaseliner::Rebaseliner>("Rebaseliner");
+}
+
+/// In the type that the host does arithmetic in: float64 as it is, anything else as float32.
+pub fn as_float(x: &Tensor) -> Result<Tensor> {
+    Ok(x.f_to_kind(if x.kind() == tch::Kind::Double { x.kind() } else { tch::Kind::Float })?)
+}
+
+/// Puts `lead` zeros before an axis, and then cuts or zero-pads it to `len`.
+pub fn fit(x: &Tensor, axis: usize, lead: usize, len: usize) -> Result<Tensor> {
+    let own = x.size()[axis];
+    if lead == 0 && len as i64 <= own {
+        return Ok(x.f_narrow(axis as i64, 0, len as i64)?);
+    }
+    let mut padding = vec![0; 2 * (x.dim() - 1 - axis)];
+    padding.extend([lead as i64, (len - lead) as i64 - own]);
+    Ok(x.f_constant_pad_nd(padding)?)
+}
+
+/// Subtracts the lower median along an axis.
+pub fn subtract_median(x: &Tensor, axis: usize) -> Result<Tensor> {
+    Ok(x.f_sub(&x.f_median_dim(axis as i64, true)?.0)?)
+}

@@ -1,0 +1,76 @@
+//! Rebaseliner, as a fixed sequence of whole-tensor operations: scans find the ends of each
+//! sample's region, and gathers fetch the values there.
+
+use tch::Kind;
+use wcflow_core::prelude::*;
+use wcflow_tpc::rebaseliner;
+
+use super::as_float;
+use crate::map_device;
+
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub(super) struct Rebaseliner(rebaseliner::Rebaseliner);
+
+/// The place of each sample along the last axis, in the narrowest type that holds differences too.
+pub fn places(x: &tch::Tensor) -> Result<tch::Tensor> {
+    let len = x.size().last().copied().unwrap_or(1);
+    Ok(tch::Tensor::f_arange(
+        len,
+        (if len < 1 << 13 { Kind::Int16 } else { Kind::Int }, x.device()),
+    )?)
+}
+
+/// For each sample, the nearest marked places at or before it and at or after it along the last
+/// axis; -1 and the length where there is none.
+pub fn nearest_marks(
+    marked: &tch::Tensor,
+    places: &tch::Tensor,
+) -> Result<(tch::Tensor, tch::Tensor)> {
+    let counted = places.f_add_scalar(1)?;
+    let latest = |marked: &tch::Tensor| anyhow::Ok(marked.f_mul(&counted)?.f_cummax(-1)?.0);
+    let before = latest(marked)?.f_sub_scalar_(1)?;
+    let after =
+        latest(&marked.f_flip(-1)?)?.f_flip(-1)?.f_neg_()?.f_add_scalar_(places.size1()?)?;
+    Ok((before, after))
+}
+
+fn rebaseline(keys: &rebaseliner::Rebaseliner, x: &tch::Tensor) -> Result<tch::Tensor> {
+    let places = places(x)?;
+    let len = places.size1()?;
+    let within = |count: usize| (count.min(len as usize + 1)) as i64;
+    let (gap, shrink) = (within(keys.gap()), within(keys.shrink_size));
+
+    let (before, after) = nearest_marks(&x.f_ne(0)?, &places)?;
+    let (mut before, mut after) = nearest_marks(&after.f_sub(&before)?.f_gt(gap)?, &places)?;
+    let (first, last) = (before.f_add_scalar_(1 + shrink)?, after.f_sub_scalar_(1 + shrink)?);
+    let (offset, span) = (places.f_sub(&first)?, last.f_sub(&first)?);
+    let inside = offset.f_ge(0)?.f_logical_and_(&offset.f_le_tensor(&span)?)?;
+    let large = span.f_ge(keys.min_roi_size.clamp(0, len))?;
+
+    let at = |place: &tch::Tensor| {
+        x.f_gather(-1, &place.f_clamp(0, len - 1)?.f_to_kind(Kind::Int64)?, false)
+    };
+    let (start, float) = (at(&first)?, |counts: tch::Tensor| counts.f_to_kind(x.kind()));
+    let mut slope = at(&last)?.f_sub_(&start)?.f_div_(&float(span.f_clamp_min(1)?)?)?;
+    let line = slope.f_mul_(&float(offset)?)?.f_add_(&start)?;
+    let mut y = x.f_sub(&line)?.f_where_self(&inside.f_logical_and(&large)?, x)?;
+    if keys.remove_small {
+        y = y.f_masked_fill_(&inside.f_logical_and(&large.f_logical_not()?)?, 0)?;
+    }
+    Ok(if keys.remove_negative { y.f_clamp_min_(0)? } else { y })
+}
+
+impl Map for Rebaseliner {
+    type In = Tensor;
+    type Out = Tensor;
+
+    fn map(&mut self, input: Tensor, _: &Context) -> Result<Tensor> {
+        let (axis, dtype) = (self.0.axis(&input)? as i64, input.dtype());
+        self.0.relabel.apply(map_device(input, dtype, |x| match x.numel() {
+            0 => Ok(x),
+            _ => Ok(rebaseline(&self.0, &as_float(&x.f_transpose(axis, -1)?)?)?
+                .f_transpose(axis, -1)?),
+        })?)
+    }
+}

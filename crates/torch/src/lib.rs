@@ -1,0 +1,23 @@
+//! All code that uses libtorch: the device back end, the device kernels and TorchScript.
+//!
+//! A device kernel issues a number of operations that does not depend on rows, pixels or regions,
+//! blocks of fixed size aside, and reads from its device only through [`read`].
+
+mod backend;
+mod convert;
+mod forward;
+pub mod kernels;
+mod shim;
+
+pub use backend::Torch;
+pub use convert::{dims, kind, map_device, read, to_device, unwrap, upload, wrap};
+use wcflow_core::Registry;
+
+/// Adds the back end, the device kernels and TorchScript to a registry of the built-in types.
+pub fn register(registry: &mut Registry) {
+    registry.set_backend(Torch::new());
+    registry.component::<forward::TensorForwardTS>("TensorForwardTS");
+    registry.map::<forward::TensorForward>("TensorForward");
+    registry.device_map::<forward::TensorForward>("TensorForward");
+    kernels::register(registry);
+}

@@ -1,0 +1,7 @@
+//! `wcflow` with libtorch. `wcflow` replaces itself with this when a graph needs a model or a device.
+
+fn main() -> std::process::ExitCode {
+    let mut registry = wcflow::registry();
+    wcflow_torch::register(&mut registry);
+    wcflow::cli::main(registry)
+}

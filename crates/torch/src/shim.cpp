@@ -1,0 +1,91 @@
+// What tch does not reach: libtorch's allocator, its operator callbacks, and NVTX.
+
+#include <ATen/detail/MPSHooksInterface.h>
+#include <ATen/record_function.h>
+#include <c10/core/CPUAllocator.h>
+
+#include <cstdint>
+#include <string_view>
+
+#if __has_include(<nvtx3/nvToolsExt.h>)
+#include <nvtx3/nvToolsExt.h>
+#else
+static void nvtxRangePushA(const char*) {}
+static void nvtxRangePop() {}
+#endif
+
+extern "C" void* wcflow_allocate(size_t bytes);
+extern "C" void wcflow_release(void* data);
+
+namespace {
+
+struct PooledAllocator final : c10::Allocator {
+  c10::DataPtr allocate(size_t bytes) override {
+    void* data = bytes ? wcflow_allocate(bytes) : nullptr;
+    TORCH_CHECK_WITH(OutOfMemoryError, data || !bytes, "out of memory. Tried to allocate ", bytes,
+                     " bytes.");
+    return {data, data, &wcflow_release, c10::Device(c10::DeviceType::CPU)};
+  }
+  c10::DeleterFnPtr raw_deleter() const override { return &wcflow_release; }
+  void copy_data(void* to, const void* from, size_t bytes) const override {
+    default_copy_data(to, from, bytes);
+  }
+};
+
+thread_local int depth = 0;
+thread_local uint64_t operations = 0;
+thread_local uint64_t host_reads = 0;
+thread_local at::CallbackHandle callback;
+
+// The operators whose value, or whose result's size, the host has to wait for.
+bool reads_device(std::string_view name) {
+  for (std::string_view reader :
+       {"aten::item", "aten::_local_scalar_dense", "aten::is_nonzero", "aten::nonzero",
+        "aten::argwhere", "aten::equal", "aten::allclose", "aten::masked_select", "aten::bincount",
+        "aten::_unique", "aten::_unique2", "aten::unique_dim", "aten::unique_consecutive"}) {
+    if (name == reader) return true;
+  }
+  return false;
+}
+
+// Only outermost operators count: what one calls inside differs from device to device.
+std::unique_ptr<at::ObserverContext> enter(const at::RecordFunction& function) {
+  if (depth++ == 0) {
+    ++operations;
+    host_reads += reads_device(function.name());
+  }
+  return nullptr;
+}
+
+void leave(const at::RecordFunction&, at::ObserverContext*) { --depth; }
+
+}  // namespace
+
+extern "C" void wcflow_use_pool() {
+  // Never destroyed, since tensors may outlive the statics.
+  c10::SetCPUAllocator(new PooledAllocator, /*priority=*/1);
+}
+
+extern "C" void wcflow_begin_call(const char* label) {
+  nvtxRangePushA(label);
+  depth = 0;
+  operations = host_reads = 0;
+  callback = at::addThreadLocalCallback(
+      at::RecordFunctionCallback(enter, leave).scopes({at::RecordScope::FUNCTION}));
+}
+
+extern "C" void wcflow_end_call(uint64_t counts[2]) {
+  at::removeCallback(callback);
+  counts[0] = operations;
+  counts[1] = host_reads;
+  nvtxRangePop();
+}
+
+extern "C" bool wcflow_synchronize_mps() {
+  try {
+    at::detail::getMPSHooks().deviceSynchronize();
+    return true;
+  } catch (...) {
+    return false;
+  }
+}

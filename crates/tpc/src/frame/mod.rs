@@ -1,0 +1,158 @@
+//! Frames of waveforms: their files, and their conversion to and from tensors.
+
+mod events;
+mod from_tensors;
+mod sink;
+mod source;
+mod to_tensors;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+pub(crate) use from_tensors::TdmToFrame;
+pub(crate) use sink::FrameSink;
+pub(crate) use source::FrameSource;
+pub(crate) use to_tensors::FrameToTdm;
+use wcflow_core::prelude::*;
+use wcflow_core::{Data, vectorized};
+
+/// Traces of one length, start and tag.
+#[derive(Clone)]
+pub struct Block {
+    /// Empty for untagged traces.
+    pub tag: String,
+    /// The channel of each row.
+    pub channels: Vec<i32>,
+    /// The tick of the first column.
+    pub tbin: i32,
+    /// Float32, a row per trace.
+    pub samples: Array,
+    /// One value per row.
+    pub summary: Option<Vec<f64>>,
+}
+
+impl Block {
+    fn ticks(&self) -> Range<i64> {
+        self.tbin.into()..self.tbin as i64 + self.samples.shape()[1] as i64
+    }
+}
+
+/// One event's waveforms. Sample `k` of a trace is at `time + (tbin + k) · tick`.
+#[derive(Clone, Default)]
+pub struct Frame {
+    /// The event's number.
+    pub ident: i32,
+    /// The reference time.
+    pub time: f64,
+    /// The sample period.
+    pub tick: f64,
+    /// The traces. Channels may repeat and come in any order.
+    pub blocks: Vec<Block>,
+    /// Tags of the whole frame.
+    pub tags: BTreeSet<String>,
+    /// By label: a channel, its first tick and one past its last.
+    pub masks: BTreeMap<String, Vec<[i32; 3]>>,
+}
+
+impl Data for Frame {
+    const KIND: &str = "frame";
+
+    fn bytes(&self) -> usize {
+        self.blocks.iter().map(|block| block.samples.bytes().len()).sum()
+    }
+}
+
+/// A row of a block.
+#[derive(Clone, Copy)]
+struct Trace<'a> {
+    block: &'a Block,
+    row: usize,
+}
+
+impl Trace<'_> {
+    fn channel(self) -> i32 {
+        self.block.channels[self.row]
+    }
+
+    fn summary(self) -> Option<f64> {
+        Some(self.block.summary.as_ref()?[self.row])
+    }
+}
+
+impl Frame {
+    fn traces(&self, wanted: impl Fn(&Block) -> bool) -> Vec<Trace<'_>> {
+        let blocks = self.blocks.iter().filter(|block| wanted(block));
+        blocks
+            .flat_map(|block| (0..block.channels.len()).map(move |row| Trace { block, row }))
+            .collect()
+    }
+
+    /// The traces with this tag or, failing that and if it is a frame tag, all. The empty tag
+    /// selects the untagged.
+    fn select(&self, tag: &str) -> Vec<Trace<'_>> {
+        match self.traces(|block| block.tag == tag) {
+            none if none.is_empty() && !tag.is_empty() && self.tags.contains(tag) => {
+                self.traces(|_| true)
+            }
+            tagged => tagged,
+        }
+    }
+
+    /// A label's ranges by ascending channel; those of one channel keep their order.
+    fn sorted_masks(&self) -> impl Iterator<Item = (&String, Vec<[i32; 3]>)> {
+        self.masks.iter().map(|(label, ranges)| {
+            let mut ranges = ranges.clone();
+            ranges.sort_by_key(|range| range[0]);
+            (label, ranges)
+        })
+    }
+}
+
+/// The ticks that some trace covers; nothing if there is no trace.
+fn span<'a>(traces: impl IntoIterator<Item = &'a Trace<'a>>) -> Option<Range<i64>> {
+    let ranges = traces.into_iter().map(|trace| trace.block.ticks());
+    ranges.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
+}
+
+/// The image whose rows start at `baseline`, have their traces added in order, and are then
+/// passed to `finish`.
+fn paint(
+    rows: &[Vec<Trace>],
+    ticks: Range<i64>,
+    baseline: f32,
+    finish: impl Fn(&mut [f32]) + Sync,
+    cx: &Context,
+) -> Result<Array> {
+    let len = (ticks.end - ticks.start) as usize;
+    let mut image = Array::blank(DType::F32, &[rows.len(), len])?;
+    for trace in rows.iter().flatten() {
+        trace.block.samples.as_slice::<f32>()?;
+    }
+    cx.for_chunks(image.make_mut::<f32>()?, len, |first, image| {
+        for (out, traces) in image.chunks_exact_mut(len).zip(&rows[first..]) {
+            out.fill(baseline);
+            for &Trace { block, row } in traces {
+                let (own, width) = (block.ticks(), block.samples.shape()[1]);
+                let samples =
+                    &block.samples.as_slice::<f32>().unwrap_or_default()[row * width..][..width];
+                let samples = &samples[((ticks.start - own.start).max(0) as usize).min(width)..];
+                let out = &mut out[((own.start - ticks.start).max(0) as usize).min(len)..];
+                vectorized(
+                    #[inline(always)]
+                    || out.iter_mut().zip(samples).for_each(|(y, x)| *y += x),
+                );
+            }
+            finish(out);
+        }
+    });
+    Ok(image)
+}
+
+/// The elements as int32, refusing any that is not one.
+fn integers(array: Array, cx: &Context) -> Result<Vec<i32>> {
+    let whole = |&x: &f64| {
+        ensure!(x as i32 as f64 == x, "{x} is not a 32-bit integer");
+        Ok(x as i32)
+    };
+    array.cast(DType::F64, cx)?.as_slice::<f64>()?.iter().map(whole).collect()
+}

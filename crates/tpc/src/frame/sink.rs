@@ -1,0 +1,184 @@
+//! Writes frame files.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use wcflow_core::prelude::*;
+use wcflow_io::{ArchiveWriter, Container};
+
+use super::{Frame, Trace, paint, span};
+
+/// Half-open ranges of channels and ticks. With no key at all it is off.
+#[derive(Default, Deserialize, JsonSchema)]
+struct Dense {
+    /// The first channel.
+    chbeg: Option<i32>,
+    /// One past the last channel.
+    chend: Option<i32>,
+    /// The first tick.
+    tbbeg: Option<i32>,
+    /// One past the last tick.
+    tbend: Option<i32>,
+}
+
+/// The most rows that `dense` may ask for.
+const MOST_CHANNELS: i64 = 1 << 24;
+
+impl Dense {
+    fn ranges(&self) -> Result<Option<[i32; 4]>> {
+        match [self.chbeg, self.chend, self.tbbeg, self.tbend] {
+            [None, None, None, None] => Ok(None),
+            [Some(chbeg), Some(chend), Some(tbbeg), Some(tbend)] => {
+                let rows = chend as i64 - chbeg as i64;
+                ensure!(rows >= 0, "chbeg, {chbeg}, is past chend, {chend}");
+                ensure!(rows <= MOST_CHANNELS, "{rows} channels are more than {MOST_CHANNELS}");
+                ensure!(tbbeg <= tbend, "tbbeg, {tbbeg}, is past tbend, {tbend}");
+                Ok(Some([chbeg, chend, tbbeg, tbend]))
+            }
+            _ => bail!("it needs all of chbeg, chend, tbbeg and tbend"),
+        }
+    }
+}
+
+/// Writes each frame as one block per tag, and its masks.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct FrameSink {
+    /// The file: `.npz`, `.zip`, or `.tar`, plain or compressed.
+    outname: PathBuf,
+    /// The blocks to write. `*`, the default, is the sum of all traces; `""` is the untagged.
+    #[serde(default)]
+    tags: Vec<String>,
+    /// What every sample starts at, before traces are added.
+    #[serde(default)]
+    baseline: f32,
+    /// What the sum is then multiplied by.
+    #[serde(default = "one::<f32>")]
+    scale: f32,
+    /// What is added last.
+    #[serde(default)]
+    offset: f32,
+    /// Whether to write int16, truncating toward zero, not float32.
+    #[serde(default)]
+    digitize: bool,
+    /// Whether to write the masks.
+    #[serde(default = "yes")]
+    masks: bool,
+    /// The channels and ticks to write, whatever the traces cover.
+    #[serde(default)]
+    dense: Dense,
+    /// From 0, none, to 9.
+    #[serde(default = "one::<u32>")]
+    compression: u32,
+    #[serde(skip)]
+    writer: Option<ArchiveWriter>,
+    #[serde(skip)]
+    idents: HashSet<i32>,
+}
+
+fn one<T: From<u8>>() -> T {
+    1.into()
+}
+
+fn yes() -> bool {
+    true
+}
+
+impl FrameSink {
+    /// The arrays of one block, by kind.
+    fn block(&self, frame: &Frame, tag: &str, cx: &Context) -> Result<Vec<(&'static str, Array)>> {
+        let traces = if tag == "*" { frame.traces(|_| true) } else { frame.select(tag) };
+        let Some(mut ticks) = span(&traces) else {
+            cx.warn(format_args!("event {} has no trace for the tag {tag:?}", frame.ident));
+            return Ok(Vec::new());
+        };
+        let mut by_channel = BTreeMap::<i32, Vec<Trace>>::new();
+        traces.iter().for_each(|&trace| by_channel.entry(trace.channel()).or_default().push(trace));
+        if let Some([chbeg, chend, tbbeg, tbend]) = self.dense.ranges()? {
+            by_channel =
+                (chbeg..chend).map(|c| (c, by_channel.remove(&c).unwrap_or_default())).collect();
+            ticks = tbbeg.into()..tbend.into();
+        }
+        let (channels, rows): (Vec<_>, Vec<_>) = by_channel.into_iter().unzip();
+
+        let (&Self { scale, offset, digitize, .. }, clipped) = (self, AtomicUsize::new(0));
+        let finish = |row: &mut [f32]| {
+            if (scale, offset) != (1.0, 0.0) {
+                row.iter_mut().for_each(|x| *x = *x * scale + offset);
+            }
+            if digitize {
+                clipped.fetch_add(
+                    row.iter().filter(|&&x| !(-32769.0 < x && x < 32768.0)).count(),
+                    Relaxed,
+                );
+            }
+        };
+        let image = paint(&rows, ticks.clone(), self.baseline, finish, cx)?;
+        if let count @ 1.. = clipped.into_inner() {
+            let ident = frame.ident;
+            cx.warn(format_args!(
+                "event {ident}: {count} samples do not fit int16 and are saturated"
+            ));
+        }
+        let mut arrays = vec![
+            ("frame", if self.digitize { image.cast(DType::I16, cx)? } else { image }),
+            ("channels", Array::from_slice(&[channels.len()], &channels)?),
+            ("tickinfo", Array::from_slice(&[3], &[frame.time, frame.tick, ticks.start as f64])?),
+        ];
+        if traces.iter().any(|trace| trace.block.tag == tag && trace.summary().is_some()) {
+            let last = |traces: &Vec<Trace>| traces.last().and_then(|t| t.summary()).unwrap_or(0.0);
+            let summary: Vec<_> = rows.iter().map(last).collect();
+            arrays.push(("summary", Array::from_slice(&[rows.len()], &summary)?));
+        }
+        Ok(arrays)
+    }
+}
+
+impl Sink for FrameSink {
+    type In = Frame;
+
+    fn check(&self) -> Result<()> {
+        Container::of(&self.outname).context("key \"outname\"")?;
+        for (index, tag) in self.tags.iter().enumerate() {
+            ensure!(
+                !tag.contains(['/', '\\']),
+                "key \"tags\" has {tag:?}; a tag cannot hold a slash"
+            );
+            ensure!(!self.tags[..index].contains(tag), "key \"tags\" has {tag:?} twice");
+        }
+        self.dense.ranges().map(drop).context("key \"dense\"")
+    }
+
+    fn open(&mut self, cx: &Context) -> Result<()> {
+        if self.tags.is_empty() {
+            self.tags.push("*".into());
+        }
+        self.writer = Some(ArchiveWriter::create(&self.outname, self.compression, cx)?);
+        Ok(())
+    }
+
+    fn take(&mut self, frame: Frame, cx: &Context) -> Result<()> {
+        let ident = frame.ident;
+        if !self.idents.insert(ident) {
+            cx.warn(format_args!("event {ident} comes again; NumPy will see only the last"));
+        }
+        let mut members = Vec::new();
+        for tag in &self.tags {
+            let arrays = self.block(&frame, tag, cx)?;
+            members.extend(
+                arrays.into_iter().map(|(kind, array)| (format!("{kind}_{tag}_{ident}"), array)),
+            );
+        }
+        for (label, ranges) in frame.sorted_masks().filter(|_| self.masks) {
+            let array = Array::from_slice(&[ranges.len(), 3], ranges.as_flattened())?;
+            members.push((format!("chanmask_{label}_{ident}"), array));
+        }
+        drop(frame);
+        let writer = self.writer.as_mut().context("not open")?;
+        members.into_iter().try_for_each(|(name, array)| writer.add_array(&name, &array, cx))
+    }
+
+    fn finish(&mut self, _: &Context) -> Result<()> {
+        self.writer.take().context("not open")?.finish()
+    }
+}

@@ -1,0 +1,167 @@
+//! Reads frame files.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use wcflow_core::prelude::*;
+use wcflow_core::{Extent, did_you_mean, listed};
+use wcflow_io::{Container, TarEvent, TarReader, ZipReader};
+
+use super::Frame;
+use super::events::{Event, Events, Name};
+
+/// Gives one frame for each event of a frame file, in file order.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct FrameSource {
+    /// The file: `.npz`, `.zip`, or `.tar`, plain or compressed.
+    inname: PathBuf,
+    /// The tagged blocks to load. Untagged blocks and masks always load.
+    #[serde(default)]
+    tags: Vec<String>,
+    /// Frame tags to put on every frame.
+    #[serde(default)]
+    frame_tags: BTreeSet<String>,
+    /// If positive, replaces the file's sample period.
+    #[serde(default)]
+    tick: f64,
+    #[serde(skip)]
+    reader: Option<Reader>,
+    #[serde(skip)]
+    skipped: Skipped,
+}
+
+enum Reader {
+    Zip(ZipReader, Events<usize>),
+    /// The archive is dropped at its end.
+    Tar(Option<TarReader>, Events<Array>),
+}
+
+/// What has been passed over. Until a frame comes, that may be the whole file, which is an error
+/// rather than many warnings.
+#[derive(Default)]
+struct Skipped {
+    members: Vec<String>,
+    events: Vec<i64>,
+    tags: BTreeSet<String>,
+    gave_frame: bool,
+}
+
+impl FrameSource {
+    fn next_event(&mut self, cx: &Context) -> Result<Option<Event<Array>>> {
+        let (tar, events) = match self.reader.as_mut().context("not open")? {
+            Reader::Zip(zip, events) => {
+                let read = |event: Event<usize>| event.read(|index| zip.array(index, cx));
+                return events.queue.pop_front().map(read).transpose();
+            }
+            Reader::Tar(tar, events) => (tar, events),
+        };
+        while let Some(archive) = tar {
+            let wanted =
+                |name: &str| Name::parse(name).is_some_and(|name| name.is_loaded(&self.tags));
+            match archive.next(wanted, cx)? {
+                TarEvent::Member(name, array) => match Name::parse(&name) {
+                    Some(name) => events.add(name, array),
+                    None => self.skipped.members.push(name),
+                },
+                TarEvent::End { closed: true } => *tar = None,
+                TarEvent::End { closed: false } => {
+                    if let Some(missing) = events.queue.iter().find_map(Event::missing) {
+                        bail!("{:?} is cut short: {missing} is missing", self.inname);
+                    }
+                    cx.warn(format_args!(
+                        "{:?} has no closing blocks, so it may be cut short",
+                        self.inname
+                    ));
+                    *tar = None;
+                }
+            }
+            if let Some(event) = events.pop_due() {
+                return Ok(Some(event));
+            }
+        }
+        Ok(events.queue.pop_front())
+    }
+
+    fn warn_of_skipped(&mut self, cx: &Context) {
+        let file = &self.inname;
+        for member in self.skipped.members.drain(..) {
+            cx.warn(format_args!("{file:?}: skipping {member:?}, which is not part of a frame"));
+        }
+        for ident in self.skipped.events.drain(..) {
+            cx.warn(format_args!("{file:?}: skipping event {ident}, which has no selected block"));
+        }
+    }
+
+    fn check_something_loaded(&self) -> Result<()> {
+        let (file, Skipped { members, tags, .. }) = (&self.inname, &self.skipped);
+        let hint = self.tags.first().map(|tag| did_you_mean(tag, tags)).unwrap_or_default();
+        ensure!(
+            tags.is_empty(),
+            "key \"tags\" is {:?}{hint}, which loads nothing from {file:?}; its tags are {}",
+            self.tags,
+            listed(tags)
+        );
+        ensure!(members.is_empty(), "{file:?} holds no frame; its members are {}", listed(members));
+        Ok(())
+    }
+}
+
+impl Source for FrameSource {
+    type Out = Frame;
+
+    fn check(&self) -> Result<()> {
+        Container::of(&self.inname).map(drop).context("key \"inname\"")
+    }
+
+    fn open(&mut self, cx: &Context) -> Result<()> {
+        self.reader = Some(match Container::of(&self.inname)? {
+            Container::Tar(_) => {
+                Reader::Tar(Some(TarReader::open(&self.inname, cx)?), Events::new())
+            }
+            Container::Zip => {
+                let (zip, mut events) = (ZipReader::open(&self.inname, cx)?, Events::new());
+                for (index, path) in zip.names().enumerate() {
+                    match Name::parse(path) {
+                        Some(name) => {
+                            events.add(name.clone(), name.is_loaded(&self.tags).then_some(index))
+                        }
+                        None => self.skipped.members.push(path.into()),
+                    }
+                }
+                Reader::Zip(zip, events)
+            }
+        });
+        Ok(())
+    }
+
+    fn extent(&self) -> Option<Extent> {
+        let count = match &self.reader {
+            Some(Reader::Zip(_, events)) => Some(events.queue.len()),
+            _ => None,
+        };
+        Some(Extent { unit: "events", count })
+    }
+
+    fn next(&mut self, cx: &Context) -> Result<Option<Frame>> {
+        while let Some(event) = self.next_event(cx)? {
+            self.skipped.tags.extend(event.tags().into_iter().map(String::from));
+            let ident = event.ident;
+            let frame =
+                event.into_frame(&self.tags, cx).with_context(|| format!("{:?}", self.inname))?;
+            let Some(frame) = frame else {
+                self.skipped.events.push(ident);
+                continue;
+            };
+            self.skipped.gave_frame = true;
+            self.warn_of_skipped(cx);
+            let tick = if self.tick > 0.0 { self.tick } else { frame.tick };
+            return Ok(Some(Frame { tick, tags: self.frame_tags.clone(), ..frame }));
+        }
+        if !self.skipped.gave_frame {
+            self.check_something_loaded()?;
+            cx.warn(format_args!("{:?} holds no frame", self.inname));
+        }
+        self.warn_of_skipped(cx);
+        Ok(None)
+    }
+}

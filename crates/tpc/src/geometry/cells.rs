@@ -1,0 +1,59 @@
+//! Cells: the places where one wire of each view meets.
+
+use std::collections::{BTreeSet, HashMap};
+
+use wcflow_core::prelude::*;
+
+use super::{Anode, Plane, face_of};
+
+/// The wire indices of every cell of one face.
+fn face_cells([u, v, w]: &[Plane; 3]) -> impl Iterator<Item = [usize; 3]> {
+    let determinant = u.normal[0] * v.normal[1] - u.normal[1] * v.normal[0];
+    u.wires.iter().enumerate().flat_map(move |(iu, wire)| {
+        let [a, b] = wire.ends.map(|end| (v.coordinate(end).ceil() as usize).min(v.wires.len()));
+        (a.min(b)..a.max(b)).map(move |iv| {
+            // Wire-Cell takes the corner of the two wires' strips, and rounds to a strip's edge.
+            let (du, dv) = (u.edge + iu as f64 * u.pitch, v.edge + iv as f64 * v.pitch);
+            let z = (du * v.normal[1] - dv * u.normal[1]) / determinant;
+            let y = (dv * u.normal[0] - du * v.normal[0]) / determinant;
+            [iu, iv, (w.coordinate([z, y]).round_ties_even() as usize).min(w.wires.len() - 1)]
+        })
+    })
+}
+
+impl Anode {
+    /// The number of rows of each view, and each cell's row in each, for views made of these planes.
+    pub fn cells(
+        &self,
+        views: &[Vec<i32>; 3],
+        cx: &Context,
+    ) -> Result<([usize; 3], Vec<[u16; 3]>)> {
+        let (mut heights, mut row_of) = ([0; 3], Vec::new());
+        for (height, wpids) in heights.iter_mut().zip(views) {
+            let channels = self.channels(wpids, cx)?;
+            *height = channels.len();
+            ensure!(*height <= 1 << 16, "a view has {height} rows; the limit is 65536");
+            row_of.push(channels.into_iter().zip(0..=u16::MAX).collect::<HashMap<_, _>>());
+        }
+        let mut cells = Vec::new();
+        for face in views.iter().flatten().map(|&wpid| face_of(wpid)).collect::<BTreeSet<_>>() {
+            let planes = self.faces[face].planes.first_chunk();
+            let planes =
+                planes.with_context(|| format!("face {face} has fewer than three planes"))?;
+            let mut rows = Vec::new();
+            for ((plane, row_of), wpids) in planes.iter().zip(&row_of).zip(views) {
+                let row = |wire: &super::Wire| {
+                    row_of.get(&wire.channel).copied().with_context(|| {
+                        format!(
+                            "channel {} has a wire on face {face} but no row in {wpids:?}",
+                            wire.channel
+                        )
+                    })
+                };
+                rows.push(plane.wires.iter().map(row).collect::<Result<Vec<_>>>()?);
+            }
+            cells.extend(face_cells(planes).map(|[u, v, w]| [rows[0][u], rows[1][v], rows[2][w]]));
+        }
+        Ok((heights, cells))
+    }
+}

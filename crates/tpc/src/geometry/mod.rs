@@ -1,0 +1,123 @@
+//! Wires, planes and anodes.
+
+mod cells;
+mod plane;
+mod schema;
+
+pub use plane::{Plane, Wire};
+pub(crate) use schema::WireSchemaFile;
+pub use schema::{AnodeWires, WireSchema};
+use wcflow_core::listed;
+use wcflow_core::prelude::*;
+
+/// The x positions that bound a face's drift volume.
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+pub struct Bounds {
+    /// Where the volume ends at the wires.
+    pub anode: f64,
+    /// Where the field response starts.
+    pub response: f64,
+    /// The far end.
+    pub cathode: f64,
+}
+
+/// One side of an anode.
+pub struct Face {
+    /// U, V and W.
+    pub planes: Vec<Plane>,
+    /// None if no charge drifts to it.
+    pub bounds: Option<Bounds>,
+}
+
+/// An anode with its wires corrected.
+pub struct Anode {
+    /// Its label in the wires file.
+    pub ident: i32,
+    /// By position in the file.
+    pub faces: Vec<Face>,
+}
+
+/// One anode of a detector's wires.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct AnodePlane {
+    /// The wires.
+    wire_schema: Ref<WireSchema>,
+    /// The anode's `ident` there.
+    #[serde(default)]
+    ident: i32,
+    /// For each face its drift volume, or null. Only simulation uses them.
+    faces: Vec<Option<Bounds>>,
+    /// Not used.
+    #[serde(default, rename = "nimpacts")]
+    _nimpacts: usize,
+}
+
+impl Component for AnodePlane {
+    type Loaded = Anode;
+
+    fn check(&self) -> Result<()> {
+        ensure!(
+            self.faces.iter().any(Option::is_some),
+            "key \"faces\" has no face that is not null"
+        );
+        Ok(())
+    }
+
+    fn load(&self, cx: &Context) -> Result<Anode> {
+        let schema = cx.get(&self.wire_schema)?;
+        let wires =
+            schema.anodes.iter().find(|anode| anode.ident == self.ident).with_context(|| {
+                let present = listed(schema.anodes.iter().map(|anode| anode.ident));
+                format!(
+                    "key \"ident\" is {}, but {} has the anodes {present}",
+                    self.ident, self.wire_schema
+                )
+            })?;
+        let face = |(index, planes): (usize, &Vec<Vec<Wire>>)| {
+            let planes = planes.iter().map(|plane| Plane::new(plane.clone(), wires.correction));
+            let planes = planes.collect::<Result<_>>().with_context(|| format!("face {index}"))?;
+            Ok(Face { planes, bounds: self.faces.get(index).copied().flatten() })
+        };
+        Ok(Anode {
+            ident: self.ident,
+            faces: wires.faces.iter().enumerate().map(face).collect::<Result<_>>()?,
+        })
+    }
+}
+
+/// The face that a signed plane id, `layer + 8·face + 16·anode`, names.
+fn face_of(wpid: i32) -> usize {
+    wpid.unsigned_abs() as usize >> 3 & 1
+}
+
+impl Anode {
+    fn plane(&self, wpid: i32) -> Result<&Plane> {
+        let layer = [1, 2, 4].iter().position(|&layer| layer == wpid.unsigned_abs() & 7);
+        let plane = layer.and_then(|layer| self.faces.get(face_of(wpid))?.planes.get(layer));
+        plane.with_context(|| {
+            format!(
+                "{wpid} names no plane of anode {}; an id is (1, 2 or 4) + 8·face + 16·anode",
+                self.ident
+            )
+        })
+    }
+
+    /// The channels of these planes, one plane after another; a negative id reverses its plane.
+    pub fn channels(&self, wpids: &[i32], cx: &Context) -> Result<Vec<i32>> {
+        let mut channels = Vec::new();
+        for &wpid in wpids {
+            let (start, anode) = (channels.len(), wpid.unsigned_abs() as i32 >> 4);
+            channels.extend(self.plane(wpid)?.channels());
+            if wpid < 0 {
+                channels[start..].reverse();
+            }
+            if anode != self.ident && anode != 0 {
+                cx.warn(format_args!(
+                    "plane id {wpid} is of anode {anode}; taking it as of anode {}",
+                    self.ident
+                ));
+            }
+        }
+        Ok(channels)
+    }
+}

@@ -1,0 +1,52 @@
+//! Wire-Cell's signal processing for liquid-argon time projection chambers, and their simulation.
+//!
+//! Units are Wire-Cell's: ns, mm, the positron's charge, and megavolts.
+
+pub mod cell_views;
+pub mod convolve;
+pub mod frame;
+pub mod geometry;
+pub mod rebaseliner;
+pub mod response;
+mod sim;
+
+use std::path::{Path, PathBuf};
+
+use wcflow_core::prelude::*;
+
+/// Registers this crate's nodes and components.
+pub fn register(registry: &mut Registry) {
+    registry.source::<frame::FrameSource>("FrameSource").alias("FrameFileSource");
+    registry.sink::<frame::FrameSink>("FrameSink").alias("FrameFileSink");
+    registry.map::<frame::FrameToTdm>("FrameToTdm").alias("SPNGFrameToTdm");
+    registry.map::<frame::TdmToFrame>("TdmToFrame").alias("SPNGTdmToFrame");
+
+    registry.component::<geometry::WireSchemaFile>("WireSchemaFile");
+    registry.component::<geometry::AnodePlane>("AnodePlane");
+    registry.component::<response::FieldResponse>("FieldResponse");
+    registry.component::<response::ColdElecResponse>("ColdElecResponse");
+    registry.component::<response::FilterKernel>("FilterKernel").alias("SPNGFilterKernel");
+    registry.component::<response::ResponseKernel>("ResponseKernel").alias("SPNGResponseKernel");
+    registry.component::<response::DeconKernel>("DeconKernel").alias("SPNGDeconKernel");
+
+    registry.map::<convolve::KernelConvolve>("KernelConvolve").alias("SPNGKernelConvolve");
+    registry.map::<cell_views::CellViews>("CellViews").alias("SPNGCellViews");
+    registry.map::<rebaseliner::Rebaseliner>("Rebaseliner").alias("SPNGRebaseliner");
+    sim::register(registry);
+}
+
+/// Finds a file of detector data, or says where to get it.
+fn find_data(name: &Path, cx: &Context) -> Result<PathBuf> {
+    cx.search().require(name).map_err(|error| {
+        anyhow!(
+            "{error}. Wire-Cell's detector files are in https://github.com/WireCell/wire-cell-data: \
+             clone it and name the folder in WIRECELL_PATH"
+        )
+    })
+}
+
+/// Refuses a key that is not a positive, finite number.
+fn require_positive(key: &str, value: f64) -> Result<()> {
+    ensure!(value > 0.0 && value.is_finite(), "key {key:?} is {value}; expected a positive number");
+    Ok(())
+}

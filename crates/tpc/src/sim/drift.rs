@@ -1,0 +1,79 @@
+//! Drift to the response plane.
+
+use std::sync::Arc;
+
+use rand::RngExt;
+use rand_distr::Binomial;
+use wcflow_core::prelude::*;
+
+use super::tracks::Volume;
+use super::{Depo, DepoSet, Purpose, drift_speed, random};
+use crate::geometry::Anode;
+use crate::require_positive;
+
+/// Moves depos to the response plane of their face, with absorption and diffusion. Those outside
+/// every drift volume are dropped.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct DepoDrift {
+    /// Whose faces they drift to.
+    anode: Ref<Anode>,
+    /// In mm/ns.
+    #[serde(default = "drift_speed")]
+    speed: f64,
+    /// The mean time before an electron is absorbed.
+    #[serde(default = "lifetime")]
+    lifetime: f64,
+    /// The longitudinal and the transverse diffusion constant, in mm²/ns.
+    #[serde(default = "diffusion")]
+    diffusion: [f64; 2],
+    /// The same seed gives the same absorption.
+    #[serde(default)]
+    seed: u64,
+}
+
+fn lifetime() -> f64 {
+    35e6
+}
+
+fn diffusion() -> [f64; 2] {
+    [4e-7, 8.8e-7]
+}
+
+impl Map for DepoDrift {
+    type In = DepoSet;
+    type Out = DepoSet;
+
+    fn check(&self) -> Result<()> {
+        ensure!(
+            self.diffusion.iter().all(|&d| d >= 0.0),
+            "key \"diffusion\" is {:?}; expected 0 or more",
+            self.diffusion
+        );
+        require_positive("speed", self.speed).and(require_positive("lifetime", self.lifetime))
+    }
+
+    fn map(&mut self, set: DepoSet, cx: &Context) -> Result<DepoSet> {
+        let anode = cx.get(&self.anode)?;
+        let faces: Vec<_> =
+            anode.faces.iter().filter_map(|face| Volume::of(face).zip(face.bounds)).collect();
+        let (mut rng, mut drifted) = (random(Purpose::Drift, self.seed, set.ident, 0), Vec::new());
+        for &Depo { time, charge, position: [x, y, z], sigma } in set.depos.iter() {
+            let Some((_, bounds)) = faces.iter().find(|(volume, _)| volume.holds([x, y, z])) else {
+                continue;
+            };
+            // Negative between the response plane and the wires, where nothing is lost or spread.
+            let delay =
+                (x - bounds.response) * (bounds.cathode - bounds.anode).signum() / self.speed;
+            let survival = (-delay.max(0.0) / self.lifetime).exp();
+            let electrons = rng.sample(Binomial::new(charge.abs().round() as u64, survival)?);
+            drifted.push(Depo {
+                time: time + delay,
+                charge: (electrons as f64).copysign(charge),
+                position: [bounds.response, y, z],
+                sigma: [0, 1]
+                    .map(|i| (sigma[i].powi(2) + 2.0 * self.diffusion[i] * delay.max(0.0)).sqrt()),
+            });
+        }
+        Ok(DepoSet { depos: Arc::new(drifted), ..set })
+    }
+}

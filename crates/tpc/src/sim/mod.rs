@@ -1,0 +1,110 @@
+//! Simulation: tracks, drift, induced signal, noise and digitisation, and a detector that needs no
+//! file. Every random number comes from a seed and the event's number, never from a thread.
+
+mod binning;
+mod detector;
+mod digitize;
+mod drift;
+mod noise;
+mod signal;
+mod tracks;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use rand::SeedableRng;
+use rand_xoshiro::Xoshiro256PlusPlus;
+use wcflow_core::Data;
+use wcflow_core::prelude::*;
+
+use crate::geometry::Anode;
+
+pub(crate) fn register(registry: &mut Registry) {
+    registry.component::<detector::GeneratedWires>("GeneratedWires");
+    registry.component::<detector::AnalyticResponse>("AnalyticResponse");
+    registry.component::<noise::AnalyticNoise>("AnalyticNoise");
+    registry.source::<tracks::TrackSource>("TrackSource");
+    registry.map::<drift::DepoDrift>("DepoDrift");
+    registry.map::<signal::WireSignal>("WireSignal");
+    registry.map::<noise::WireNoise>("WireNoise");
+    registry.map::<digitize::Digitize>("Digitize");
+}
+
+/// A Gaussian cloud of ionisation.
+#[derive(Clone, Copy, Default)]
+struct Depo {
+    time: f64,
+    /// Negative for electrons.
+    charge: f64,
+    /// x, y and z.
+    position: [f64; 3],
+    /// Its extent along the drift, and across it.
+    sigma: [f64; 2],
+}
+
+/// The depos of one event.
+#[derive(Clone)]
+struct DepoSet {
+    ident: i32,
+    depos: Arc<Vec<Depo>>,
+}
+
+impl Data for DepoSet {
+    const KIND: &str = "depo set";
+
+    fn bytes(&self) -> usize {
+        size_of_val(self.depos.as_slice())
+    }
+}
+
+/// The drift speed at 500 V/cm, in mm/ns.
+fn drift_speed() -> f64 {
+    1.60563e-3
+}
+
+/// Keeps apart the random numbers of nodes that are given the same seed.
+#[derive(Clone, Copy)]
+enum Purpose {
+    Tracks,
+    Drift,
+    Noise,
+}
+
+/// An independent stream for each purpose, seed, event and part of it.
+fn random(purpose: Purpose, seed: u64, ident: i32, part: u64) -> Xoshiro256PlusPlus {
+    let mix =
+        |state: u64, word: u64| (state.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    Xoshiro256PlusPlus::seed_from_u64(
+        [purpose as u64, seed, ident as u64, part].into_iter().fold(1, mix),
+    )
+}
+
+/// What the wires of one channel have in common.
+#[derive(Clone, Copy, Default)]
+struct Conductor {
+    /// 0 for U, 1 for V, 2 for W.
+    plane: usize,
+    length: f64,
+}
+
+fn conductors(anode: &Anode) -> BTreeMap<i32, Conductor> {
+    let mut conductors = BTreeMap::<i32, Conductor>::new();
+    for (index, plane) in anode.faces.iter().flat_map(|face| face.planes.iter().enumerate()) {
+        for wire in &plane.wires {
+            let conductor = conductors.entry(wire.channel).or_default();
+            *conductor = Conductor { plane: index, length: conductor.length + wire.length() };
+        }
+    }
+    conductors
+}
+
+/// The conductor of each of these channels.
+fn conductors_of(anode: &Anode, channels: &[i32]) -> Result<Vec<Conductor>> {
+    let all = conductors(anode);
+    let find = |channel| {
+        all.get(channel)
+            .copied()
+            .with_context(|| format!("anode {} has no channel {channel}", anode.ident))
+    };
+    channels.iter().map(find).collect()
+}

@@ -1,0 +1,96 @@
+//! The flags that say what the graph is.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Context as _, Result, ensure};
+use clap::Args;
+use wcflow_config::{Argument, Loader, Setting};
+use wcflow_core::{Placement, Plan, Registry, Request, SearchPath};
+
+type Pair = (String, String);
+
+fn pair(word: &str) -> Result<Pair> {
+    let (key, value) =
+        word.split_once('=').filter(|(key, _)| !key.is_empty()).context("expected KEY=VALUE")?;
+    Ok((key.into(), value.into()))
+}
+
+fn rule(word: &str) -> Result<(String, Request)> {
+    let (pattern, device) = word.rsplit_once('=').context("expected PATTERN=DEVICE")?;
+    Ok((pattern.into(), device.parse()?))
+}
+
+#[derive(Args)]
+pub(super) struct GraphArgs {
+    /// A Jsonnet or JSON configuration, or a built-in graph; several are joined
+    #[arg(value_name = "GRAPH")]
+    graphs: Vec<String>,
+    /// The same as GRAPH; these come first
+    #[arg(short, long, value_name = "GRAPH")]
+    config: Vec<String>,
+    /// A top-level argument, as a string
+    #[arg(short = 'A', long, value_name = "KEY=TEXT", value_parser = pair)]
+    tla_str: Vec<Pair>,
+    /// A top-level argument, as Jsonnet code
+    #[arg(long, value_name = "KEY=CODE", value_parser = pair)]
+    tla_code: Vec<Pair>,
+    /// A value for std.extVar, as a string
+    #[arg(short = 'V', long, value_name = "KEY=TEXT", value_parser = pair)]
+    ext_str: Vec<Pair>,
+    /// A value for std.extVar, as Jsonnet code
+    #[arg(short = 'C', long, value_name = "KEY=CODE", value_parser = pair)]
+    ext_code: Vec<Pair>,
+    /// A folder to look for files in, before those of WIRECELL_PATH
+    #[arg(short = 'P', long, value_name = "DIR")]
+    path: Vec<PathBuf>,
+    /// Change a key of every component of a type, or of one; VALUE is JSON, or else a string
+    #[arg(long, value_name = "TYPE[:NAME].KEY=VALUE")]
+    set: Vec<Setting>,
+    /// Run every node that can on this device: cpu, gpu, gpuN, cuda:N, mps, torch-cpu or auto
+    #[arg(long)]
+    device: Option<Request>,
+    /// Run the nodes whose type, name or Type:name matches on a device; * and ? are wildcards
+    #[arg(long, value_name = "PATTERN=DEVICE", value_parser = rule)]
+    place: Vec<(String, Request)>,
+    /// Refuse unknown keys, and components that are listed twice with different keys
+    #[arg(long)]
+    pub strict: bool,
+    /// A graph to run before those that the wire-cell entry lists
+    #[arg(short, long, value_name = "TYPE[:NAME]")]
+    app: Vec<String>,
+    /// Ignored: every node is built in
+    #[arg(short, long, value_name = "NAME")]
+    plugin: Vec<String>,
+}
+
+/// For a repeated key the last wins, and code wins over a string.
+fn arguments(texts: &[Pair], codes: &[Pair]) -> BTreeMap<String, Argument> {
+    let texts = texts.iter().map(|(key, text)| (key.clone(), Argument::Text(text.clone())));
+    texts
+        .chain(codes.iter().map(|(key, code)| (key.clone(), Argument::Code(code.clone()))))
+        .collect()
+}
+
+impl GraphArgs {
+    pub fn search(&self) -> SearchPath {
+        SearchPath::with_environment(self.path.clone())
+    }
+
+    /// Evaluates and checks the graph.
+    pub fn plan<'r>(&self, registry: &'r Registry) -> Result<Plan<'r>> {
+        let names = [&self.config[..], &self.graphs].concat();
+        ensure!(!names.is_empty(), "no graph is named; try `wcflow run adc-to-spng.jsonnet`");
+        let loader = Loader {
+            search: self.search(),
+            built_in: crate::GRAPHS,
+            arguments: arguments(&self.tla_str, &self.tla_code),
+            variables: arguments(&self.ext_str, &self.ext_code),
+            registry: Some(registry),
+        };
+        let mut description = loader.load(&names)?;
+        self.set.iter().try_for_each(|setting| setting.apply(&mut description, registry))?;
+        let placement = Placement { device: self.device, rules: self.place.clone() };
+        Ok(Plan::new(description, &self.app, &placement, registry))
+    }
+}

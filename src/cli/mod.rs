@@ -46,9 +46,13 @@ fn devices(registry: &Registry) -> Result<()> {
     let host = ("cpu".to_string(), "the host: native Rust, with SIMD and threads".to_string());
     let (others, note) = match registry.backend() {
         Some(backend) => (backend.devices(true), String::new()),
-        None => {
-            (Vec::new(), format!("\n{:#}\n", handover::to_torch("A GPU is another device", None)))
-        }
+        None => (
+            Vec::new(),
+            format!(
+                "\n{:#}\n",
+                handover::to_torch("Any other device is reached through PyTorch", None)
+            ),
+        ),
     };
     let others = others.into_iter().map(|(device, about)| (device.to_string(), about));
     let lines =

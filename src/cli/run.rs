@@ -43,10 +43,11 @@ impl Run {
     pub fn run(self, registry: &Registry, started: Duration) -> Result<()> {
         let log = self.log.start()?;
         let plan = self.graph.plan(registry)?;
-        if plan.faults().is_empty() && registry.backend().is_none() {
-            if let Some(reason) = plan.backend_needed(handover::gpu_likely()) {
-                return Err(handover::to_torch(&reason, Some(started)));
-            }
+        if plan.faults().is_empty()
+            && registry.backend().is_none()
+            && let Some(reason) = plan.backend_needed(handover::gpu_likely())
+        {
+            return Err(handover::to_torch(&reason, Some(started)));
         }
         log.release();
         let (warnings, logs_timers) = (plan.warnings().to_vec(), plan.logs_timers());

@@ -100,7 +100,7 @@ pub trait Backend: Send + Sync {
     /// Copies an array to the host.
     fn download(&self, array: &DeviceArray) -> Result<Array>;
 
-    /// Makes one call of a node on `cx.device()`, and waits for the work that it launched.
+    /// Makes one call of any node, and waits for the work that it launched on `cx.device()`.
     fn call(&self, cx: &Context, call: &mut dyn FnMut() -> Result<()>) -> Result<()>;
 }
 

@@ -206,7 +206,8 @@ macro_rules! with_types {
 
 #[cfg(test)]
 mod tests {
-    use super::{DType::*, *};
+    use super::DType::*;
+    use super::Real;
 
     #[test]
     fn promotion_prefers_floats_then_width() {

@@ -4,7 +4,7 @@ use std::ffi::{CStr, CString, c_char, c_void};
 use std::ptr::NonNull;
 
 use wcflow_core::prelude::*;
-use wcflow_core::{Buffer, Context};
+use wcflow_core::{Buffer, Device};
 
 unsafe extern "C" {
     pub safe fn wcflow_use_pool();
@@ -54,7 +54,9 @@ impl Drop for Call<'_> {
     fn drop(&mut self) {
         let mut counts = [0; 2];
         wcflow_end_call(&mut counts);
-        self.0.count_device_work(counts[0], counts[1]);
+        if self.0.device() != Device::Cpu {
+            self.0.count_device_work(counts[0], counts[1]);
+        }
     }
 }
 

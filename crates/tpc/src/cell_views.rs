@@ -57,7 +57,7 @@ impl CellViews {
     /// The cells of the chosen views.
     pub fn table(&self, cx: &Context) -> Result<CellTable> {
         let (heights, cells) =
-            cx.get(&self.anode)?.cells(&self.view_wpids, cx).context("key \"view_wpids\"")?;
+            cx.get(&self.anode)?.cells(&self.view_wpids).context("key \"view_wpids\"")?;
         let partners = cx.collect(&self.out_views, |&view| {
             let mut rows = vec![Vec::new(); heights[view]];
             for cell in &cells {

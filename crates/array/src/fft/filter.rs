@@ -318,9 +318,9 @@ fn from_tile<S: Simd, T: Float>(simd: S, tile: &[T], slots: &[usize], block: &mu
                 Lanes::<S, T>::from_slice(simd, &tile[(2 * row + part) * width..][..width]);
         }
         transpose::<S, T>(&mut square);
-        for bin in 0..width {
+        for (bin, &vector) in square[..width].iter().enumerate() {
             if let Some(&slot) = slots.get(bin) {
-                block[slot][part] = square[bin];
+                block[slot][part] = vector;
             }
         }
     }

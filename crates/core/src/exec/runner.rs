@@ -11,8 +11,7 @@ use super::schedule::Step;
 use crate::context::{Environment, Meter};
 use crate::graph::{Unit, Work};
 use crate::{
-    Backend, Context, Device, Extent, Item, LoadReport, NodeReport, Outbox, Report, TransferReport,
-    clock,
+    Backend, Context, Extent, Item, LoadReport, NodeReport, Outbox, Report, TransferReport, clock,
 };
 
 /// A call with more host reads than this may be reading element by element.
@@ -173,8 +172,8 @@ impl Runner {
             None => node.finish(&mut out, &cx),
         };
         match backend {
-            Some(backend) if cx.device != Device::Cpu => backend.call(&cx, &mut call)?,
-            _ => call()?,
+            Some(backend) => backend.call(&cx, &mut call)?,
+            None => call()?,
         }
         if ports.inputs.is_empty() {
             self.timers.calls += u64::from(!out.items.is_empty());

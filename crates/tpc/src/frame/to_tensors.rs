@@ -101,7 +101,14 @@ impl FrameToTdm {
             };
             let mut images = Vec::new();
             for group in groups {
-                let channels = anode.channels(&group.wpids, cx).context("key \"wpids\"")?;
+                let channels = anode.channels(&group.wpids).context("key \"wpids\"")?;
+                let is_foreign = |wpid: &&i32| wpid.unsigned_abs() as i32 >> 4 != anode.ident;
+                if let Some(wpid) = group.wpids.iter().find(is_foreign) {
+                    cx.warn(format_args!(
+                        "plane id {wpid} is of another anode; taking it as of anode {}",
+                        anode.ident
+                    ));
+                }
                 if channels.is_empty() {
                     cx.warn(format_args!(
                         "skipping a group of rules[{index}], which has no channels"

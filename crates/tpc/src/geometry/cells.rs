@@ -23,14 +23,10 @@ fn face_cells([u, v, w]: &[Plane; 3]) -> impl Iterator<Item = [usize; 3]> {
 
 impl Anode {
     /// The number of rows of each view, and each cell's row in each, for views made of these planes.
-    pub fn cells(
-        &self,
-        views: &[Vec<i32>; 3],
-        cx: &Context,
-    ) -> Result<([usize; 3], Vec<[u16; 3]>)> {
+    pub fn cells(&self, views: &[Vec<i32>; 3]) -> Result<([usize; 3], Vec<[u16; 3]>)> {
         let (mut heights, mut row_of) = ([0; 3], Vec::new());
         for (height, wpids) in heights.iter_mut().zip(views) {
-            let channels = self.channels(wpids, cx)?;
+            let channels = self.channels(wpids)?;
             *height = channels.len();
             ensure!(*height <= 1 << 16, "a view has {height} rows; the limit is 65536");
             row_of.push(channels.into_iter().zip(0..=u16::MAX).collect::<HashMap<_, _>>());

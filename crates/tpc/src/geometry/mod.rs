@@ -103,19 +103,14 @@ impl Anode {
     }
 
     /// The channels of these planes, one plane after another; a negative id reverses its plane.
-    pub fn channels(&self, wpids: &[i32], cx: &Context) -> Result<Vec<i32>> {
+    /// The anode part of an id is ignored.
+    pub fn channels(&self, wpids: &[i32]) -> Result<Vec<i32>> {
         let mut channels = Vec::new();
         for &wpid in wpids {
-            let (start, anode) = (channels.len(), wpid.unsigned_abs() as i32 >> 4);
+            let start = channels.len();
             channels.extend(self.plane(wpid)?.channels());
             if wpid < 0 {
                 channels[start..].reverse();
-            }
-            if anode != self.ident && anode != 0 {
-                cx.warn(format_args!(
-                    "plane id {wpid} is of anode {anode}; taking it as of anode {}",
-                    self.ident
-                ));
             }
         }
         Ok(channels)

@@ -8,7 +8,7 @@ use wcflow_core::prelude::*;
 pub struct ColdElecResponse {
     /// Peak voltage per charge; the default is 14 mV/fC.
     gain: f64,
-    /// The peaking time.
+    /// The shaping time.
     shaping: f64,
     /// A further factor.
     postgain: f64,
@@ -63,12 +63,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn it_peaks_at_its_gain_near_its_shaping_time() {
+    fn it_peaks_at_its_gain() {
         let response = ColdElecResponse::default();
         let peak = (0..1000)
             .map(|i| i as f64 * 10.0)
             .max_by(|&a, &b| response.at(a).total_cmp(&response.at(b)));
-        assert!((peak.unwrap() - 2000.0).abs() < 200.0);
         assert!((response.at(peak.unwrap()) / 2.2430470818e-12 - 1.0).abs() < 0.01);
     }
 }

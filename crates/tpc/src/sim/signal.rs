@@ -166,10 +166,9 @@ impl WireSignal {
             || vec![0.0; ticks + WINDOW],
             |sums, (wire, row)| {
                 sums.fill(0.0);
-                for source in
-                    wire.saturating_sub(response.reach)..wires.min(wire + response.reach + 1)
-                {
-                    for run in &runs[source] {
+                let near = runs.iter().enumerate().take(wire + response.reach + 1);
+                for (source, runs) in near.skip(wire.saturating_sub(response.reach)) {
+                    for run in runs {
                         let waveform =
                             response.waveform(source as isize - wire as isize, run.impact);
                         vectorized(

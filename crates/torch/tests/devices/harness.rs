@@ -1,0 +1,105 @@
+//! Runs graphs in this process, so that libtorch loads once.
+
+use std::fs::File;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use wcflow_config::{Argument, Loader};
+use wcflow_core::prelude::*;
+use wcflow_core::{Outputs, Placement, Plan, Report, RunOptions};
+use wcflow_io::{ArchiveWriter, ArrayFile, Container};
+
+pub fn device() -> String {
+    std::env::var("WCFLOW_TEST_DEVICE").unwrap_or("torch-cpu".into())
+}
+
+pub fn registry() -> Registry {
+    let mut registry = wcflow::registry();
+    wcflow_torch::register(&mut registry);
+    registry
+}
+
+pub fn on(device: &str) -> Placement {
+    Placement { device: Some(device.parse().unwrap()), rules: vec![] }
+}
+
+pub fn save(path: &Path, arrays: &[Array]) {
+    let mut writer =
+        ArchiveWriter::new(Container::Zip, File::create(path).unwrap(), path, 0).unwrap();
+    for (index, array) in arrays.iter().enumerate() {
+        Context::standalone(1, |cx| writer.add_array(&format!("in{index}"), array, cx)).unwrap();
+    }
+    writer.finish().unwrap();
+}
+
+/// Runs a graph with these arguments and an `output`, and gives the arrays that it wrote.
+pub fn run(
+    registry: &Registry,
+    graph: &str,
+    mut arguments: Value,
+    placement: &Placement,
+) -> Result<(Vec<Array>, Report)> {
+    let folder = tempfile::tempdir()?;
+    let output = folder.path().join("out.npz");
+    arguments["output"] = json!(output);
+    let code = |(key, value): (&String, &Value)| (key.clone(), Argument::Code(value.to_string()));
+    let arguments = arguments.as_object().unwrap().iter().map(code).collect();
+    let loader = Loader {
+        built_in: wcflow::GRAPHS,
+        arguments,
+        registry: Some(registry),
+        ..Loader::default()
+    };
+    let graph =
+        Plan::new(loader.load(&[graph.into()])?, &[], placement, registry).into_graph(true)?;
+    let outputs = Arc::new(Outputs::default());
+    let (report, outcome) = wcflow_core::run(
+        graph,
+        RunOptions { threads: 2, outputs: outputs.clone(), ..Default::default() },
+    );
+    outcome.and_then(|()| outputs.commit())?;
+    Context::standalone(1, |cx| {
+        let file = ArrayFile::open(&output, cx)?;
+        Ok((file.names().map(|name| file.read(name, cx)).collect::<Result<_>>()?, report))
+    })
+}
+
+/// One node, the components that it names, and its inputs.
+#[derive(Debug)]
+pub struct Trial {
+    pub kind: &'static str,
+    pub keys: Value,
+    pub uses: Value,
+    pub inputs: Vec<Array>,
+}
+
+impl Trial {
+    pub fn new(kind: &'static str, keys: Value, inputs: Vec<Array>) -> Self {
+        Self { kind, keys, uses: json!([]), inputs }
+    }
+
+    pub fn run_with(&self, registry: &Registry, device: &str) -> Result<(Vec<Array>, Report)> {
+        let input = tempfile::NamedTempFile::new()?;
+        save(input.path(), &self.inputs);
+        let node = json!({"type": self.kind, "data": self.keys});
+        run(
+            registry,
+            "one-node.jsonnet",
+            json!({"input": input.path(), "node": node, "uses": self.uses}),
+            &on(device),
+        )
+    }
+
+    pub fn run(&self, device: &str) -> Result<(Vec<Array>, Report)> {
+        self.run_with(&registry(), device)
+    }
+}
+
+pub fn values(array: &Array) -> Vec<f64> {
+    Context::standalone(1, |cx| array.clone().cast(DType::F64, cx))
+        .unwrap()
+        .as_slice()
+        .unwrap()
+        .to_vec()
+}

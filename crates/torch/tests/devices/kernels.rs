@@ -1,0 +1,231 @@
+//! Each device kernel against its CPU kernel, on seeded random keys, shapes and types.
+
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
+use serde_json::{Value, json};
+use wcflow_core::prelude::*;
+
+use crate::harness::{Trial, device, values};
+
+const FLOATS: &[DType] = &[DType::F32, DType::F32, DType::F64, DType::F16];
+const ANY: &[DType] =
+    &[DType::F32, DType::F64, DType::F16, DType::Bool, DType::I16, DType::U16, DType::I64];
+
+struct Dice(Xoshiro256PlusPlus);
+
+impl Dice {
+    fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
+        choices.choose(&mut self.0).unwrap().clone()
+    }
+
+    fn shape(&mut self) -> Vec<usize> {
+        (0..self.pick(&[1, 2, 2, 3]))
+            .map(|_| self.pick(&[0, 1, 2, 3, 4, 6, 12, 12, 25, 36]))
+            .collect()
+    }
+
+    fn axis(&mut self, shape: &[usize]) -> i64 {
+        self.0.random_range(-(shape.len() as i64)..shape.len() as i64)
+    }
+
+    /// A share `live` of the samples is not zero.
+    fn array(&mut self, types: &[DType], shape: &[usize], live: f64) -> Array {
+        let (dtype, len) = (self.pick(types), shape.iter().product());
+        let values: Vec<f64> = (0..len)
+            .map(|_| self.0.random_range(-9.0..9.0) * f64::from(self.0.random_bool(live)))
+            .collect();
+        Context::standalone(1, |cx| Array::from_slice(shape, &values)?.cast(dtype, cx)).unwrap()
+    }
+}
+
+/// Both sides must refuse, or agree within `tolerance` of the largest value.
+fn compare(rounds: u64, tolerance: f64, make: impl Fn(&mut Dice) -> Trial) {
+    let mut agreed = 0;
+    for seed in 0..rounds {
+        let trial = make(&mut Dice(SeedableRng::seed_from_u64(seed)));
+        let ((want, _), (got, report)) = match (trial.run("cpu"), trial.run(&device())) {
+            (Ok(want), Ok(got)) => (want, got),
+            (Err(_), Err(_)) => continue,
+            (want, got) => panic!("seed {seed}: {trial:?}: {:?} but {:?}", want.err(), got.err()),
+        };
+        assert_ne!(report.nodes[1].device, "cpu");
+        assert_eq!(got.len(), want.len());
+        for (got, want) in got.iter().zip(&want) {
+            assert_eq!(
+                (got.dtype(), got.shape()),
+                (want.dtype(), want.shape()),
+                "seed {seed}: {trial:?}"
+            );
+            let tolerance = if want.dtype() == DType::F16 { 2e-3 } else { tolerance };
+            let limit = tolerance * values(want).iter().fold(1.0, |most, x| x.abs().max(most));
+            let close = |(a, b): &(f64, f64)| (a - b).abs() <= limit || a.is_nan() && b.is_nan();
+            let wrong = values(got).into_iter().zip(values(want)).find(|pair| !close(pair));
+            assert_eq!(wrong, None, "seed {seed}: {trial:?}");
+        }
+        agreed += 1;
+    }
+    assert!(2 * agreed > rounds, "only {agreed} of {rounds} trials ran");
+}
+
+fn rebaseliner(dice: &mut Dice, shape: &[usize]) -> Trial {
+    let keys = json!({
+        "dim": dice.axis(shape),
+        "consequtive_zeros": dice.pick(&[0, 1, 2, 3, 99_999]),
+        "shrink_size": dice.pick(&[0, 0, 1, 2, 99_999]),
+        "min_roi_size": dice.pick(&[0, 1, 1, 3, 99_999]),
+        "remove_small": dice.pick(&[false, true]),
+        "remove_negative": dice.pick(&[false, true]),
+    });
+    let live = dice.pick(&[0.1, 0.5, 0.9]);
+    Trial::new("Rebaseliner", keys, vec![dice.array(FLOATS, shape, live)])
+}
+
+#[test]
+fn rebaseliner_agrees_bit_for_bit() {
+    compare(150, 0.0, |dice| {
+        let shape = [dice.shape(), dice.shape(), vec![2, 8191], vec![1, 40_000]];
+        let shape = dice.pick(&shape);
+        rebaseliner(dice, &shape)
+    });
+}
+
+#[test]
+fn rebaseliner_issues_the_same_operations_for_10_and_2560_rows() {
+    let work = |rows| {
+        let input = Dice(SeedableRng::seed_from_u64(0)).array(&[DType::F32], &[rows, 300], 0.3);
+        let (_, report) = Trial::new("Rebaseliner", json!({}), vec![input]).run(&device()).unwrap();
+        (report.nodes[1].device_ops, report.nodes[1].host_reads)
+    };
+    let (operations, reads) = work(10);
+    assert!((10..60).contains(&operations) && reads == 0, "{operations} operations, {reads} reads");
+    assert_eq!(work(2560), (operations, 0));
+}
+
+#[test]
+fn transform_agrees() {
+    compare(200, 1e-6, |dice| {
+        let shape = dice.shape();
+        let mut operation = || {
+            let (a, b) = (dice.axis(&shape), dice.axis(&shape));
+            let (name, dims): (&str, Value) = dice.pick(&[
+                ("transpose", json!([a, b])),
+                ("unsqueeze", json!([a])),
+                ("squeeze", json!([a])),
+                ("slice", json!([a, 1, -1])),
+                ("view", json!([-1, 1, 1])),
+                ("scale", json!([])),
+                ("offset", json!([])),
+                ("normalize", json!([])),
+                ("medsub", json!([a])),
+                ("lowmedsub", json!([a])),
+                ("threshold", json!([])),
+                ("to", json!([])),
+            ]);
+            json!({"operation": name, "dims": dims, "scalar": dice.pick(&[0.1, -2.0]), "dtype": dice.pick(&["bool", "float64"])})
+        };
+        let keys = json!({"operations": [operation(), operation()]});
+        Trial::new("Transform", keys, vec![dice.array(ANY, &shape, 0.9)])
+    });
+}
+
+#[test]
+fn threshold_agrees() {
+    compare(100, 0.0, |dice| {
+        let shape = dice.shape();
+        let keys = json!({
+            "nominal": dice.pick(&[0.0, 0.1, -3.0]),
+            "rms_nsigma": dice.pick(&[0.0, 0.7]),
+            "rms_axis": dice.axis(&shape),
+            "rms_max_value": dice.pick(&[0, 5]),
+            "binary": dice.pick(&[false, true]),
+        });
+        Trial::new("Threshold", keys, vec![dice.array(ANY, &shape, 0.9)])
+    });
+}
+
+#[test]
+fn rebinner_agrees() {
+    compare(150, 1e-6, |dice| {
+        let shape = dice.shape();
+        let keys = json!({
+            "dim": dice.axis(&shape),
+            "factor": dice.pick(&[-4, -3, -1, 1, 2, 3, 4]),
+            "norm": dice.pick(&["integral", "interpolation", "maximum"]),
+            "pad": dice.pick(&[false, true]),
+        });
+        Trial::new("Rebinner", keys, vec![dice.array(ANY, &shape, 0.7)])
+    });
+}
+
+#[test]
+fn resampler_agrees() {
+    compare(100, 1e-5, |dice| {
+        let (shape, ratio) = (dice.shape(), dice.pick(&[0.25, 0.4, 1.0, 1.5, 3.0, 11.0 / 7.0]));
+        let keys = json!({"dim": dice.axis(&shape), "ratio": ratio, "norm": dice.pick(&["inter", "energy", "integral"])});
+        Trial::new("Resampler", keys, vec![dice.array(FLOATS, &shape, 1.0)])
+    });
+}
+
+#[test]
+fn reduce_agrees() {
+    compare(150, 1e-6, |dice| {
+        let shape = dice.shape();
+        let operation = dice.pick(&[
+            "cat", "stack", "hstack", "vstack", "dstack", "mul", "max", "min", "sum", "mean",
+        ]);
+        let keys = json!({"operation": operation, "dim": dice.axis(&shape), "multiplicity": 3});
+        let last = dice.pick(&[&shape[..], &shape[..], &shape[1..]]);
+        Trial::new(
+            "Reduce",
+            keys,
+            [&shape[..], &shape[..], last].map(|shape| dice.array(ANY, shape, 0.8)).into(),
+        )
+    });
+}
+
+#[test]
+fn kernel_convolve_agrees() {
+    compare(80, 2e-5, |dice| {
+        let mut axis = || {
+            json!({
+                "dft": dice.pick(&[true, true, false]),
+                "baseline": dice.pick(&[false, true]),
+                "padding": dice.pick(&["tail", "head", "none"]),
+                "roll": dice.pick(&[0, 0, 3, -40]),
+                "crop": dice.pick(&[0, 0, -1, -2, 5, 70]),
+            })
+        };
+        let (axes, kernel) =
+            ([axis(), axis()], dice.pick(&["FilterKernel", "FilterKernel", "ResponseKernel"]));
+        let filter = |period| json!({"filters": [{"kind": "lowpass", "scale": 0.3}], "period": period, "size": 6});
+        let response = json!({"field_response": "AnalyticResponse", "elec_response": "ColdElecResponse", "plane_index": 1, "period": 4000, "scale": 1e12});
+        let uses = json!([
+            {"type": "FilterKernel", "data": {"axis": [filter(1), filter(2)]}},
+            {"type": "ResponseKernel", "data": response},
+            {"type": "AnalyticResponse"},
+            {"type": "ColdElecResponse"},
+        ]);
+        let shape = dice.pick(&[&[23, 40][..], &[2, 33, 17], &[0, 30, 5], &[1, 1]]);
+        let keys = json!({"kernel": kernel, "axis": axes, "faster": dice.pick(&[false, true])});
+        Trial { uses, ..Trial::new("KernelConvolve", keys, vec![dice.array(ANY, shape, 1.0)]) }
+    });
+}
+
+#[test]
+fn cell_views_agrees() {
+    compare(6, 0.0, |dice| {
+        let keys = json!({
+            "anode": "AnodePlane",
+            "view_wpids": [[-9, 1], [-10, 2], [4, 12]],
+            "out_views": dice.pick(&[&[0, 1][..], &[2]]),
+            "cell_views": dice.pick(&[&["mp2", "mp3"][..], &["mp3"]]),
+        });
+        let anode = json!({"wire_schema": "GeneratedWires", "faces": [{"anode": 0, "response": 1, "cathode": 2}]});
+        let uses = json!([{"type": "GeneratedWires"}, {"type": "AnodePlane", "data": anode}]);
+        let (batch, ticks) = dice.pick(&[(&[][..], 333), (&[3], 21)]);
+        let inputs =
+            [800, 800, 960].map(|rows| dice.array(ANY, &[batch, &[rows, ticks]].concat(), 0.02));
+        Trial { uses, ..Trial::new("CellViews", keys, inputs.into()) }
+    });
+}

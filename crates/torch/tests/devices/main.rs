@@ -1,0 +1,6 @@
+//! The device path, on `torch-cpu`, or on the device that `WCFLOW_TEST_DEVICE` names.
+
+mod harness;
+mod kernels;
+mod models;
+mod placement;

@@ -1,0 +1,146 @@
+//! Where nodes run, and what the runtime copies and counts.
+
+use std::sync::{Arc, Mutex};
+
+use serde_json::json;
+use wcflow_core::prelude::*;
+use wcflow_core::{Placement, Report};
+
+use crate::harness::{Trial, device, on, registry, run, save, values};
+
+/// `a` and `b` both read the source; `c` and `d` both read `a` through a fan; `e` reads `b`.
+const GRAPH: &str = "
+local wc = import 'wcflow.libsonnet';
+function(input, output, device)
+  local add(name, data={}) = wc.node('Transform', name, data { operations: [{ operation: 'offset', scalar: 1 }] });
+  local source = wc.source('ArraySource', '', { filename: input, arrays: ['in0'] });
+  wc.main(wc.pipeline([
+    wc.beside([
+      wc.pipeline([source, add('a', { device: device }), wc.fanout('fan', 2), wc.beside([add('c'), add('d')])]),
+      wc.pipeline([source, add('b', { device: device }), add('e', { device: device })]),
+    ]),
+    wc.node('ArraySink', '', { filename: output, arrays: ['c', 'd', 'e'] }, inputs=3, outputs=0),
+  ]))";
+
+fn mixed(placement: &Placement) -> Result<Report> {
+    let folder = tempfile::tempdir()?;
+    let (graph, input) = (folder.path().join("mixed.jsonnet"), folder.path().join("in.npz"));
+    std::fs::write(&graph, GRAPH)?;
+    save(&input, &[Array::from_slice(&[5], &[1f32; 5])?]);
+    let (arrays, report) = run(
+        &registry(),
+        graph.to_str().unwrap(),
+        json!({"input": input, "device": device()}),
+        placement,
+    )?;
+    assert_eq!(arrays.iter().map(values).collect::<Vec<_>>(), [[3.0; 5]; 3]);
+    Ok(report)
+}
+
+/// The sender of each copy and whether it went up, sorted.
+fn copies(report: &Report) -> Vec<(&str, bool)> {
+    assert!(
+        report
+            .transfers
+            .iter()
+            .all(|t| (t.count, t.bytes) == (1, 20) && (t.from == "cpu") != (t.to == "cpu"))
+    );
+    let mut copies: Vec<_> =
+        report.transfers.iter().map(|t| (t.sender.as_str(), t.from == "cpu")).collect();
+    copies.sort();
+    copies
+}
+
+#[test]
+fn a_shared_tensor_is_copied_once_per_device() {
+    let report = mixed(&Placement::default()).unwrap();
+    assert_eq!(
+        copies(&report),
+        [("ArraySource", true), ("FanoutTensors:fan", false), ("Transform:e", false)]
+    );
+    assert_eq!(copies(&mixed(&on("cpu")).unwrap()), []);
+}
+
+#[test]
+fn place_wins_over_device_which_wins_over_the_graph() {
+    let rules = [("Transform:?", "cpu"), ("c", &device()), ("SPNGTransform:d", &device())];
+    let rules = rules.map(|(pattern, device)| (pattern.into(), device.parse().unwrap())).into();
+    let report = mixed(&Placement { rules, ..on(&device()) }).unwrap();
+    assert_eq!(
+        copies(&report),
+        [("FanoutTensors:fan", true), ("Transform:c", false), ("Transform:d", false)]
+    );
+    let fell_back: Vec<_> = report
+        .nodes
+        .iter()
+        .filter(|node| node.requested_device.is_some())
+        .map(|n| &n.kind)
+        .collect();
+    assert_eq!(fell_back, ["ArraySource", "ArraySink"]);
+}
+
+#[test]
+fn an_absent_device_or_an_idle_pattern_is_refused() {
+    let error = mixed(&on("cuda:99")).unwrap_err().to_string();
+    assert!(error.contains("no device cuda:99; the devices present are cpu, torch-cpu"), "{error}");
+    let rules = vec![("Transfrom".into(), "cpu".parse().unwrap())];
+    let error = mixed(&Placement { rules, device: None }).unwrap_err().to_string();
+    assert!(error.contains("(did you mean \"Transform\"?) matches no node"), "{error}");
+}
+
+#[test]
+fn running_out_of_device_memory_names_the_node_and_the_size() {
+    let trial = Trial::new(
+        "Rebinner",
+        json!({"factor": -1e15, "norm": "maximum"}),
+        vec![Array::zeros(DType::F32, &[2]).unwrap()],
+    );
+    let error = format!("{:#}", trial.run(&device()).unwrap_err());
+    assert!(
+        error.starts_with("Rebinner: out of device memory: cannot allocate ")
+            && !error.contains('\n'),
+        "{error}"
+    );
+}
+
+/// A user's node with Wire-Cell's fault: it reads its input element by element.
+#[derive(Deserialize, JsonSchema)]
+struct Peek {}
+
+impl Map for Peek {
+    type In = Tensor;
+    type Out = Tensor;
+
+    fn map(&mut self, input: Tensor, _: &Context) -> Result<Tensor> {
+        let x = wcflow_torch::unwrap(&input)?;
+        ensure!((0..x.size1()?).all(|index| x.double_value(&[index]) == 0.0));
+        Ok(input)
+    }
+}
+
+struct Warnings(Arc<Mutex<String>>);
+
+impl<S: tracing::Subscriber> tracing_subscriber::Layer<S> for Warnings {
+    fn on_event(&self, event: &tracing::Event, _: tracing_subscriber::layer::Context<S>) {
+        if *event.metadata().level() == tracing::Level::WARN {
+            *self.0.lock().unwrap() += &format!("{event:?}");
+        }
+    }
+}
+
+#[test]
+fn a_node_that_reads_element_by_element_is_counted_and_named() {
+    use tracing_subscriber::layer::SubscriberExt;
+    let warnings = Arc::new(Mutex::default());
+    tracing::subscriber::set_global_default(
+        tracing_subscriber::registry().with(Warnings(warnings.clone())),
+    )
+    .unwrap();
+    let mut registry = registry();
+    registry.map::<Peek>("Peek");
+    registry.device_map::<Peek>("Peek");
+    let trial = Trial::new("Peek", json!({}), vec![Array::zeros(DType::F32, &[500]).unwrap()]);
+    let (_, report) = trial.run_with(&registry, &device()).unwrap();
+    assert_eq!(report.nodes[1].host_reads, 500);
+    assert!(warnings.lock().unwrap().contains("Peek: 500 host reads"));
+}

@@ -1,0 +1,71 @@
+#!/usr/bin/env python3
+"""Pack the full build into one archive that checks and times a GPU.
+
+    scripts/bundle.py [--reference FOLDER] [--output FILE]
+
+The machine that unpacks it needs only Python with PyTorch 2.11. With --reference, a
+folder that has cases/, tools/check_cases.py and data/, the cases go in too.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import subprocess
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+LIMIT_MIB = 60
+# These have no device kernel to check.
+LEFT_OUT = {"frames", "truth.npz", "depos.npz", "__pycache__"}
+
+
+def build() -> dict[str, Path]:
+    """The two programs and the device tests, by their names in the bundle."""
+    words = [str(ROOT / "scripts" / "test"), "--no-run", "--message-format=json"]
+    printed = subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True).stdout
+    programs = {name: ROOT / "target" / "release" / name for name in ("wcflow", "wcflow-torch")}
+    for line in printed.splitlines():
+        message = json.loads(line) if line.startswith("{") else {}
+        if message.get("executable") and message["target"]["name"] == "devices":
+            programs["device-tests"] = Path(message["executable"])
+    return programs
+
+
+def wanted(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+    member.mode |= 0o200
+    return None if Path(member.name).name in LEFT_OUT else member
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--reference", type=Path)
+    parser.add_argument("--output", type=Path, default=ROOT / "target" / "wcflow-bundle.tar.gz")
+    options = parser.parse_args()
+    parts = ["cases", "tools/check_cases.py", "data"] if options.reference else []
+    for part in parts:
+        if not (options.reference / part).exists():
+            parser.error(f"{options.reference} has no {part}")
+
+    with tempfile.TemporaryDirectory(dir=options.output.parent) as scratch:
+        packed = Path(scratch) / "bundle"
+        with tarfile.open(packed, "w:gz", compresslevel=6, dereference=True) as archive:
+            for name, program in build().items():
+                stripped = Path(scratch) / name
+                subprocess.run(["strip", "-o", stripped, program], check=True)
+                archive.add(stripped, f"wcflow-bundle/bin/{name}")
+            archive.add(ROOT / "scripts" / "check_device.py", "wcflow-bundle/check_device.py")
+            for part in parts:
+                archive.add(options.reference / part, f"wcflow-bundle/{part}", filter=wanted)
+        size = packed.stat().st_size / 2**20
+        if size > LIMIT_MIB:
+            sys.exit(f"the bundle would be {size:.0f} MiB, over the limit of {LIMIT_MIB}")
+        packed.replace(options.output)
+    print(f"{options.output}: {size:.0f} MiB. Unpack it and run wcflow-bundle/check_device.py")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,8 @@
+//! Whole-program tests: the `wcflow` binary, in a folder of its own.
+
+mod array_nodes;
+mod flags;
+mod frame_files;
+mod sandbox;
+mod spng;
+mod tensor_model;

@@ -1,4 +1,4 @@
-// The stages of SPNG signal processing, for a detector of detectors.libsonnet.
+// The stages of SPNG signal processing, for one anode of detectors.libsonnet.
 // A view is 0, 1 or 2, for U, V and W.
 
 local wc = import 'wcflow.libsonnet';
@@ -6,7 +6,6 @@ local wc = import 'wcflow.libsonnet';
 local lowpass(scale, power=2) = { kind: 'lowpass', scale: scale, power: power };
 local highpass(scale) = { kind: 'highpass', scale: scale };
 
-local channel_filter = [lowpass(0.42314218766081724), lowpass(0.42314218766081724), lowpass(5.641895835477563)];
 local wiener = [lowpass(148.788 * wc.kHz, 3.76194), lowpass(159.6568 * wc.kHz, 4.36125), lowpass(136.23 * wc.kHz, 3.35324)];
 local time_filters(view) = {
   gauss: [lowpass(120 * wc.kHz)],
@@ -17,31 +16,36 @@ local time_filters(view) = {
 // Regions of interest are found at a quarter of the ticks.
 local rebin = 4;
 
-function(detector, device) {
+function(tpc, device) {
   local spng = self,
-  local anode = detector.anode,
+  local anode = tpc.anode,
   local named(view, stage) = 'uvw'[view] + '_' + stage,
   local node(type, name, data={}, uses=[], inputs=1) = wc.node(type, name, data { device: device }, uses, inputs),
   local transform(view, stage, operations) = node('Transform', named(view, stage), { operations: operations }),
   local unpack(name, selections) = wc.node('TensorUnpacker', name, { selections: selections }, outputs=std.length(selections)),
 
+  view_node(view):: function(type, stage, data, inputs=1) node(type, named(view, stage), data, [], inputs),
+
+  // Wire-Cell's low-pass across channels, by view, in cycles per channel.
+  channel_scales:: [0.42314218766081724, 0.42314218766081724, 5.641895835477563],
+
   to_tensors:: wc.node('FrameToTdm', '', {
     anode: anode.id,
-    rules: [{ groups: [{ wpids: group.wpids } for group in detector.groups] }],
+    rules: [{ groups: [{ wpids: group.wpids } for group in tpc.groups] }],
   }, [anode]),
 
-  local deconvolve(group) =
+  local deconvolve(group, channel_scale) =
     local name = 'uvw'[group.view];
     local response = wc.component('ResponseKernel', name, {
-      field_response: detector.field.id,
-      elec_response: detector.electronics.id,
+      field_response: tpc.field.id,
+      elec_response: tpc.elec.id,
       elec_duration: 50 * wc.us,
       plane_index: group.view,
-      period: detector.tick,
-      scale: -detector.counts_per_volt,
-    }, [detector.field, detector.electronics]);
+      period: tpc.tick,
+      scale: -tpc.counts_per_volt,
+    }, [tpc.field, tpc.elec]);
     local filter = wc.component('FilterKernel', name + '_channels', {
-      axis: [{ filters: [channel_filter[group.view]], period: 1, ignore_baseline: false }, {}],
+      axis: [{ filters: [lowpass(channel_scale)], period: 1, ignore_baseline: false }, {}],
     });
     local kernel = wc.component('DeconKernel', name, { filter: filter.id, response: response.id }, [filter, response]);
     node('KernelConvolve', group.name + '_decon', {
@@ -52,20 +56,24 @@ function(detector, device) {
     }, [kernel]),
 
   // From the set of to_tensors to one deconvolved image per view.
-  decon::
-    local groups = std.map(deconvolve, detector.groups);
-    wc.pipeline([
-      unpack('groups', [{ datapath: '.*/groups/%d/traces' % i } for i in std.range(0, 3)]),
-      wc.beside(groups[:2] + [wc.pipeline([
-        wc.beside(groups[2:]),
-        node('Reduce', 'w_faces', { operation: 'cat', dim: -2 }, inputs=2),
-      ])]),
-    ]),
+  decon(channel_scales)::
+    local count = std.length(tpc.groups);
+    local groups = unpack('groups', [{ datapath: '.*/groups/%d/traces' % i } for i in std.range(0, count - 1)]);
+    local view(index) =
+      local parts = [
+        wc.pipeline([wc.output(groups, i), deconvolve(tpc.groups[i], channel_scales[index])])
+        for i in std.range(0, count - 1)
+        if tpc.groups[i].view == index
+      ];
+      local n = std.length(parts);
+      local join = node('Reduce', named(index, 'faces'), { operation: 'cat', dim: -2, multiplicity: n }, inputs=n);
+      if n == 1 then parts[0] else wc.pipeline([wc.beside(parts), join]);
+    wc.beside(std.map(view, [0, 1, 2])) { inputs: groups.inputs },
 
   // Filters a deconvolved image along ticks, and cuts it to the frame's length.
   filter(view, tag)::
     local kernel = wc.component('FilterKernel', named(view, tag), {
-      axis: [{}, { filters: time_filters(view)[tag], period: detector.tick }],
+      axis: [{}, { filters: time_filters(view)[tag], period: tpc.tick }],
     });
     node('KernelConvolve', named(view, tag), {
       kernel: kernel.id,
@@ -85,7 +93,7 @@ function(detector, device) {
     wc.fanin('TensorPacker', 'tight', 3),
     node('CellViews', '', {
       anode: anode.id,
-      view_wpids: [std.flattenArrays([g.wpids for g in detector.groups if g.view == view]) for view in [0, 1, 2]],
+      view_wpids: [std.flattenArrays([g.wpids for g in tpc.groups if g.view == view]) for view in [0, 1, 2]],
     }, [anode]),
     unpack('cell_views', [{ index: 0 }, { index: 1 }]),
   ]),
@@ -109,12 +117,11 @@ function(detector, device) {
       transform(view, 'from_model', [transpose, { operation: 'squeeze', dims: [1, 0] }]),
     ]),
 
+  unbin(view):: node('Rebinner', named(view, 'roi'), { factor: -rebin, norm: 'maximum', crop_to: 'nticks' }),
+
   // From a deconvolved image and an ROI to the charge in it.
   signal(view):: wc.pipeline([
-    wc.beside([
-      spng.filter(view, 'gauss'),
-      node('Rebinner', named(view, 'roi'), { factor: -rebin, norm: 'maximum', crop_to: 'nticks' }),
-    ]),
+    wc.beside([spng.filter(view, 'gauss'), spng.unbin(view)]),
     node('Reduce', named(view, 'masked'), { operation: 'mul' }, inputs=2),
     node('Rebaseliner', named(view, 'signal'), { tag: 'signal' }),
   ]),

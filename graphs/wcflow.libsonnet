@@ -28,12 +28,14 @@ local count(n) = std.range(0, n - 1);
     then std.parseYaml(value) + 0
     else error 'argument %s is %s; expected a number' % [name, std.manifestJsonMinified(value)],
 
+  flag(name, value):: std.member([true, 'true'], wc.choice(name, value, [true, false, 'true', 'false'])),
+
   choice(name, value, choices)::
     if std.member(choices, value) then value
     else error 'argument %s is %s; expected one of %s' % [
       name,
       std.manifestJsonMinified(value),
-      std.join(', ', std.map(std.toString, choices)),
+      std.join(', ', std.set(std.map(std.toString, choices))),
     ],
 
   // Something that nodes share. Its `id` is what their keys name it by; `uses` are those it names.
@@ -65,7 +67,9 @@ local count(n) = std.range(0, n - 1);
   },
 
   // Parts one after another: all outputs of each to the inputs of the next, in order.
-  pipeline(parts)::
+  // A null, such as an `if` without `else` gives, is left out.
+  pipeline(stages)::
+    local parts = [part for part in stages if part != null];
     local link(from, to) =
       assert std.length(from) == std.length(to) : 'cannot join outputs %s to inputs %s' % [from, to];
       [{ tail: from[i], head: to[i] } for i in count(std.length(from))];

@@ -40,7 +40,7 @@ fn logger_level(word: &str) -> Result<(String, LevelFilter)> {
     Ok((logger.into(), level(name)?))
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub(super) struct LogArgs {
     /// Log to stdout, stderr or a file, in Wire-Cell's format and with its Timer: lines
     #[arg(short = 'l', long, value_name = "SINK[:LEVEL]")]

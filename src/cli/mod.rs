@@ -4,6 +4,7 @@ mod graph_args;
 mod handover;
 mod logging;
 mod progress;
+mod quality;
 mod run;
 mod signals;
 
@@ -29,6 +30,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(Box<run::Run>),
+    Quality(quality::Quality),
     /// List the devices that nodes can run on
     #[command(after_help = "Example:\n  wcflow devices")]
     Devices,
@@ -69,6 +71,7 @@ pub fn main(registry: Registry) -> ExitCode {
     }
     let outcome = wcflow_core::catch_panic(|| match Cli::parse().command {
         Command::Run(run) => run.run(&registry, started),
+        Command::Quality(quality) => quality.run(),
         Command::Devices => devices(&registry),
     });
     let Err(error) = outcome else { return ExitCode::SUCCESS };

@@ -86,8 +86,12 @@ impl Sandbox {
     }
 
     pub fn command(&self, words: &[&str]) -> Command {
+        self.subcommand("run", words)
+    }
+
+    pub fn subcommand(&self, name: &str, words: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_wcflow"));
-        command.arg("run").args(words).current_dir(self.0.path()).env_clear();
+        command.arg(name).args(words).current_dir(self.0.path()).env_clear();
         command
     }
 

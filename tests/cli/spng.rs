@@ -7,7 +7,7 @@ const GRAPH: &str = "adc-to-spng.jsonnet";
 #[test]
 fn it_runs_in_an_empty_folder_and_says_that_it_simulates() {
     let sandbox = Sandbox::new();
-    assert!(sandbox.run(&[GRAPH, "--strict", "-A", "roi=threshold"]).stderr.contains("simulating"));
+    assert!(sandbox.run(&[GRAPH, "--strict"]).stderr.contains("simulating"));
     let frame = &sandbox.load("spng.npz")["frame_*_0"];
     assert_eq!(frame.shape(), [2560, 6000]);
     for view in [0..800, 800..1600, 1600..2560] {
@@ -35,7 +35,16 @@ fn the_output_does_not_depend_on_the_thread_count() {
 fn every_anode_and_any_number_of_ticks_work() {
     let sandbox = Sandbox::new();
     for (anode, ticks) in [(0, 1), (1, 1001), (2, 1302), (3, 1499)] {
-        sandbox.run(&[GRAPH, "-A", &format!("tpcid={anode}"), "-A", &format!("nticks={ticks}")]);
+        let roi = if anode == 2 { "roi=adaptive" } else { "roi=threshold" };
+        sandbox.run(&[
+            GRAPH,
+            "-A",
+            &format!("tpcid={anode}"),
+            "-A",
+            &format!("nticks={ticks}"),
+            "-A",
+            roi,
+        ]);
         let out = sandbox.load("spng.npz");
         assert_eq!(out["frame_*_0"].shape(), [2560, ticks]);
         assert_eq!(

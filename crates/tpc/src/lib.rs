@@ -6,8 +6,10 @@ pub mod cell_views;
 pub mod convolve;
 pub mod frame;
 pub mod geometry;
+pub mod quality;
 pub mod rebaseliner;
 pub mod response;
+pub mod roi;
 mod sim;
 
 use std::path::{Path, PathBuf};
@@ -20,6 +22,8 @@ pub fn register(registry: &mut Registry) {
     registry.sink::<frame::FrameSink>("FrameSink").alias("FrameFileSink");
     registry.map::<frame::FrameToTdm>("FrameToTdm").alias("SPNGFrameToTdm");
     registry.map::<frame::TdmToFrame>("TdmToFrame").alias("SPNGTdmToFrame");
+    registry.map::<frame::FillMasked>("FillMasked");
+    registry.map::<frame::RemoveCoherent>("RemoveCoherent");
 
     registry.component::<geometry::WireSchemaFile>("WireSchemaFile");
     registry.component::<geometry::AnodePlane>("AnodePlane");
@@ -32,6 +36,8 @@ pub fn register(registry: &mut Registry) {
     registry.map::<convolve::KernelConvolve>("KernelConvolve").alias("SPNGKernelConvolve");
     registry.map::<cell_views::CellViews>("CellViews").alias("SPNGCellViews");
     registry.map::<rebaseliner::Rebaseliner>("Rebaseliner").alias("SPNGRebaseliner");
+    registry.map::<roi::RoiFinder>("RoiFinder");
+    registry.join::<roi::RoiBaseline>("RoiBaseline");
     sim::register(registry);
 }
 

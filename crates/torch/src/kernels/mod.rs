@@ -3,7 +3,8 @@
 mod array;
 mod cell_views;
 mod convolve;
-pub mod rebaseliner;
+mod rebaseliner;
+mod roi;
 
 use tch::Tensor;
 use wcflow_core::Registry;
@@ -18,6 +19,8 @@ pub(crate) fn register(registry: &mut Registry) {
     registry.device_map::<convolve::KernelConvolve>("KernelConvolve");
     registry.device_map::<cell_views::CellViews>("CellViews");
     registry.device_map::<rebaseliner::Rebaseliner>("Rebaseliner");
+    registry.device_map::<roi::RoiFinder>("RoiFinder");
+    registry.device_join::<roi::RoiBaseline>("RoiBaseline");
 }
 
 /// In the type that the host does arithmetic in: float64 as it is, anything else as float32.

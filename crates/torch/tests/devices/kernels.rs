@@ -229,3 +229,37 @@ fn cell_views_agrees() {
         Trial { uses, ..Trial::new("CellViews", keys, inputs.into()) }
     });
 }
+
+#[test]
+fn roi_baseline_agrees() {
+    compare(60, 1e-5, |dice| {
+        let (shape, live) =
+            (dice.pick(&[[3, 200], [1, 1], [0, 9], [5, 7]]), dice.pick(&[0.0, 0.3, 0.9, 1.0]));
+        let keys = json!({"window": dice.pick(&[1, 2000, 900_000]), "remove_negative": dice.pick(&[false, true])});
+        Trial::new(
+            "RoiBaseline",
+            keys,
+            vec![dice.array(FLOATS, &shape, 1.0), dice.array(ANY, &shape, live)],
+        )
+    });
+}
+
+#[test]
+fn roi_finder_agrees() {
+    compare(60, 0.0, |dice| {
+        let pass = |window, seed| json!({"window": window, "seed": seed, "grow": 0.5});
+        let keys = json!({
+            "passes": [pass(900_000, 1.3), pass(dice.pick(&[3000, 20_000]), 1.7)],
+            "margin": dice.pick(&[0, 1000]),
+            "channel_margin": dice.pick(&[0, 1, 2]),
+            "reach": dice.pick(&[0, 1, 3]),
+            "wander": dice.pick(&[0, 2]),
+            "cyclic": dice.pick(&[false, true]),
+        });
+        let (shape, live) = (
+            dice.pick(&[[12, 301], [12, 301], [1, 40], [2, 90], [0, 9], [3, 1]]),
+            dice.pick(&[1.0, 1.0, 0.0]),
+        );
+        Trial::new("RoiFinder", keys, vec![dice.array(&[DType::F32, DType::F64], &shape, live)])
+    });
+}

@@ -1,7 +1,9 @@
 //! Frames of waveforms: their files, and their conversion to and from tensors.
 
+mod coherent;
 mod events;
 mod from_tensors;
+mod masked;
 mod sink;
 mod source;
 mod to_tensors;
@@ -9,7 +11,9 @@ mod to_tensors;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+pub(crate) use coherent::{Groups, RemoveCoherent, group_of};
 pub(crate) use from_tensors::TdmToFrame;
+pub(crate) use masked::FillMasked;
 pub(crate) use sink::FrameSink;
 pub(crate) use source::FrameSource;
 pub(crate) use to_tensors::FrameToTdm;
@@ -98,6 +102,15 @@ impl Frame {
         }
     }
 
+    /// The channels that have traces with this tag, ascending, and the image of their sums.
+    pub(crate) fn image(&self, tag: &str, cx: &Context) -> Result<(Vec<i32>, Array)> {
+        let traces = self.select(tag);
+        let ticks = span(&traces)
+            .with_context(|| format!("event {} has no trace with the tag {tag:?}", self.ident))?;
+        let (channels, rows): (_, Vec<_>) = by_channel(&traces).into_iter().unzip();
+        Ok((channels, paint(&rows, ticks, 0.0, |_| {}, cx)?))
+    }
+
     /// A label's ranges by ascending channel; those of one channel keep their order.
     fn sorted_masks(&self) -> impl Iterator<Item = (&String, Vec<[i32; 3]>)> {
         self.masks.iter().map(|(label, ranges)| {
@@ -106,6 +119,12 @@ impl Frame {
             (label, ranges)
         })
     }
+}
+
+fn by_channel<'a>(traces: &[Trace<'a>]) -> BTreeMap<i32, Vec<Trace<'a>>> {
+    let mut rows = BTreeMap::<_, Vec<_>>::new();
+    traces.iter().for_each(|&trace| rows.entry(trace.channel()).or_default().push(trace));
+    rows
 }
 
 /// The ticks that some trace covers; nothing if there is no trace.

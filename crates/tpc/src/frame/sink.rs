@@ -1,13 +1,13 @@
 //! Writes frame files.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use wcflow_core::prelude::*;
 use wcflow_io::{ArchiveWriter, Container};
 
-use super::{Frame, Trace, paint, span};
+use super::{Frame, Trace, by_channel, paint, span};
 
 /// Half-open ranges of channels and ticks. With no key at all it is off.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -92,8 +92,7 @@ impl FrameSink {
             cx.warn(format_args!("event {} has no trace for the tag {tag:?}", frame.ident));
             return Ok(Vec::new());
         };
-        let mut by_channel = BTreeMap::<i32, Vec<Trace>>::new();
-        traces.iter().for_each(|&trace| by_channel.entry(trace.channel()).or_default().push(trace));
+        let mut by_channel = by_channel(&traces);
         if let Some([chbeg, chend, tbbeg, tbend]) = self.dense.ranges()? {
             by_channel =
                 (chbeg..chend).map(|c| (c, by_channel.remove(&c).unwrap_or_default())).collect();

@@ -1,7 +1,7 @@
 //! Reads frame files.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use wcflow_core::prelude::*;
 use wcflow_core::{Extent, did_you_mean, listed};
@@ -11,7 +11,7 @@ use super::Frame;
 use super::events::{Event, Events, Name};
 
 /// Gives one frame for each event of a frame file, in file order.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 pub(crate) struct FrameSource {
     /// The file: `.npz`, `.zip`, or `.tar`, plain or compressed.
     inname: PathBuf,
@@ -47,6 +47,13 @@ struct Skipped {
 }
 
 impl FrameSource {
+    /// A source outside any graph, which loads the untagged blocks and those with this tag.
+    pub fn opened(path: &Path, tag: &str, cx: &Context) -> Result<Self> {
+        let tags = Vec::from_iter((!tag.is_empty()).then(|| tag.into()));
+        let mut source = Self { inname: path.into(), tags, ..Self::default() };
+        source.open(cx).map(|()| source)
+    }
+
     fn next_event(&mut self, cx: &Context) -> Result<Option<Event<Array>>> {
         let (tar, events) = match self.reader.as_mut().context("not open")? {
             Reader::Zip(zip, events) => {

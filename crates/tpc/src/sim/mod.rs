@@ -2,12 +2,14 @@
 //! file. Every random number comes from a seed and the event's number, never from a thread.
 
 mod binning;
+mod depo_file;
 mod detector;
 mod digitize;
 mod drift;
 mod noise;
 mod signal;
 mod tracks;
+mod truth;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -23,6 +25,9 @@ pub(crate) fn register(registry: &mut Registry) {
     registry.component::<detector::GeneratedWires>("GeneratedWires");
     registry.component::<detector::AnalyticResponse>("AnalyticResponse");
     registry.component::<noise::AnalyticNoise>("AnalyticNoise");
+    registry.component::<noise::NoiseFile>("NoiseFile");
+    registry.source::<depo_file::DepoSource>("DepoSource").alias("DepoFileSource");
+    registry.map::<truth::TrueCharge>("TrueCharge");
     registry.source::<tracks::TrackSource>("TrackSource");
     registry.map::<drift::DepoDrift>("DepoDrift");
     registry.map::<signal::WireSignal>("WireSignal");
@@ -68,6 +73,7 @@ enum Purpose {
     Tracks,
     Drift,
     Noise,
+    CoherentNoise,
 }
 
 /// An independent stream for each purpose, seed, event and part of it.

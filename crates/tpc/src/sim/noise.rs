@@ -1,7 +1,8 @@
-//! Electronics noise, independent from channel to channel.
+//! Electronics noise.
 
 use std::collections::BTreeMap;
 use std::f64::consts::PI;
+use std::path::PathBuf;
 
 use rand::RngExt;
 use rand_distr::StandardNormal;
@@ -9,7 +10,7 @@ use wcflow_array::fft::{Framing, filter_lines};
 use wcflow_core::prelude::*;
 
 use super::{Purpose, conductors_of, random};
-use crate::frame::{Block, Frame};
+use crate::frame::{Block, Frame, Groups, group_of};
 use crate::geometry::Anode;
 
 /// The noise of one plane's wires of one length, as in Wire-Cell's noise files.
@@ -27,7 +28,7 @@ pub(super) struct NoiseSpectrum {
     white: f64,
 }
 
-/// By plane, then by ascending length.
+/// By ascending length.
 pub(super) struct NoiseSpectra(Vec<NoiseSpectrum>);
 
 /// The two neighbours of `x` among ascending `keys`, and the weight of the second.
@@ -91,6 +92,34 @@ impl Component for AnalyticNoise {
     }
 }
 
+/// Noise spectra from a Wire-Cell noise file.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct NoiseFile {
+    /// The file, found on the search path.
+    filename: PathBuf,
+}
+
+impl Component for NoiseFile {
+    type Loaded = NoiseSpectra;
+
+    fn load(&self, cx: &Context) -> Result<NoiseSpectra> {
+        let path = crate::find_data(&self.filename, cx)?;
+        let mut spectra: Vec<NoiseSpectrum> = wcflow_io::text::read_json(&path, cx)?;
+        for (index, NoiseSpectrum { freqs, amps, nsamples, .. }) in spectra.iter().enumerate() {
+            let sound = !freqs.is_empty()
+                && freqs.len() == amps.len()
+                && freqs.is_sorted()
+                && *nsamples > 0.0;
+            ensure!(
+                sound,
+                "{path:?}: spectrum {index} needs ascending freqs, as many amps, and nsamples above 0"
+            );
+        }
+        spectra.sort_by(|a, b| a.wirelen.total_cmp(&b.wirelen));
+        Ok(NoiseSpectra(spectra))
+    }
+}
+
 /// Adds noise to every trace of a frame of voltages.
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct WireNoise {
@@ -101,6 +130,12 @@ pub(super) struct WireNoise {
     /// The same seed gives the same noise.
     #[serde(default)]
     seed: u64,
+    /// Groups of channels that also share some noise.
+    #[serde(default)]
+    groups: Vec<Groups>,
+    /// The amplitude of that shared noise over a channel's own; its spectrum is the same.
+    #[serde(default)]
+    coherent: f32,
 }
 
 impl WireNoise {
@@ -124,6 +159,15 @@ impl WireNoise {
                 |(row, (_, channel))| {
                     let mut rng = random(Purpose::Noise, self.seed, ident, **channel as u64);
                     row.fill_with(|| rng.sample(StandardNormal));
+                    if let Some(group) =
+                        group_of(&self.groups, **channel).filter(|_| self.coherent != 0.0)
+                    {
+                        let mut rng =
+                            random(Purpose::CoherentNoise, self.seed, ident, group as u64);
+                        row.iter_mut().for_each(|x| {
+                            *x += self.coherent * rng.sample::<f32, _>(StandardNormal)
+                        });
+                    }
                 },
             );
             let noise =

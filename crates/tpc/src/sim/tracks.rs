@@ -4,6 +4,7 @@ use std::f64::consts::TAU;
 use std::sync::Arc;
 
 use rand::{Rng, RngExt};
+use rand_distr::Exp1;
 use wcflow_core::Extent;
 use wcflow_core::prelude::*;
 
@@ -12,8 +13,10 @@ use crate::geometry::{Anode, Face};
 
 /// The distance between a track's depos.
 const STEP: f64 = 0.5;
+/// Longer than any detector.
+const LONGEST: f64 = 1e5;
 
-/// Gives events of straight cosmic-ray tracks through an anode's drift volumes, all at time 0.
+/// Gives events of straight tracks, showers and isolated blips in an anode's drift volumes.
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct TrackSource {
     /// Whose volumes they cross.
@@ -24,6 +27,17 @@ pub(super) struct TrackSource {
     /// Tracks per event.
     #[serde(default = "number::<14>")]
     tracks: u16,
+    /// Showers per event.
+    #[serde(default)]
+    showers: u16,
+    /// Blips per event: points of 10,000 to 60,000 electrons.
+    #[serde(default)]
+    blips: u16,
+    /// The tracks' angle to the wire planes, in radians. Without it they come as cosmic rays do.
+    angle: Option<f64>,
+    /// The range of times at which tracks, showers and blips happen.
+    #[serde(default)]
+    times: [f64; 2],
     /// Electrons per mm of track.
     #[serde(default = "minimum_ionising")]
     ionisation: f64,
@@ -78,6 +92,56 @@ fn cosmic_direction(rng: &mut impl Rng) -> [f64; 3] {
     [sideways * cos, -down, sideways * sin]
 }
 
+/// A direction at this angle to the wire planes, and at any angle within them.
+fn inclined_direction(angle: f64, rng: &mut impl Rng) -> [f64; 3] {
+    let (sin, cos) = (TAU * rng.random::<f64>()).sin_cos();
+    [angle.sin(), angle.cos() * sin, angle.cos() * cos]
+}
+
+fn any_direction(rng: &mut impl Rng) -> [f64; 3] {
+    inclined_direction(rng.random_range(-1.0..1.0f64).asin(), rng)
+}
+
+fn moved(point: [f64; 3], distance: f64, direction: [f64; 3]) -> [f64; 3] {
+    [0, 1, 2].map(|axis| point[axis] + distance * direction[axis])
+}
+
+/// One track, shower or blip in the making.
+struct Ionisation<'a> {
+    volume: &'a Volume,
+    time: f64,
+    per_mm: f64,
+    depos: &'a mut Vec<Depo>,
+}
+
+impl Ionisation<'_> {
+    fn deposit(&mut self, position: [f64; 3], electrons: f64) {
+        self.depos.push(Depo { time: self.time, charge: -electrons, position, ..Depo::default() });
+    }
+
+    /// It ends early where it leaves the volume.
+    fn segment(&mut self, start: [f64; 3], direction: [f64; 3], length: f64) {
+        let (volume, steps) = (self.volume, 0..(length / STEP).ceil() as usize);
+        let points = steps.map(|step| moved(start, (step as f64 + 0.5) * STEP, direction));
+        points
+            .take_while(|&point| volume.holds(point))
+            .for_each(|point| self.deposit(point, self.per_mm * STEP));
+    }
+
+    /// Short tracks in a widening cone, with liquid argon's radiation length, 140 mm, as the scale.
+    fn shower(&mut self, start: [f64; 3], rng: &mut impl Rng) {
+        let axis = any_direction(rng);
+        for _ in 0..200 {
+            let [a, b, c, aside, length]: [f64; 5] = std::array::from_fn(|_| rng.sample(Exp1));
+            let depth = 140.0 * (a + b + c);
+            let origin = moved(moved(start, depth, axis), 0.08 * depth * aside, any_direction(rng));
+            let heading = moved(axis, 0.6, any_direction(rng));
+            let norm = heading.iter().map(|x| x * x).sum::<f64>().sqrt();
+            self.segment(origin, heading.map(|x| x / norm), 25.0 * length);
+        }
+    }
+}
+
 impl Source for TrackSource {
     type Out = DepoSet;
 
@@ -88,7 +152,7 @@ impl Source for TrackSource {
     fn open(&mut self, cx: &Context) -> Result<()> {
         let Self { events, tracks, seed, .. } = self;
         cx.notice(format_args!(
-            "simulating, not reading data: {events} event(s) of {tracks} cosmic tracks, seed {seed}"
+            "simulating, not reading data: {events} event(s) of {tracks} tracks, seed {seed}"
         ));
         Ok(())
     }
@@ -106,19 +170,24 @@ impl Source for TrackSource {
         let volumes: Vec<_> = anode.faces.iter().filter_map(Volume::of).collect();
         ensure!(!volumes.is_empty(), "{} has no drift volume", self.anode);
         let (mut rng, mut depos) = (random(Purpose::Tracks, self.seed, ident, 0), Vec::new());
-        for _ in 0..self.tracks {
+        let [tracks, showers, blips] = [self.tracks, self.showers, self.blips].map(usize::from);
+        for index in 0..tracks + showers + blips {
             let volume = &volumes[rng.random_range(0..volumes.len())];
-            let (through, direction) = (volume.random_point(&mut rng), cosmic_direction(&mut rng));
-            for way in [STEP, -STEP] {
-                let at = |step: i32| {
-                    [0, 1, 2].map(|i| through[i] + (step as f64 + 0.5) * way * direction[i])
+            let time = self.times[0] + (self.times[1] - self.times[0]) * rng.random::<f64>();
+            let point = volume.random_point(&mut rng);
+            let mut ionisation =
+                Ionisation { volume, time, per_mm: self.ionisation, depos: &mut depos };
+            if index < tracks {
+                let direction = match self.angle {
+                    Some(angle) => inclined_direction(angle, &mut rng),
+                    None => cosmic_direction(&mut rng),
                 };
-                let inside = (0..1 << 17).map(at).take_while(|&point| volume.holds(point));
-                depos.extend(inside.map(|position| Depo {
-                    position,
-                    charge: -self.ionisation * STEP,
-                    ..Depo::default()
-                }));
+                ionisation.segment(point, direction, LONGEST);
+                ionisation.segment(point, direction.map(|x| -x), LONGEST);
+            } else if index < tracks + showers {
+                ionisation.shower(point, &mut rng);
+            } else {
+                ionisation.deposit(point, rng.random_range(1e4..6e4));
             }
         }
         Ok(Some(DepoSet { ident, depos: Arc::new(depos) }))

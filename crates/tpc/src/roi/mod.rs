@@ -1,0 +1,30 @@
+//! Regions of interest found from the data's own noise, and the baseline under them.
+//!
+//! A deconvolved induction image is charge plus noise that wanders slowly. Where the charge is
+//! known to be, the wander can be read off the samples around it and bridged across; with the
+//! wander gone, fainter charge shows. The finder repeats those two steps over ever shorter times.
+
+mod baseline;
+mod finder;
+
+pub use baseline::RoiBaseline;
+pub use finder::{Pass, RoiFinder};
+use wcflow_core::prelude::*;
+
+/// A duration in samples, from 1 to `len`.
+pub fn samples(duration: f64, period: f64, len: usize) -> usize {
+    ((duration / period).round() as usize).clamp(1, len.max(1))
+}
+
+/// The channels and ticks of a floating-point image.
+pub fn image_shape(input: &Tensor) -> Result<[usize; 2]> {
+    wcflow_array::require_float(input.dtype())?;
+    let shape = input.shape();
+    shape
+        .try_into()
+        .map_err(|_| anyhow!("the input has shape {shape:?}; expected (channels, ticks)"))
+}
+
+fn tick() -> f64 {
+    500.0
+}

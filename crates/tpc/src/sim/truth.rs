@@ -1,0 +1,83 @@
+//! The charge that signal processing should find.
+
+use wcflow_core::prelude::*;
+
+use super::binning::{Cloud, Readout, Spread, by_wire};
+use super::{Depo, DepoSet};
+use crate::frame::Frame;
+use crate::geometry::{Anode, Plane};
+use crate::response::Field;
+
+/// Gives the frame of electrons per channel and tick in a set of drifted depos, as they reach the
+/// collection wires, smeared to the resolution of signal processing. Every view holds all of them.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct TrueCharge {
+    /// The wires.
+    anode: Ref<Anode>,
+    /// Gives the time from the response plane to the wires.
+    field_response: Ref<Field>,
+    /// By plane, the sigma added in time, in ticks.
+    #[serde(default = "smear_long")]
+    smear_long: [f64; 3],
+    /// By plane, the sigma added across wires, in pitches.
+    #[serde(default = "smear_tran")]
+    smear_tran: [f64; 3],
+    #[serde(flatten)]
+    readout: Readout,
+}
+
+fn smear_long() -> [f64; 3] {
+    [2.692, 2.675, 2.714]
+}
+
+fn smear_tran() -> [f64; 3] {
+    [0.7377, 0.7158, 0.1398]
+}
+
+impl Map for TrueCharge {
+    type In = DepoSet;
+    type Out = Frame;
+
+    fn check(&self) -> Result<()> {
+        self.readout.check()
+    }
+
+    fn map(&mut self, set: DepoSet, cx: &Context) -> Result<Frame> {
+        let (&Readout { start, tick, nticks, speed }, transit) =
+            (&self.readout, cx.get(&self.field_response)?.transit);
+        ensure!(transit.is_finite(), "{} has no origin and speed", self.field_response);
+        let charges = |view: usize, plane: &Plane, depos: &[Depo]| {
+            let (long, tran) = (self.smear_long[view.min(2)], self.smear_tran[view.min(2)]);
+            let clouds = cx.collect(depos.chunks(1024), |depos| {
+                let cloud = |&Depo { time, charge, position: [_, y, z], sigma }: &Depo| {
+                    let across = Spread {
+                        centre: plane.coordinate([z, y]),
+                        sigma: tran.hypot(sigma[1] / plane.pitch),
+                    };
+                    let along = Spread {
+                        centre: (time + transit - start) / tick,
+                        sigma: long.hypot(sigma[0] / speed / tick),
+                    };
+                    Cloud::new(-charge, across, along, nticks)
+                };
+                depos.iter().map(cloud).collect::<Vec<_>>()
+            });
+            let clouds: Vec<_> = clouds.into_iter().flatten().collect();
+            let mut image = Array::zeros(DType::F32, &[plane.wires.len(), nticks])?;
+            let rows = image
+                .make_mut::<f32>()?
+                .chunks_exact_mut(nticks)
+                .zip(by_wire(&clouds, plane.wires.len()));
+            cx.for_each(rows.enumerate(), |(wire, (row, clouds))| {
+                for cloud in clouds {
+                    cloud.add_to(
+                        row,
+                        cloud.across.shares([wire as f64, wire as f64 + 1.0].into_iter()).sum(),
+                    );
+                }
+            });
+            Ok(image)
+        };
+        self.readout.frame(set.ident, &*cx.get(&self.anode)?, &set.depos, charges)
+    }
+}

@@ -2,6 +2,7 @@
 
 mod archive;
 mod bzip;
+pub mod hdf5;
 mod nodes;
 pub mod npy;
 mod pickle;

@@ -1,0 +1,241 @@
+//! Reads and decompresses a dataset's bytes in parallel, from the places that the library names.
+
+use std::collections::HashMap;
+use std::fs;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use hdf5_metno::dataset::{ChunkOpts, Layout};
+use hdf5_metno::filters::Filter;
+use wcflow_core::prelude::*;
+
+use super::{raw, slab};
+
+/// The most bytes in one read of contiguous data.
+const PIECE: usize = 1 << 20;
+/// A read of its own for less than this costs more than copying the bytes between two.
+const SHORT: usize = 2048;
+
+struct Chunk {
+    address: u64,
+    size: usize,
+    /// A bit for each filter that was left out.
+    skipped: u32,
+}
+
+struct Chunks {
+    shape: Vec<usize>,
+    filters: Vec<Filter>,
+    /// By the offset of its first element in the dataset.
+    index: HashMap<usize, Chunk>,
+}
+
+enum Storage {
+    Contiguous(u64),
+    Chunked(Chunks),
+}
+
+/// Where a dataset's bytes are in its file.
+pub(super) struct Direct {
+    shape: Vec<usize>,
+    element: usize,
+    storage: Storage,
+}
+
+#[derive(Default)]
+struct Scratch {
+    bytes: Vec<u8>,
+    spare: Vec<u8>,
+    inflater: Option<libdeflater::Decompressor>,
+}
+
+impl Chunks {
+    fn find(dataset: &hdf5_metno::Dataset, shape: &[usize]) -> Option<Self> {
+        let creation = dataset.dcpl().ok()?;
+        let filters = creation.get_filters().ok()?;
+        let known = |f: &Filter| matches!(f, Filter::Deflate(_) | Filter::Shuffle | Filter::LZF);
+        let bare_edges = creation
+            .chunk_opts()
+            .is_some_and(|options| options.contains(ChunkOpts::DONT_FILTER_PARTIAL_CHUNKS));
+        // The library lists chunks in another order of axes if a later axis can grow.
+        let limits = dataset.space().ok()?.maxdims();
+        let fixed = limits.iter().zip(shape).skip(1).all(|(&most, &len)| most == Some(len));
+        if !filters.iter().all(known) || bare_edges || !fixed {
+            return None;
+        }
+        let (strides, mut index) = (slab::strides(shape), HashMap::new());
+        let listed = dataset.chunks_visit(|chunk| {
+            if chunk.offset.iter().zip(shape).all(|(&at, &len)| at < len as u64) {
+                let first = chunk.offset.iter().zip(&strides).map(|(&at, step)| at as usize * step);
+                let (address, size, skipped) = (chunk.addr, chunk.size as usize, chunk.filter_mask);
+                index.insert(first.sum(), Chunk { address, size, skipped });
+            }
+            0
+        });
+        listed.ok().and(dataset.chunk()).map(|shape| Self { shape, filters, index })
+    }
+
+    /// Leaves the chunk in `scratch.bytes`; of a plain one, perhaps only the `wanted` box.
+    fn load(
+        &self,
+        file: &fs::File,
+        chunk: &Chunk,
+        wanted: &[Range<usize>],
+        element: usize,
+        scratch: &mut Scratch,
+    ) -> Option<()> {
+        let Scratch { bytes, spare, inflater } = scratch;
+        let full = self.shape.iter().try_fold(element, |size, &len| size.checked_mul(len))?;
+        // Guards the allocations against a damaged file.
+        (full < 1 << 32 && chunk.size <= 2 * full + SHORT).then_some(())?;
+        bytes.resize(chunk.size, 0);
+        if self.filters.is_empty() && chunk.size == full {
+            let mut lines = wanted.to_vec();
+            lines.iter_mut().zip(&self.shape).skip(2).for_each(|(range, &len)| *range = 0..len);
+            let (starts, len) = slab::runs(&lines, &self.shape);
+            let mut read = |from: usize, to: usize| {
+                let at = chunk.address + (from * element) as u64;
+                file.read_exact_at(&mut bytes[from * element..to * element], at).ok()
+            };
+            return match starts[..] {
+                [first, next, ..] if (next - first - len) * element < SHORT => {
+                    read(first, starts.last()? + len)
+                }
+                _ => starts.iter().try_for_each(|&start| read(start, start + len)),
+            };
+        }
+        file.read_exact_at(bytes, chunk.address).ok()?;
+        let applied = self.filters.iter().enumerate().filter(|(n, _)| chunk.skipped >> n & 1 == 0);
+        for (_, filter) in applied.rev() {
+            spare.resize(full, 0);
+            let len = match filter {
+                Filter::Shuffle if bytes.len() == full => unshuffle(bytes, element, spare),
+                Filter::LZF => raw::expand_lzf(bytes, spare),
+                Filter::Deflate(_) => {
+                    inflater.get_or_insert_default().zlib_decompress(bytes, spare).ok()?
+                }
+                _ => return None,
+            };
+            spare.truncate(len);
+            std::mem::swap(bytes, spare);
+        }
+        (bytes.len() == full).then_some(())
+    }
+}
+
+fn unshuffle(planes: &[u8], element: usize, out: &mut [u8]) -> usize {
+    fn weave<const N: usize>(planes: &[u8], out: &mut [u8]) {
+        let out = out.as_chunks_mut::<N>().0;
+        let planes: [&[u8]; N] = std::array::from_fn(|n| &planes[n * out.len()..][..out.len()]);
+        (0..out.len()).for_each(|index| out[index] = planes.map(|plane| plane[index]));
+    }
+    match element {
+        1 => out.copy_from_slice(planes),
+        2 => weave::<2>(planes, out),
+        4 => weave::<4>(planes, out),
+        8 => weave::<8>(planes, out),
+        16 => weave::<16>(planes, out),
+        _ => return 0,
+    }
+    out.len()
+}
+
+/// The part of a box that one chunk holds, and that part's lines in the result.
+struct Piece<'a> {
+    chunk: &'a Chunk,
+    wanted: Vec<Range<usize>>,
+    lines: Vec<&'a mut [u8]>,
+}
+
+impl Direct {
+    /// `None` for a layout that only the library can read.
+    pub fn find(dataset: &hdf5_metno::Dataset, element: usize) -> Option<Self> {
+        let shape = dataset.shape();
+        shape.iter().try_fold(element, |size, &len| size.checked_mul(len))?;
+        let storage = match dataset.layout() {
+            Layout::Contiguous => Storage::Contiguous(dataset.offset()?),
+            Layout::Chunked => Storage::Chunked(Chunks::find(dataset, &shape)?),
+            _ => return None,
+        };
+        Some(Self { shape, element, storage })
+    }
+
+    /// Reads a box that is not empty. `None` leaves it to the library, which fills in chunks that
+    /// were never written and explains damaged ones.
+    pub fn read(
+        &self,
+        file: &fs::File,
+        slab: &[Range<usize>],
+        out: &mut [u8],
+        cx: &Context,
+    ) -> Option<()> {
+        let (failed, element) = (AtomicBool::new(false), self.element);
+        let note = |done: Option<()>| _ = done.is_none().then(|| failed.store(true, Relaxed));
+        match &self.storage {
+            Storage::Contiguous(address) => {
+                let last = slab.iter().zip(&self.shape).next_back();
+                let narrow = |(range, &len): (&Range<usize>, _)| {
+                    range.len() < len && range.len() * element < SHORT
+                };
+                (!last.is_some_and(narrow)).then_some(())?;
+                let (starts, len) = slab::runs(slab, &self.shape);
+                let pieces = out.chunks_mut(len * element).zip(starts).flat_map(|(run, start)| {
+                    run.chunks_mut(PIECE).zip((address + (start * element) as u64..).step_by(PIECE))
+                });
+                cx.for_each(pieces, |(piece, at)| note(file.read_exact_at(piece, at).ok()));
+            }
+            Storage::Chunked(chunks) => {
+                let strides = slab::strides(&chunks.shape);
+                let fill = |scratch: &mut Scratch, Piece { chunk, wanted, lines }| {
+                    chunks.load(file, chunk, &wanted, element, scratch)?;
+                    let (last, outer) = wanted.split_last()?;
+                    for (line, at) in lines.into_iter().zip(slab::offsets(outer, &strides)) {
+                        let from = &scratch.bytes[(at + last.start) * element..];
+                        line.copy_from_slice(&from[..line.len()]);
+                    }
+                    Some(())
+                };
+                let pieces = self.pieces(chunks, slab, out)?;
+                cx.for_each_init(pieces, Scratch::default, |own, piece| note(fill(own, piece)));
+            }
+        }
+        (!failed.into_inner()).then_some(())
+    }
+
+    /// Deals the lines of the result out to the chunks that hold them.
+    fn pieces<'a>(
+        &self,
+        chunks: &'a Chunks,
+        slab: &[Range<usize>],
+        out: &'a mut [u8],
+    ) -> Option<Vec<Piece<'a>>> {
+        let cells =
+            |(range, &len): (&Range<usize>, &usize)| range.start / len..range.end.div_ceil(len);
+        let grid: Vec<_> = slab.iter().zip(&chunks.shape).map(cells).collect();
+        let (counts, whole) = (slab::shape(&grid), slab::strides(&self.shape));
+        let steps = slab::strides(&counts);
+        let piece = |number: usize| {
+            let (mut first, mut wanted) = (0, Vec::new());
+            for (axis, (range, &len)) in slab.iter().zip(&chunks.shape).enumerate() {
+                let start = (grid[axis].start + number / steps[axis] % counts[axis]) * len;
+                first += start * whole[axis];
+                wanted.push(range.start.saturating_sub(start)..len.min(range.end - start));
+            }
+            let lines = Vec::with_capacity(wanted.iter().rev().skip(1).map(Range::len).product());
+            Some(Piece { chunk: chunks.index.get(&first)?, wanted, lines })
+        };
+        let mut pieces = (0..counts.iter().product()).map(piece).collect::<Option<Vec<_>>>()?;
+        let last = slab.len().checked_sub(1)?;
+        let owners = (0..last).fold(vec![0], |outer: Vec<usize>, axis| {
+            let step = |index: usize| (index / chunks.shape[axis] - grid[axis].start) * steps[axis];
+            outer.iter().flat_map(|&at| slab[axis].clone().map(move |i| at + step(i))).collect()
+        });
+        for (mut line, owner) in out.chunks_mut(slab[last].len() * self.element).zip(owners) {
+            for piece in &mut pieces[owner..][..counts[last]] {
+                piece.lines.push(line.split_off_mut(..piece.wanted[last].len() * self.element)?);
+            }
+        }
+        Some(pieces)
+    }
+}

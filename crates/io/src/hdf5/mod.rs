@@ -1,0 +1,37 @@
+//! HDF5 files: numeric and text datasets and attributes, as h5py reads and writes them.
+//!
+//! The library serves one thread at a time. So it only finds the bulk data, which is read,
+//! decompressed and written outside it wherever the layout allows.
+
+mod direct;
+mod raw;
+mod read;
+mod slab;
+mod write;
+
+pub use read::{Dataset, File};
+use wcflow_core::Array;
+pub use write::{Reserved, Strings, Writer};
+
+/// The value of an attribute.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Value {
+    /// One string.
+    Text(String),
+    /// An array of strings, in row-major order.
+    Texts(Vec<String>),
+    /// A number, as an array without axes, or several.
+    Numbers(Array),
+}
+
+impl From<&str> for Value {
+    fn from(text: &str) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+impl From<Array> for Value {
+    fn from(array: Array) -> Self {
+        Self::Numbers(array)
+    }
+}

@@ -1,0 +1,204 @@
+//! Reading.
+
+use std::fmt;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use hdf5_metno::Location;
+use wcflow_core::did_you_mean;
+use wcflow_core::prelude::*;
+
+use super::direct::Direct;
+use super::raw::{self, Holder, Kind};
+use super::{Value, slab};
+
+/// An HDF5 file open for reading. Objects are named by their paths; `"/"` is the root.
+pub struct File {
+    path: PathBuf,
+    file: hdf5_metno::File,
+    bytes: Arc<std::fs::File>,
+}
+
+/// The group or dataset of this name.
+pub(super) fn object(file: &hdf5_metno::File, name: &str) -> Result<Location> {
+    let group = file.group(name).map(|group| Location::clone(&group));
+    let found = group.or_else(|_| file.dataset(name).map(|dataset| Location::clone(&dataset)));
+    found.map_err(|_| anyhow!("there is no group or dataset {name:?}"))
+}
+
+/// Turns stored numbers into this machine's.
+fn make_native(bytes: &mut [u8], dtype: DType, swapped: bool) {
+    let word = dtype.size() / if dtype.is_complex() { 2 } else { 1 };
+    if swapped {
+        bytes.chunks_exact_mut(word).for_each(<[u8]>::reverse);
+    }
+}
+
+/// `None` for a value that is neither text nor numbers.
+fn value(attribute: &hdf5_metno::Attribute) -> Result<Option<Value>> {
+    let holder = Holder::Attribute(attribute);
+    let shape = if attribute.space()?.is_null() { vec![0] } else { attribute.shape() };
+    Ok(match raw::kind(&attribute.dtype()?)? {
+        Kind::Text if shape.is_empty() => holder.read_text()?.pop().map(Value::Text),
+        Kind::Text => Some(Value::Texts(holder.read_text()?)),
+        Kind::Numbers { dtype, swapped } => {
+            let mut array = Array::blank(dtype, &shape)?;
+            holder.read(array.bytes_mut()?)?;
+            make_native(array.bytes_mut()?, dtype, swapped);
+            Some(array.into())
+        }
+        Kind::Other => None,
+    })
+}
+
+impl File {
+    /// Opens an input file.
+    pub fn open(path: &Path, cx: &Context) -> Result<Self> {
+        let bytes = Arc::new(cx.open(path)?);
+        // Locks fail on many network file systems, and while a viewer has the file open.
+        let file = hdf5_metno::File::with_options().with_fapl(|p| p.file_locking(false)).open(path);
+        let file = file.with_context(|| format!("cannot read {path:?} as HDF5"))?;
+        Ok(Self { path: path.into(), file, bytes })
+    }
+
+    /// The name that it was opened under.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Whether it has a group or dataset of this name.
+    pub fn has(&self, name: &str) -> bool {
+        object(&self.file, name).is_ok()
+    }
+
+    /// Whether it has a dataset of this name.
+    pub fn has_dataset(&self, name: &str) -> bool {
+        self.file.dataset(name).is_ok()
+    }
+
+    /// The names in a group, in alphabetical order.
+    pub fn members(&self, group: &str) -> Result<Vec<String>> {
+        let found = self.file.group(group);
+        let found = found.map_err(|_| anyhow!("{:?} has no group {group:?}", self.path))?;
+        let mut names =
+            found.member_names().with_context(|| format!("{:?}: group {group:?}", self.path))?;
+        names.sort();
+        Ok(names)
+    }
+
+    /// Opens a dataset, which keeps the file open.
+    pub fn dataset(&self, name: &str) -> Result<Dataset> {
+        let dataset = self.file.dataset(name).map_err(|_| {
+            let (group, leaf) = name.rsplit_once('/').unwrap_or(("", name));
+            let others = self.members(&format!("{group}/")).unwrap_or_default();
+            let hint = did_you_mean(leaf, others.iter().filter(|other| *other != leaf));
+            anyhow!("{:?} has no dataset {name:?}{hint}", self.path)
+        })?;
+        let label = format!("{:?}: dataset {name:?}", self.path);
+        let describe = || anyhow::Ok((raw::kind(&dataset.dtype()?)?, dataset.space()?));
+        let (kind, space) = describe().with_context(|| label.clone())?;
+        let shape = if space.is_null() { vec![0] } else { space.shape() };
+        // Addresses mean something else behind a user block or a link to another file.
+        let here = self.file.userblock() == 0 && dataset.filename() == self.file.filename();
+        let bytes = here.then(|| self.bytes.clone());
+        Ok(Dataset { label, dataset, kind, shape, bytes, direct: OnceLock::new() })
+    }
+
+    /// An attribute of a group or dataset, if it has one of this name.
+    pub fn attribute(&self, of: &str, name: &str) -> Result<Option<Value>> {
+        let read = || match object(&self.file, of)?.attr(name) {
+            Ok(found) => value(&found)?.context("it is neither text nor numbers").map(Some),
+            Err(_) => Ok(None),
+        };
+        read().with_context(|| format!("{:?}: attribute {name:?} of {of:?}", self.path))
+    }
+
+    /// Those attributes of a group or dataset that are text or numbers.
+    pub fn attributes(&self, of: &str) -> Result<Vec<(String, Value)>> {
+        let read = || {
+            let (object, mut all) = (object(&self.file, of)?, Vec::new());
+            for name in object.attr_names()? {
+                let found = value(&object.attr(&name)?).with_context(|| format!("{name:?}"))?;
+                all.extend(found.map(|value| (name, value)));
+            }
+            anyhow::Ok(all)
+        };
+        read().with_context(|| format!("{:?}: attributes of {of:?}", self.path))
+    }
+}
+
+/// A dataset open for reading. It displays as its file and name, for messages.
+pub struct Dataset {
+    label: String,
+    dataset: hdf5_metno::Dataset,
+    kind: Kind,
+    shape: Vec<usize>,
+    bytes: Option<Arc<std::fs::File>>,
+    direct: OnceLock<Option<Direct>>,
+}
+
+impl fmt::Display for Dataset {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.label)
+    }
+}
+
+impl Dataset {
+    /// The length of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The shape of its chunks, if it has any. Reading whole chunks is fastest.
+    pub fn chunk(&self) -> Option<Vec<usize>> {
+        self.dataset.chunk()
+    }
+
+    /// Whether it holds strings.
+    pub fn is_text(&self) -> bool {
+        self.kind == Kind::Text
+    }
+
+    /// The element type, or an error if it does not hold numbers.
+    pub fn dtype(&self) -> Result<DType> {
+        match self.kind {
+            Kind::Numbers { dtype, .. } => Ok(dtype),
+            Kind::Text => bail!("{self} holds text; expected numbers"),
+            Kind::Other => bail!("{self} does not hold plain numbers"),
+        }
+    }
+
+    /// All its numbers.
+    pub fn read(&self, cx: &Context) -> Result<Array> {
+        self.read_slab(&self.shape.iter().map(|&len| 0..len).collect::<Vec<_>>(), cx)
+    }
+
+    /// The numbers in a range of each axis.
+    pub fn read_slab(&self, slab: &[Range<usize>], cx: &Context) -> Result<Array> {
+        let dtype = self.dtype()?;
+        let read = || {
+            slab::check(slab, &self.shape)?;
+            let mut array = Array::blank(dtype, &slab::shape(slab))?;
+            let out = array.bytes_mut()?;
+            let direct = self.bytes.as_ref().filter(|_| !out.is_empty()).and_then(|file| {
+                let direct = self.direct.get_or_init(|| Direct::find(&self.dataset, dtype.size()));
+                direct.as_ref()?.read(file, slab, out, cx)
+            });
+            if direct.is_none() && !out.is_empty() {
+                raw::read_slab(&self.dataset, slab, out)?;
+            }
+            if let Kind::Numbers { swapped: true, .. } = self.kind {
+                cx.for_chunks(out, dtype.size(), |_, bytes| make_native(bytes, dtype, true));
+            }
+            anyhow::Ok(array)
+        };
+        read().with_context(|| self.label.clone())
+    }
+
+    /// All its strings, of fixed or variable length, in row-major order.
+    pub fn read_text(&self) -> Result<Vec<String>> {
+        ensure!(self.is_text(), "{self} does not hold text");
+        Holder::Dataset(&self.dataset).read_text().with_context(|| self.label.clone())
+    }
+}

@@ -1,0 +1,167 @@
+//! Writing. The same content always gives the same bytes.
+
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use hdf5_metno::dataset::{AllocTime, FillTime};
+use hdf5_metno::types::{TypeDescriptor, VarLenUnicode};
+use hdf5_metno::{Container, Datatype};
+use wcflow_core::prelude::*;
+
+use super::raw::{self, Holder};
+use super::{Value, read, slab};
+
+/// How a dataset stores its strings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Strings {
+    /// Bytes, as many as the longest has: NumPy's `S`.
+    Fixed,
+    /// UTF-8 of any length: Python's `str`.
+    Variable,
+}
+
+/// An HDF5 file being written. Datasets are contiguous, and the groups above them are made.
+pub struct Writer {
+    path: PathBuf,
+    file: hdf5_metno::File,
+    bytes: Arc<std::fs::File>,
+}
+
+fn write_variable(to: &Container, texts: &[impl AsRef<str>]) -> Result<()> {
+    let texts = texts.iter().map(|text| text.as_ref().parse::<VarLenUnicode>());
+    Ok(to.write_raw(&texts.collect::<Result<Vec<_>, _>>()?[..])?)
+}
+
+impl Writer {
+    /// Starts an output file.
+    pub fn create(path: &Path, cx: &Context) -> Result<Self> {
+        let output = cx.create(path)?;
+        ensure!(output.temporary.is_file(), "cannot write {path:?}: HDF5 needs a regular file");
+        Self::new(&output.temporary, path)
+    }
+
+    /// Starts the file `at` directly, not as an output of a run; `path` is for messages.
+    pub fn new(at: &Path, path: &Path) -> Result<Self> {
+        let create = || {
+            let mut options = hdf5_metno::File::with_options();
+            options.with_fapl(|p| p.file_locking(false)).with_fcpl(|p| p.obj_track_times(false));
+            let file = options.create(at)?;
+            let bytes = Arc::new(std::fs::File::options().write(true).open(at)?);
+            anyhow::Ok(Self { path: path.into(), file, bytes })
+        };
+        create().with_context(|| format!("cannot write {path:?}"))
+    }
+
+    fn label(&self, name: &str) -> String {
+        format!("cannot write {name:?} to {:?}", self.path)
+    }
+
+    /// Makes a group, unless it is there.
+    pub fn group(&self, name: &str) -> Result<()> {
+        let make = |_| self.file.create_group_builder().obj_track_times(false).create(name);
+        self.file.group(name).or_else(make).map(drop).with_context(|| self.label(name))
+    }
+
+    fn dataset(&self, name: &str, of: &Datatype, shape: &[usize]) -> Result<hdf5_metno::Dataset> {
+        let builder = self.file.new_dataset_builder().obj_track_times(false).no_chunk();
+        let builder = builder.alloc_time(Some(AllocTime::Early)).fill_time(FillTime::IfSet);
+        Ok(builder.empty_as(of).shape(shape).create(name)?)
+    }
+
+    /// Makes a dataset of zeros, to be written in parts.
+    pub fn reserve(&self, name: &str, dtype: DType, shape: &[usize]) -> Result<Reserved> {
+        let label = self.label(name);
+        let make = || {
+            let dataset = self.dataset(name, &raw::datatype(dtype)?, shape)?;
+            let address = dataset.offset().or(shape.contains(&0).then_some(0));
+            address.context("the library gave it no place")
+        };
+        let address = make().with_context(|| label.clone())?;
+        Ok(Reserved { label, bytes: self.bytes.clone(), address, dtype, shape: shape.to_vec() })
+    }
+
+    /// Writes a dataset of numbers.
+    pub fn write(&self, name: &str, array: &Array) -> Result<()> {
+        let shape = array.shape();
+        self.reserve(name, array.dtype(), shape)?.write(&vec![0; shape.len()], array)
+    }
+
+    /// Writes a dataset of strings, given in row-major order.
+    pub fn write_text(
+        &self,
+        name: &str,
+        shape: &[usize],
+        texts: &[impl AsRef<str>],
+        strings: Strings,
+    ) -> Result<()> {
+        let write = || {
+            if strings == Strings::Variable {
+                let dataset =
+                    self.dataset(name, &Datatype::from_type::<VarLenUnicode>()?, shape)?;
+                return write_variable(&dataset, texts);
+            }
+            let len = texts.iter().map(|text| text.as_ref().len()).fold(1, usize::max);
+            let padded =
+                texts.iter().flat_map(|t| t.as_ref().bytes().chain(std::iter::repeat(0)).take(len));
+            let of = Datatype::from_descriptor(&TypeDescriptor::FixedAscii(len))?;
+            Holder::Dataset(&self.dataset(name, &of, shape)?).write(&padded.collect::<Vec<_>>())
+        };
+        write().with_context(|| self.label(name))
+    }
+
+    /// Gives a group or dataset a new attribute; `"/"` is the root. Text has variable length.
+    pub fn set_attribute(&self, of: &str, name: &str, value: &Value) -> Result<()> {
+        let write = || {
+            let object = read::object(&self.file, of)?;
+            let make =
+                |of: Datatype, shape: &[usize]| raw::create_attribute(&object, name, &of, shape);
+            let text = Datatype::from_type::<VarLenUnicode>;
+            match value {
+                Value::Text(one) => write_variable(&*make(text()?, &[])?, &[one]),
+                Value::Texts(all) => write_variable(&*make(text()?, &[all.len()])?, all),
+                Value::Numbers(array) => {
+                    let attribute = make(raw::datatype(array.dtype())?, array.shape())?;
+                    Holder::Attribute(&attribute).write(array.bytes())
+                }
+            }
+        };
+        write().with_context(|| format!("cannot write attribute {name:?} to {:?}", self.path))
+    }
+
+    /// Completes the file.
+    pub fn finish(self) -> Result<()> {
+        let Self { path, file, .. } = self;
+        file.flush().and_then(|()| file.close()).with_context(|| format!("cannot write {path:?}"))
+    }
+}
+
+/// A dataset that is written in parts, without the library.
+pub struct Reserved {
+    label: String,
+    bytes: Arc<std::fs::File>,
+    address: u64,
+    dtype: DType,
+    shape: Vec<usize>,
+}
+
+impl Reserved {
+    /// Writes a box whose first element has the index `start`.
+    pub fn write(&self, start: &[usize], block: &Array) -> Result<()> {
+        let write = || {
+            let (dtype, rank) = (self.dtype, block.shape().len());
+            ensure!(block.dtype() == dtype, "it is {dtype}, but a block is {}", block.dtype());
+            ensure!(start.len() == rank, "a block has {rank} axes; expected {}", start.len());
+            let slab: Vec<Range<_>> =
+                start.iter().zip(block.shape()).map(|(&at, len)| at..at + len).collect();
+            slab::check(&slab, &self.shape)?;
+            let (starts, len) = slab::runs(&slab, &self.shape);
+            for (run, start) in block.bytes().chunks((len * dtype.size()).max(1)).zip(starts) {
+                self.bytes.write_all_at(run, self.address + (start * dtype.size()) as u64)?;
+            }
+            Ok(())
+        };
+        write().with_context(|| self.label.clone())
+    }
+}

@@ -13,6 +13,7 @@ pub const GRAPHS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/graphs.r
 pub fn registry() -> Registry {
     let mut registry = Registry::default();
     wcflow_array::register(&mut registry);
+    wcflow_insar::register(&mut registry);
     wcflow_io::register(&mut registry);
     wcflow_tpc::register(&mut registry);
     registry

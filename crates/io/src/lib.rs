@@ -6,6 +6,7 @@ pub mod hdf5;
 mod nodes;
 pub mod npy;
 mod pickle;
+pub mod raster;
 mod tar_reader;
 pub mod text;
 mod zip_reader;

@@ -3,6 +3,7 @@
 mod array;
 mod cell_views;
 mod convolve;
+pub mod insar;
 pub mod rebaseliner;
 
 use tch::Tensor;
@@ -18,6 +19,8 @@ pub(crate) fn register(registry: &mut Registry) {
     registry.device_map::<convolve::KernelConvolve>("KernelConvolve");
     registry.device_map::<cell_views::CellViews>("CellViews");
     registry.device_map::<rebaseliner::Rebaseliner>("Rebaseliner");
+    registry.device_map::<insar::InsarMask>("InsarMask");
+    registry.device_map::<insar::Inversion>("Inversion");
 }
 
 /// In the type that the host does arithmetic in: float64 as it is, anything else as float32.

@@ -1,0 +1,245 @@
+//! Solves as many pixels as there are lanes. No lane affects another's answer.
+
+use std::f32::consts::PI;
+use std::f64::consts::TAU;
+
+use super::elimination::Factors;
+use super::lanes::{LANES, Lanes, lanes, with_lane};
+use super::network::centre;
+use super::{CUTOFF, Problem, Weighting, exact};
+
+/// A value of each pair for the pixels of a batch.
+#[derive(Clone, Copy)]
+pub(super) struct Rows<'a> {
+    pub values: &'a [[f32; LANES]],
+    pub stride: usize,
+}
+
+impl Rows<'_> {
+    #[inline(always)]
+    pub fn at(&self, pair: usize) -> [f32; LANES] {
+        self.values[pair * self.stride]
+    }
+
+    /// 1 where the pair's value is not NaN, else 0.
+    #[inline(always)]
+    pub fn present(&self, pair: usize) -> Lanes {
+        let y = self.at(pair);
+        lanes!(l => if y[l].is_nan() { 0.0 } else { 1.0 })
+    }
+}
+
+/// Scratch space, and the answers.
+pub(super) struct Batch<'a> {
+    problem: &'a Problem,
+    /// For the pairs, and then the links of the norm.
+    weights: Vec<Lanes>,
+    factors: Factors,
+    shifted: Factors,
+    /// Each date's observations.
+    degrees: Vec<Lanes>,
+    /// Those of a pixel without a gap.
+    full_degrees: Vec<Lanes>,
+    complete: bool,
+    pub count: Lanes,
+    pub series: Vec<Lanes>,
+    pub quality: Lanes,
+}
+
+/// The sine and cosine of this many turns, from -0.5 to 0.5, by Taylor series of the half angle.
+#[inline(always)]
+fn sin_cos(turns: f32) -> (f32, f32) {
+    let x = turns * PI;
+    let z = x * x;
+    let sin = 1.0 / 362_880.0 - z * (1.0 / 39_916_800.0);
+    let sin = x - x * z * (1.0 / 6.0 - z * (1.0 / 120.0 - z * (1.0 / 5040.0 - z * sin)));
+    let cos = 1.0 / 40_320.0 - z * (1.0 / 3_628_800.0);
+    let cos = 1.0 - z * (0.5 - z * (1.0 / 24.0 - z * (1.0 / 720.0 - z * cos)));
+    (2.0 * sin * cos, 1.0 - 2.0 * sin * sin)
+}
+
+impl<'a> Batch<'a> {
+    pub fn new(problem: &'a Problem) -> Self {
+        let network = problem.network();
+        let by_date = vec![Lanes::ZERO; network.dates()];
+        let mut full_degrees = by_date.clone();
+        network.pairs().as_flattened().iter().for_each(|&k| full_degrees[k] += Lanes::all(1.0));
+        Self {
+            problem,
+            weights: vec![Lanes::ZERO; problem.shifted_pattern.entries.len()],
+            factors: Factors::default(),
+            shifted: Factors::default(),
+            degrees: by_date.clone(),
+            full_degrees,
+            complete: false,
+            count: Lanes::ZERO,
+            series: by_date,
+            quality: Lanes::ZERO,
+        }
+    }
+
+    /// Counts the observations, in all and by date.
+    #[inline(always)]
+    pub fn survey(&mut self, observed: Rows) {
+        let (pairs, mut count) = (self.problem.network().pairs(), [0u32; LANES]);
+        for m in 0..pairs.len() {
+            let y = observed.at(m);
+            for l in 0..LANES {
+                count[l] += u32::from(!y[l].is_nan());
+            }
+        }
+        self.count = lanes!(l => f64::from(count[l]));
+        self.complete = count == [pairs.len() as u32; LANES];
+        if !self.complete {
+            self.degrees.fill(Lanes::ZERO);
+            for (m, &[a, b]) in pairs.iter().enumerate() {
+                let present = observed.present(m);
+                self.degrees[a] += present;
+                self.degrees[b] += present;
+            }
+        }
+    }
+
+    /// Which of the `wanted` pixels have enough observations at every date but `exempt`.
+    #[inline(always)]
+    pub fn solvable(&self, wanted: [bool; LANES], exempt: usize) -> [bool; LANES] {
+        let degrees = if self.complete { &self.full_degrees } else { &self.degrees };
+        let mut least = Lanes::all(f64::INFINITY);
+        for (date, own) in degrees.iter().enumerate() {
+            if date != exempt {
+                least = lanes!(l => if own.0[l] < least.0[l] { own.0[l] } else { least.0[l] });
+            }
+        }
+        let needed = self.problem.rules().min_redundancy;
+        std::array::from_fn(|l| wanted[l] && self.count.0[l] > 0.0 && least.0[l] >= needed)
+    }
+
+    /// Finds the series and the quality of the `solvable` pixels; the rest are unspecified.
+    #[inline(always)]
+    pub fn solve(&mut self, observed: Rows, roots: Rows, solvable: [bool; LANES]) {
+        let problem = self.problem;
+        let (network, rules) = (problem.network(), problem.rules());
+        let (pairs, weighted) = (network.pairs(), rules.weighting != Weighting::None);
+        let shared = self.complete && !weighted && problem.never_cut;
+        let (series, weights) = (&mut self.series[..], &mut self.weights[..]);
+        series.fill(Lanes::ZERO);
+        for (m, &[a, b]) in pairs.iter().enumerate() {
+            let y = observed.at(m);
+            let mut term = lanes!(l => f64::from(if y[l].is_nan() { 0.0 } else { y[l] }));
+            if weighted {
+                let s = roots.at(m);
+                let root = lanes!(l => f64::from(if y[l].is_nan() { 0.0 } else { s[l] }));
+                weights[m] = root * root;
+                term = term * (root * root);
+            } else if !shared {
+                weights[m] = observed.present(m);
+            }
+            series[a] -= term;
+            series[b] += term;
+        }
+        if !shared {
+            self.factors.compute(&problem.pattern, weights);
+        }
+        let factors = if shared { &problem.complete } else { &self.factors };
+        factors.solve(&problem.pattern, series);
+
+        let subsets = factors.roots;
+        let cut = if problem.never_cut { [false; LANES] } else { self.may_be_cut(solvable) };
+        let mut full_rank = [true; LANES];
+        for lane in 0..LANES {
+            if solvable[lane] && (cut[lane] || subsets.0[lane] > 1.0) {
+                full_rank[lane] = self.mend(lane, cut[lane], observed, weighted.then_some(roots));
+            }
+        }
+        if rules.is_phase {
+            self.quality = self.temporal_coherence(observed);
+        } else {
+            let (residual, unknowns) = (self.residual(observed), (network.dates() - 1) as f64);
+            let known = |l: usize| weighted || (full_rank[l] && self.count.0[l] > unknowns);
+            self.quality = lanes!(l => if known(l) { residual.0[l] } else { f64::NAN });
+        }
+    }
+
+    /// Which pixels fail both tests of [`Problem`].
+    #[inline(always)]
+    fn may_be_cut(&mut self, solvable: [bool; LANES]) -> [bool; LANES] {
+        let problem = self.problem;
+        let (mut bound, mut least) = (Lanes::ZERO, Lanes::all(f64::INFINITY));
+        for (&w, &square) in self.weights.iter().zip(&problem.row_squares) {
+            bound += w * Lanes::all(square);
+            let w = lanes!(l => if w.0[l] > 0.0 { w.0[l] } else { f64::INFINITY });
+            least = lanes!(l => if w.0[l] < least.0[l] { w.0[l] } else { least.0[l] });
+        }
+        let doubtful: [bool; LANES] =
+            std::array::from_fn(|l| solvable[l] && bound.0[l] * problem.margin >= least.0[l]);
+        if !doubtful.contains(&true) {
+            return doubtful;
+        }
+        let links = &mut self.weights[problem.row_squares.len()..];
+        for (link, norm) in links.iter_mut().zip(&problem.norm) {
+            *link = bound * Lanes::all(-CUTOFF * CUTOFF * norm);
+        }
+        self.shifted.compute(&problem.shifted_pattern, &self.weights);
+        std::array::from_fn(|l| doubtful[l] && self.shifted.roots.0[l] != self.factors.roots.0[l])
+    }
+
+    /// Lines up a pixel's subsets, or solves it afresh if it may be `cut`. Gives whether its rank
+    /// is full.
+    fn mend(&mut self, lane: usize, cut: bool, observed: Rows, roots: Option<Rows>) -> bool {
+        let (network, velocity) = (self.problem.network(), self.problem.rules().min_norm_velocity);
+        let value = |rows: Rows, m: usize| rows.values[m * rows.stride][lane];
+        let root = |m| roots.map_or(1.0, |roots| f64::from(value(roots, m)));
+        let used = |m| !value(observed, m).is_nan() && root(m) > 0.0;
+        let mut rank = 0;
+        with_lane(&mut self.series, lane, |series| {
+            if cut {
+                let observation = |m| (m, value(observed, m).into(), root(m));
+                let all = (0..network.pairs().len()).filter(|&m| used(m)).map(observation);
+                let solution;
+                (solution, rank) = exact(network, velocity, &all.collect::<Vec<_>>());
+                series.copy_from_slice(&solution);
+            } else if velocity {
+                network.join(&network.subsets(used), series);
+            } else {
+                centre(&network.subsets(used), 0, series);
+            }
+        });
+        rank == network.dates() - 1
+    }
+
+    /// What the series leaves of a pair's observation; NaN in a gap.
+    #[inline(always)]
+    fn misfit(&self, y: [f32; LANES], [a, b]: [usize; 2]) -> Lanes {
+        lanes!(l => f64::from(y[l])) - (self.series[b] - self.series[a])
+    }
+
+    #[inline(always)]
+    fn temporal_coherence(&self, observed: Rows) -> Lanes {
+        let (mut re, mut im) = ([0f32; LANES], [0f32; LANES]);
+        for (m, &pair) in self.problem.network().pairs().iter().enumerate() {
+            let y = observed.at(m);
+            let turns = self.misfit(y, pair) * Lanes::all(1.0 / TAU);
+            let rest = turns - lanes!(l => turns.0[l].round_ties_even());
+            for l in 0..LANES {
+                let (sin, cos) = sin_cos(rest.0[l] as f32);
+                // Less 1, the usual term is small and the sum loses little to rounding.
+                re[l] += if y[l].is_nan() { 0.0 } else { cos - 1.0 };
+                im[l] += if y[l].is_nan() { 0.0 } else { sin };
+            }
+        }
+        let (re, im) = (self.count + lanes!(l => re[l].into()), lanes!(l => im[l].into()));
+        let square = re * re + im * im;
+        lanes!(l => square.0[l].sqrt() / self.count.0[l])
+    }
+
+    #[inline(always)]
+    fn residual(&self, observed: Rows) -> Lanes {
+        let mut sum = Lanes::ZERO;
+        for (m, &pair) in self.problem.network().pairs().iter().enumerate() {
+            let y = observed.at(m);
+            let e = self.misfit(y, pair);
+            sum += lanes!(l => if y[l].is_nan() { 0.0 } else { e.0[l] * e.0[l] });
+        }
+        lanes!(l => sum.0[l].sqrt())
+    }
+}

@@ -1,0 +1,200 @@
+//! The options of a run: a key that is given beats the template, which beats the default.
+
+use std::path::{Path, PathBuf};
+
+use wcflow_core::prelude::*;
+use wcflow_core::{did_you_mean, listed};
+
+use super::template::Template;
+
+pub(super) const PREFIX: &str = "mintpy.networkInversion.";
+const WEIGHTS: [&str; 4] = ["var", "fim", "coh", "no"];
+const MASKS: [&str; 6] =
+    ["coherence", "connectComponent", "offsetSNR", "rangeOffsetStd", "azimuthOffsetStd", "no"];
+const CORRECTIONS: [(&str, &str); 4] = [
+    ("no", "unwrapPhase"),
+    ("bridging", "unwrapPhase_bridging"),
+    ("phase_closure", "unwrapPhase_phaseClosure"),
+    ("bridging+phase_closure", "unwrapPhase_bridging_phaseClosure"),
+];
+
+/// The keys that choose what is solved, and how.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Options {
+    /// A MintPy template such as `smallbaselineApp.cfg`, for the keys that are not given.
+    template: Option<PathBuf>,
+    /// `unwrapPhase` (the default), a name that starts so, `rangeOffset` or `azimuthOffset`.
+    dataset: Option<String>,
+    /// `var` (the default), `fim`, `coh` or `no`.
+    weight_func: Option<String>,
+    /// Whether subsets of the network line up by smallest velocity (the default) or phase.
+    min_norm_velocity: Option<bool>,
+    /// `coherence`, `connectComponent`, `offsetSNR`, `rangeOffsetStd`, `azimuthOffsetStd` or `no`
+    /// (the default).
+    mask_dataset: Option<String>,
+    /// The threshold on the mask dataset; 0.4 by default.
+    mask_threshold: Option<f64>,
+    /// The observations that each date needs for a pixel to be solved; 1 by default.
+    min_redundancy: Option<f64>,
+    /// An HDF5 file that is 0 on the pixels to skip, or `no` (the default).
+    water_mask: Option<String>,
+    /// Whether to leave out subtracting the reference pixel.
+    #[serde(default)]
+    skip_reference: bool,
+    /// Whether to write the covariance too.
+    #[serde(default)]
+    calc_cov: bool,
+    /// The date that the covariance is relative to, or a file that holds it.
+    cov_ref_date: Option<String>,
+}
+
+/// Every option, decided.
+pub(super) struct Settings {
+    pub dataset: String,
+    pub weight_func: &'static str,
+    pub min_norm_velocity: bool,
+    pub mask_dataset: Option<&'static str>,
+    /// How MintPy would record having no mask dataset, which depends on who said so.
+    pub no_mask: &'static str,
+    pub mask_threshold: f64,
+    pub min_redundancy: f64,
+    pub water_mask: Option<PathBuf>,
+    pub skip_reference: bool,
+    /// The date as written, and where.
+    pub covariance_date: Option<(String, String)>,
+}
+
+/// In lower case without spaces, and with one word each for yes and no.
+fn word(value: &str) -> String {
+    match value.split_whitespace().collect::<String>().to_lowercase() {
+        word if word == "true" => "yes".into(),
+        word if word == "false" || word == "none" => "no".into(),
+        word => word,
+    }
+}
+
+/// The choice that a value names; `auto` is `default`.
+fn choose(
+    given: Option<(String, String)>,
+    choices: &[&'static str],
+    default: &'static str,
+) -> Result<&'static str> {
+    let Some((value, origin)) = given.filter(|given| word(&given.0) != "auto") else {
+        return Ok(default);
+    };
+    choices.iter().copied().find(|choice| word(choice) == word(&value)).with_context(|| {
+        let hint = did_you_mean(&value, choices);
+        format!("{origin} is {value:?}{hint}; expected one of {}", listed(choices))
+    })
+}
+
+fn number(given: Option<(String, String)>, default: f64) -> Result<f64> {
+    let Some((value, origin)) = given.filter(|g| !matches!(&*word(&g.0), "auto" | "no")) else {
+        return Ok(default);
+    };
+    let parsed = value.parse().ok().filter(|number: &f64| number.is_finite());
+    parsed.with_context(|| format!("{origin} is {value:?}; expected a number"))
+}
+
+fn key(name: &str, value: &Option<impl ToString>) -> Option<(String, String)> {
+    Some((value.as_ref()?.to_string(), format!("key {name:?}")))
+}
+
+/// A file in the folder above the stack's, where MintPy keeps its results.
+pub(super) fn above(stack: &Path, name: &str) -> PathBuf {
+    stack.with_file_name("..").join(name)
+}
+
+impl Options {
+    /// Refuses bad values of the keys themselves.
+    pub fn check(&self) -> Result<()> {
+        choose(key("weight_func", &self.weight_func), &WEIGHTS, "")?;
+        choose(key("mask_dataset", &self.mask_dataset), &MASKS, "")?;
+        if let Some(name) = &self.dataset {
+            ensure!(
+                name.starts_with("unwrapPhase") || name == "rangeOffset" || name == "azimuthOffset",
+                "key \"dataset\" is {name:?}; expected rangeOffset, azimuthOffset or a name that \
+                 starts with unwrapPhase"
+            );
+        }
+        Ok(())
+    }
+
+    fn covariance_date(
+        &self,
+        template: &Template,
+        stack: &Path,
+        cx: &Context,
+    ) -> Result<(String, String)> {
+        let given =
+            key("cov_ref_date", &self.cov_ref_date).or(template.get("mintpy.reference.date"));
+        let (value, origin) = given.filter(|given| word(&given.0) != "no").context(
+            "calc_cov needs a date of the stack: give cov_ref_date, or mintpy.reference.date in \
+             the template",
+        )?;
+        let is_auto = word(&value) == "auto";
+        let file = if is_auto { above(stack, "reference_date.txt") } else { PathBuf::from(&value) };
+        if !is_auto && !file.is_file() {
+            return Ok((value, origin));
+        }
+        let text =
+            wcflow_io::text::read(&file, cx).with_context(|| format!("{origin} is {value:?}"))?;
+        let date = text.lines().find_map(|line| line.split('#').next()?.split_whitespace().next());
+        Ok((date.unwrap_or_default().into(), format!("the date in {file:?}")))
+    }
+
+    pub fn settle(&self, stack: &Path, cx: &Context) -> Result<Settings> {
+        let template = self.template.as_ref().map(|path| Template::read(path, cx));
+        let template = template.transpose()?.unwrap_or_default();
+        let or =
+            |own: Option<_>, name: &str| own.or_else(|| template.get(&format!("{PREFIX}{name}")));
+
+        let dataset = self.dataset.clone().map(Ok).unwrap_or_else(|| {
+            let given = template.get("mintpy.unwrapError.method");
+            let method = choose(given, &CORRECTIONS.map(|own| own.0), "no")?;
+            anyhow::Ok(CORRECTIONS.iter().filter(|own| own.0 == method).map(|own| own.1).collect())
+        })?;
+        let mask = or(key("mask_dataset", &self.mask_dataset), "maskDataset");
+        let no_mask = match (&self.mask_dataset, &mask) {
+            (Some(_), _) => "no",
+            (None, Some(_)) => "False",
+            (None, None) => "None",
+        };
+        let water_mask = or(key("water_mask", &self.water_mask), "waterMaskFile");
+        let water_mask = water_mask.and_then(|(value, _)| match &*word(&value) {
+            "no" | "" => None,
+            "auto" => Some(PathBuf::from("waterMask.h5")).filter(|path| path.is_file()),
+            _ => Some(value.into()),
+        });
+        let velocity = or(key("min_norm_velocity", &self.min_norm_velocity), "minNormVelocity");
+        let covariance_date = self.calc_cov.then(|| self.covariance_date(&template, stack, cx));
+        Ok(Settings {
+            dataset,
+            weight_func: choose(
+                or(key("weight_func", &self.weight_func), "weightFunc"),
+                &WEIGHTS,
+                "var",
+            )?,
+            min_norm_velocity: choose(velocity, &["yes", "no"], "yes")? == "yes",
+            mask_dataset: Some(choose(mask, &MASKS, "no")?).filter(|&name| name != "no"),
+            no_mask,
+            mask_threshold: number(
+                or(key("mask_threshold", &self.mask_threshold), "maskThreshold"),
+                0.4,
+            )?,
+            min_redundancy: number(
+                or(key("min_redundancy", &self.min_redundancy), "minRedundancy"),
+                1.0,
+            )?,
+            water_mask,
+            skip_reference: self.skip_reference,
+            covariance_date: covariance_date.transpose()?,
+        })
+    }
+}
+
+impl Settings {
+    pub fn is_phase(&self) -> bool {
+        self.dataset.starts_with("unwrapPhase")
+    }
+}

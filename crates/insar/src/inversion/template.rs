@@ -1,0 +1,34 @@
+//! MintPy's templates: lines of `key = value`.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use wcflow_core::prelude::*;
+
+#[derive(Default)]
+pub(super) struct Template {
+    path: PathBuf,
+    values: HashMap<String, String>,
+}
+
+impl Template {
+    pub fn read(path: &Path, cx: &Context) -> Result<Self> {
+        let text = wcflow_io::text::read(path, cx)?;
+        ensure!(!text.contains('\0'), "{path:?} is not a template: it is not text");
+        let lines = text.split(['\n', '\r']).map(str::trim);
+        let settings = lines.filter(|line| !line.starts_with(['#', '%', '!'])).filter_map(|line| {
+            let (key, value) = line.split_once('=')?;
+            let value = value.split('#').next()?.trim();
+            let variable = |name: &str| std::env::var(name).ok();
+            let value =
+                shellexpand::full_with_context_no_errors(value, || variable("HOME"), variable);
+            (!value.is_empty()).then(|| (key.trim().to_string(), value.into_owned()))
+        });
+        Ok(Self { path: path.into(), values: settings.collect() })
+    }
+
+    /// A key's value, with the words that name it in a message.
+    pub fn get(&self, key: &str) -> Option<(String, String)> {
+        Some((self.values.get(key)?.clone(), format!("{:?}: {key}", self.path)))
+    }
+}

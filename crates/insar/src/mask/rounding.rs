@@ -1,0 +1,77 @@
+//! The rules that turn a position into a pixel. Each gives [`OUTSIDE`] beyond `0..len`, and for NaN.
+
+use wcflow_core::prelude::*;
+
+pub const OUTSIDE: i32 = -1;
+
+/// Adding this rounds halves to even and leaves the integer in the low bits, which unlike a
+/// saturating cast is one vector instruction.
+const SHIFT: f64 = (3u64 << 51) as f64;
+
+#[inline(always)]
+fn pixel(position: f64, inside: bool) -> i32 {
+    ((if inside { position } else { f64::from(OUTSIDE) }) + SHIFT).to_bits() as i32
+}
+
+/// The reference pixel of an index.
+#[inline(always)]
+pub fn reference(index: f64, len: usize) -> i32 {
+    pixel(index.trunc(), (index >= 0.0) & (index < len as f64))
+}
+
+/// The secondary pixel whose sub-swath counts: a half is added, and the sum cut toward zero.
+#[inline(always)]
+pub fn for_swath(position: f64, len: usize) -> i32 {
+    let moved = position + 0.5;
+    pixel(moved.trunc(), (moved > -1.0) & (moved < len as f64))
+}
+
+/// The secondary pixel whose exceptions count: the nearest, halves to even.
+#[inline(always)]
+pub fn for_exception(position: f64, len: usize) -> i32 {
+    let nearest = position.round_ties_even();
+    pixel(nearest, (nearest >= 0.0) & (nearest < len as f64))
+}
+
+/// Offsets of either type.
+#[derive(Clone, Copy)]
+pub enum Offsets<'a> {
+    Single(&'a [f32]),
+    Double(&'a [f64]),
+}
+
+impl<'a> Offsets<'a> {
+    pub fn of(array: &'a Array) -> Result<Self> {
+        array.as_slice().map(Self::Single).or_else(|_| array.as_slice().map(Self::Double))
+    }
+
+    /// Fills `out` with the pixels that the offsets from `start` on lead to from `bases`, and
+    /// gives their range; it is empty if all are outside.
+    #[inline(always)]
+    pub fn pixels(
+        self,
+        start: usize,
+        bases: &[f64],
+        rule: impl Fn(f64) -> i32,
+        out: &mut [i32],
+    ) -> std::ops::Range<usize> {
+        match self {
+            Self::Single(offsets) => {
+                for ((out, base), &offset) in out.iter_mut().zip(bases).zip(&offsets[start..]) {
+                    *out = rule(base + f64::from(offset));
+                }
+            }
+            Self::Double(offsets) => {
+                for ((out, base), &offset) in out.iter_mut().zip(bases).zip(&offsets[start..]) {
+                    *out = rule(base + offset);
+                }
+            }
+        }
+        // Unsigned, `OUTSIDE` is the largest value; signed, the smallest.
+        let (mut least, mut most) = (u32::MAX, OUTSIDE);
+        for &pixel in &*out {
+            (least, most) = (least.min(pixel as u32), most.max(pixel));
+        }
+        (least as usize).min((most + 1) as usize)..(most + 1) as usize
+    }
+}

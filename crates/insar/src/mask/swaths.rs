@@ -1,0 +1,111 @@
+//! Which sub-swath each pixel of an image is in.
+
+use std::ops::Range;
+
+use wcflow_core::prelude::*;
+
+/// One sub-swath's samples on every line, cut to the image.
+struct Table {
+    starts: Vec<i32>,
+    ends: Vec<i32>,
+}
+
+/// An image's size and sub-swaths.
+pub struct Swaths {
+    lines: usize,
+    samples: usize,
+    tables: Vec<Table>,
+}
+
+#[inline(always)]
+fn extremes(values: &[i32]) -> (usize, usize) {
+    let (mut least, mut most) = (i32::MAX, 0);
+    for &value in values {
+        (least, most) = (least.min(value), most.max(value));
+    }
+    (least as usize, most as usize)
+}
+
+impl Swaths {
+    /// The most sub-swaths, since each image has one decimal digit.
+    pub const MOST: usize = 9;
+
+    /// Takes each sub-swath's `[start, end)` on every line. One without a table has all the rest.
+    pub fn new(lines: usize, samples: usize, tables: &[Option<Vec<[i64; 2]>>]) -> Result<Self> {
+        let fits = |len| (1..i32::MAX as usize).contains(&len);
+        ensure!(fits(lines) && fits(samples), "an image cannot have {lines} x {samples} pixels");
+        ensure!(tables.len() <= Self::MOST, "{} sub-swaths are too many", tables.len());
+        let mut own = Vec::new();
+        for table in tables {
+            let Some(table) = table else {
+                own.push(Table { starts: vec![0; lines], ends: vec![samples as i32; lines] });
+                break;
+            };
+            ensure!(table.len() == lines, "a table has {} lines; expected {lines}", table.len());
+            let cut = |bounds: &[i64; 2]| bounds.map(|at| at.clamp(0, samples as i64) as i32);
+            let (starts, ends) = table.iter().map(cut).map(<(i32, i32)>::from).unzip();
+            own.push(Table { starts, ends });
+        }
+        Ok(Self { lines, samples, tables: own })
+    }
+
+    /// The number of lines.
+    pub fn lines(&self) -> usize {
+        self.lines
+    }
+
+    /// The number of samples.
+    pub fn samples(&self) -> usize {
+        self.samples
+    }
+
+    /// Each sub-swath's starts and ends, by line. The first that holds a sample has it.
+    pub fn tables(&self) -> impl DoubleEndedIterator<Item = [&[i32]; 2]> + ExactSizeIterator {
+        self.tables.iter().map(|table| [&table.starts[..], &table.ends[..]])
+    }
+
+    /// The number that a whole box of pixels has, if the tables' extremes prove there is one.
+    #[inline(always)]
+    pub(super) fn uniform(&self, lines: Range<usize>, samples: Range<usize>) -> Option<u32> {
+        if lines.is_empty() || samples.is_empty() {
+            return Some(0);
+        }
+        for (table, number) in self.tables.iter().zip(1..) {
+            let (first_start, last_start) = extremes(&table.starts[lines.clone()]);
+            let (first_end, last_end) = extremes(&table.ends[lines.clone()]);
+            if last_start <= samples.start && samples.end <= first_end {
+                return Some(number);
+            }
+            if first_start < samples.end && samples.start < last_end {
+                return None;
+            }
+        }
+        Some(0)
+    }
+
+    /// The numbers of samples on one line; a negative sample is outside.
+    #[inline(always)]
+    pub(super) fn on_line(&self, line: usize, samples: &[i32], out: &mut [u32]) {
+        out.fill(0);
+        for (index, table) in self.tables.iter().enumerate().rev() {
+            let (start, end) = (table.starts[line], table.ends[line]);
+            for (out, &sample) in out.iter_mut().zip(samples) {
+                *out = if (start <= sample) & (sample < end) { index as u32 + 1 } else { *out };
+            }
+        }
+    }
+
+    /// The numbers of any pixels; unspecified where the line is negative.
+    #[inline(always)]
+    pub(super) fn scattered(&self, lines: &[i32], samples: &[i32], out: &mut [u32]) {
+        out.fill(0);
+        for (index, table) in self.tables.iter().enumerate().rev() {
+            let (starts, ends) = (&table.starts[..self.lines], &table.ends[..self.lines]);
+            for ((out, &line), &sample) in out.iter_mut().zip(lines).zip(samples) {
+                let line = (line as usize).min(self.lines - 1);
+                let holds = (starts[line] <= sample) & (sample < ends[line]);
+                *out = std::hint::select_unpredictable(holds, index as u32 + 1, *out);
+            }
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! InsarMask, as whole-block arithmetic and gathers.
+
+use std::sync::Arc;
+
+use tch::Kind;
+use wcflow_core::Device;
+use wcflow_core::prelude::*;
+use wcflow_insar::mask::{Grid, OffsetBlock, Swaths};
+
+use super::list;
+use crate::{unwrap, wrap};
+
+/// Positions in one image, already rounded.
+struct Pixels {
+    /// Both are 0 where they are outside.
+    line: tch::Tensor,
+    sample: tch::Tensor,
+    outside: tch::Tensor,
+}
+
+impl Pixels {
+    fn new(image: &Swaths, line: &tch::Tensor, sample: &tch::Tensor) -> Result<Self> {
+        let axis = |at: &tch::Tensor, len: usize| {
+            let outside = at.f_ge(0)?.f_logical_and_(&at.f_lt(len as i64)?)?.f_logical_not_()?;
+            anyhow::Ok((at.f_masked_fill(&outside, 0)?.f_to_kind(Kind::Int64)?, outside))
+        };
+        let ((line, above), (sample, beside)) =
+            (axis(line, image.lines())?, axis(sample, image.samples())?);
+        Ok(Self { line, sample, outside: above.f_logical_or(&beside)? })
+    }
+
+    /// The sub-swath numbers, given each one's starts and ends.
+    fn numbers(&self, tables: &[[tch::Tensor; 2]]) -> Result<tch::Tensor> {
+        let mut numbers = self.outside.f_zeros_like()?.f_to_kind(Kind::Int)?;
+        for (index, [starts, ends]) in tables.iter().enumerate().rev() {
+            let mut holds = self.sample.f_ge_tensor(&starts.f_take(&self.line)?)?;
+            let holds =
+                holds.f_logical_and_(&self.sample.f_lt_tensor(&ends.f_take(&self.line)?)?)?;
+            numbers = numbers.f_masked_fill_(&holds, index as i64 + 1)?;
+        }
+        Ok(numbers.f_masked_fill_(&self.outside, 0)?)
+    }
+}
+
+/// A grid's tables on the device.
+struct Tables {
+    grid: Arc<Grid>,
+    reference: Vec<[tch::Tensor; 2]>,
+    secondary: Vec<[tch::Tensor; 2]>,
+    columns: tch::Tensor,
+}
+
+impl Tables {
+    fn new(grid: &Arc<Grid>, device: Device) -> Result<Self> {
+        let table = |[starts, ends]: [&[i32]; 2]| {
+            Ok([list(starts, &[-1], device)?, list(ends, &[-1], device)?])
+        };
+        Ok(Self {
+            grid: grid.clone(),
+            reference: grid.reference.tables().map(table).collect::<Result<_>>()?,
+            secondary: grid.secondary.tables().map(table).collect::<Result<_>>()?,
+            columns: list(&grid.columns, &[1, grid.columns.len() as i64], device)?,
+        })
+    }
+
+    fn mask(&self, block: &OffsetBlock, device: Device) -> Result<tch::Tensor> {
+        let ([rows, _], Grid { reference, secondary, .. }) = (block.shape()?, &*self.grid);
+        let layer = |index: usize| unwrap(&block.layers[index]);
+        let (down, across) =
+            (layer(0)?.f_to_kind(Kind::Double)?, layer(1)?.f_to_kind(Kind::Double)?);
+        let (u, v) = (list(&block.rows, &[rows as i64, 1], device)?, &self.columns);
+        // Inside the image, rounding down is the same as cutting.
+        let (i, j) = (u.f_floor()?, v.f_floor()?);
+        let own = Pixels::new(reference, &i, &j)?;
+        let cut = |base: &tch::Tensor, offset| base.f_add(offset)?.f_add_scalar_(0.5)?.f_trunc_();
+        let other = Pixels::new(secondary, &cut(&i, &down)?, &cut(&j, &across)?)?;
+        let mut mask = own
+            .numbers(&self.reference)?
+            .f_mul_scalar_(10)?
+            .f_add_(&other.numbers(&self.secondary)?)?;
+
+        if block.layers[2].size() > 0 {
+            mask = mask.f_add_(&layer(2)?.f_to_kind(Kind::Int)?.f_mul_scalar_(1 << 16)?)?;
+        }
+        if block.layers[3].size() > 0 {
+            let nearest = Pixels::new(
+                secondary,
+                &u.f_add(&down)?.f_round_()?,
+                &v.f_add(&across)?.f_round_()?,
+            )?;
+            let (first, slots) = block.slots();
+            let padded = list(&[&[-1], &slots[..], &[-1]].concat(), &[-1], device)?;
+            let index =
+                nearest.line.f_sub_scalar(first as i64 - 1)?.f_clamp_(0, slots.len() as i64 + 1)?;
+            let slot = padded.f_take(&index)?.f_to_kind(Kind::Int64)?;
+            let at = slot
+                .f_clamp_min(0)?
+                .f_mul_scalar_(secondary.samples() as i64)?
+                .f_add_(&nearest.sample)?;
+            let mut bits = layer(3)?.f_take(&at)?.f_to_kind(Kind::Int)?.f_mul_scalar_(1 << 8)?;
+            mask = mask
+                .f_add_(&bits.f_masked_fill_(&nearest.outside.f_logical_or(&slot.f_lt(0)?)?, 0)?)?;
+        }
+        Ok(mask.f_masked_fill_(&own.outside, 0)?)
+    }
+}
+
+/// The device twin of [`wcflow_insar::mask::InsarMask`].
+#[derive(Default, Deserialize)]
+pub struct InsarMask {
+    #[serde(skip)]
+    tables: Option<Tables>,
+}
+
+impl Map for InsarMask {
+    type In = OffsetBlock;
+    type Out = Tensor;
+
+    fn map(&mut self, block: OffsetBlock, cx: &Context) -> Result<Tensor> {
+        let known = self.tables.take().filter(|tables| Arc::ptr_eq(&tables.grid, &block.grid));
+        let tables = known.map_or_else(|| Tables::new(&block.grid, cx.device()), Ok)?;
+        let mask = self.tables.insert(tables).mask(&block, cx.device())?;
+        let mut out = Tensor::from(wrap(mask, DType::U32, cx.device())?);
+        out.place = block.place;
+        Ok(out)
+    }
+}

@@ -1,12 +1,11 @@
 //! Solves as many pixels as there are lanes. No lane affects another's answer.
 
-use std::f32::consts::PI;
 use std::f64::consts::TAU;
 
 use super::elimination::Factors;
 use super::lanes::{LANES, Lanes, lanes, with_lane};
 use super::network::centre;
-use super::{CUTOFF, Problem, Weighting, exact};
+use super::{CUTOFF, Problem, Weighting, coherence, exact};
 
 /// A value of each pair for the pixels of a batch.
 #[derive(Clone, Copy)]
@@ -41,21 +40,17 @@ pub(super) struct Batch<'a> {
     /// Those of a pixel without a gap.
     full_degrees: Vec<Lanes>,
     complete: bool,
+    /// Each pair's misfit, less whole turns.
+    turns: Vec<[f32; LANES]>,
     pub count: Lanes,
     pub series: Vec<Lanes>,
     pub quality: Lanes,
 }
 
-/// The sine and cosine of this many turns, from -0.5 to 0.5, by Taylor series of the half angle.
+/// What the series leaves of a pair's observation; NaN in a gap.
 #[inline(always)]
-fn sin_cos(turns: f32) -> (f32, f32) {
-    let x = turns * PI;
-    let z = x * x;
-    let sin = 1.0 / 362_880.0 - z * (1.0 / 39_916_800.0);
-    let sin = x - x * z * (1.0 / 6.0 - z * (1.0 / 120.0 - z * (1.0 / 5040.0 - z * sin)));
-    let cos = 1.0 / 40_320.0 - z * (1.0 / 3_628_800.0);
-    let cos = 1.0 - z * (0.5 - z * (1.0 / 24.0 - z * (1.0 / 720.0 - z * cos)));
-    (2.0 * sin * cos, 1.0 - 2.0 * sin * sin)
+fn misfit(series: &[Lanes], y: [f32; LANES], [a, b]: [usize; 2]) -> Lanes {
+    lanes!(l => f64::from(y[l])) - (series[b] - series[a])
 }
 
 impl<'a> Batch<'a> {
@@ -72,6 +67,7 @@ impl<'a> Batch<'a> {
             degrees: by_date.clone(),
             full_degrees,
             complete: false,
+            turns: vec![[0.0; LANES]; network.pairs().len()],
             count: Lanes::ZERO,
             series: by_date,
             quality: Lanes::ZERO,
@@ -137,13 +133,14 @@ impl<'a> Batch<'a> {
             series[a] -= term;
             series[b] += term;
         }
-        if !shared {
+        let subsets = if shared {
+            problem.complete.solve(&problem.pattern, series);
+            problem.complete.roots
+        } else {
             self.factors.compute(&problem.pattern, weights);
-        }
-        let factors = if shared { &problem.complete } else { &self.factors };
-        factors.solve(&problem.pattern, series);
-
-        let subsets = factors.roots;
+            self.factors.solve(&problem.pattern, series);
+            self.factors.roots
+        };
         let cut = if problem.never_cut { [false; LANES] } else { self.may_be_cut(solvable) };
         let mut full_rank = [true; LANES];
         for lane in 0..LANES {
@@ -207,26 +204,16 @@ impl<'a> Batch<'a> {
         rank == network.dates() - 1
     }
 
-    /// What the series leaves of a pair's observation; NaN in a gap.
     #[inline(always)]
-    fn misfit(&self, y: [f32; LANES], [a, b]: [usize; 2]) -> Lanes {
-        lanes!(l => f64::from(y[l])) - (self.series[b] - self.series[a])
-    }
-
-    #[inline(always)]
-    fn temporal_coherence(&self, observed: Rows) -> Lanes {
-        let (mut re, mut im) = ([0f32; LANES], [0f32; LANES]);
-        for (m, &pair) in self.problem.network().pairs().iter().enumerate() {
-            let y = observed.at(m);
-            let turns = self.misfit(y, pair) * Lanes::all(1.0 / TAU);
-            let rest = turns - lanes!(l => turns.0[l].round_ties_even());
-            for l in 0..LANES {
-                let (sin, cos) = sin_cos(rest.0[l] as f32);
-                // Less 1, the usual term is small and the sum loses little to rounding.
-                re[l] += if y[l].is_nan() { 0.0 } else { cos - 1.0 };
-                im[l] += if y[l].is_nan() { 0.0 } else { sin };
+    fn temporal_coherence(&mut self, observed: Rows) -> Lanes {
+        let (pairs, series) = (self.problem.network().pairs(), &self.series[..]);
+        for (m, (&pair, rest)) in pairs.iter().zip(&mut self.turns).enumerate() {
+            let turns = misfit(series, observed.at(m), pair) * Lanes::all(1.0 / TAU);
+            for (rest, turns) in rest.iter_mut().zip(turns.0) {
+                *rest = (turns - turns.round_ties_even()) as f32;
             }
         }
+        let [re, im] = coherence::sums(&self.turns);
         let (re, im) = (self.count + lanes!(l => re[l].into()), lanes!(l => im[l].into()));
         let square = re * re + im * im;
         lanes!(l => square.0[l].sqrt() / self.count.0[l])
@@ -237,7 +224,7 @@ impl<'a> Batch<'a> {
         let mut sum = Lanes::ZERO;
         for (m, &pair) in self.problem.network().pairs().iter().enumerate() {
             let y = observed.at(m);
-            let e = self.misfit(y, pair);
+            let e = misfit(&self.series, y, pair);
             sum += lanes!(l => if y[l].is_nan() { 0.0 } else { e.0[l] * e.0[l] });
         }
         lanes!(l => sum.0[l].sqrt())

@@ -75,13 +75,13 @@ impl Pattern {
     }
 }
 
-/// The factors of several pixels' Laplacians.
+/// The factors of each lane's Laplacian or, with `f64`, of one that all lanes share.
 #[derive(Clone, Default)]
-pub(super) struct Factors {
+pub(super) struct Factors<T = Lanes> {
     /// Each entry over its step's pivot.
-    ratios: Vec<Lanes>,
+    ratios: Vec<T>,
     /// One over each step's pivot, or 0 where that is 0.
-    inverses: Vec<Lanes>,
+    inverses: Vec<T>,
     /// The pivots that are not positive: with positive weights, the number of subsets.
     pub roots: Lanes,
 }
@@ -118,23 +118,33 @@ impl Factors {
         self.roots = roots;
     }
 
+    /// One lane's factors, which are few enough to stay in the fastest cache.
+    pub fn first_lane(&self) -> Factors<f64> {
+        let first = |all: &[Lanes]| all.iter().map(|lanes| lanes.0[0]).collect();
+        Factors {
+            ratios: first(&self.ratios),
+            inverses: first(&self.inverses),
+            roots: self.roots.0[0].into(),
+        }
+    }
+}
+
+impl<T: Copy + Into<Lanes>> Factors<T> {
     /// Turns a right-hand side, by date, into a solution that is 0 at one date of each subset.
     #[inline(always)]
     pub fn solve(&self, pattern: &Pattern, x: &mut [Lanes]) {
+        let (neighbours, ratios) =
+            (&pattern.neighbours[..], &self.ratios[..pattern.neighbours.len()]);
         for step in &pattern.steps {
             let (own, entries) = (x[step.date], step.entries.clone());
-            for (&ratio, &date) in
-                self.ratios[entries.clone()].iter().zip(&pattern.neighbours[entries])
-            {
-                x[date] += ratio * own;
+            for (&ratio, &date) in ratios[entries.clone()].iter().zip(&neighbours[entries]) {
+                x[date] += ratio.into() * own;
             }
         }
         for (step, &inverse) in pattern.steps.iter().zip(&self.inverses).rev() {
-            let (mut own, entries) = (x[step.date] * inverse, step.entries.clone());
-            for (&ratio, &date) in
-                self.ratios[entries.clone()].iter().zip(&pattern.neighbours[entries]).rev()
-            {
-                own += ratio * x[date];
+            let (mut own, entries) = (x[step.date] * inverse.into(), step.entries.clone());
+            for (&ratio, &date) in ratios[entries.clone()].iter().zip(&neighbours[entries]).rev() {
+                own += ratio.into() * x[date];
             }
             x[step.date] = own;
         }

@@ -32,6 +32,13 @@ impl Lanes {
     }
 }
 
+impl From<f64> for Lanes {
+    #[inline(always)]
+    fn from(value: f64) -> Self {
+        Self::all(value)
+    }
+}
+
 macro_rules! operators {
     ($($name:ident $method:ident $sign:tt $(, $assign:ident $assign_method:ident)?;)*) => {$(
         impl $name for Lanes {

@@ -2,6 +2,7 @@
 
 mod attributes;
 mod batch;
+mod coherence;
 mod covariance;
 mod elimination;
 mod exact;

@@ -32,7 +32,7 @@ pub struct Problem {
     /// Whether the first test holds for every pixel, as it can without weights.
     pub never_cut: bool,
     /// Serves every pixel that has no weights and no gap.
-    pub(super) complete: Factors,
+    pub(super) complete: Factors<f64>,
 }
 
 impl Problem {
@@ -70,7 +70,7 @@ impl Problem {
             norm,
             row_squares,
             margin,
-            complete,
+            complete: complete.first_lane(),
             network,
             rules,
         })

@@ -1,0 +1,5 @@
+//! The fast kernels beside their definitions.
+
+mod inversion;
+mod mask;
+mod random;

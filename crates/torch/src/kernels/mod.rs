@@ -5,6 +5,7 @@ mod cell_views;
 mod convolve;
 mod rebaseliner;
 mod roi;
+pub mod insar;
 
 use tch::Tensor;
 use wcflow_core::Registry;
@@ -21,6 +22,8 @@ pub(crate) fn register(registry: &mut Registry) {
     registry.device_map::<rebaseliner::Rebaseliner>("Rebaseliner");
     registry.device_map::<roi::RoiFinder>("RoiFinder");
     registry.device_join::<roi::RoiBaseline>("RoiBaseline");
+    registry.device_map::<insar::InsarMask>("InsarMask");
+    registry.device_map::<insar::Inversion>("Inversion");
 }
 
 /// In the type that the host does arithmetic in: float64 as it is, anything else as float32.

@@ -36,6 +36,15 @@ local count(n) = std.range(0, n - 1);
       std.join(', ', std.map(std.toString, choices)),
     ],
 
+  // Keys from arguments: a string that spells a number, a list, true, false or null becomes that.
+  values(data)::
+    local value(x) =
+      if !std.isString(x) || x == '' then x
+      else if std.member(['true', 'false', 'null'], std.asciiLower(x)) then std.parseJson(std.asciiLower(x))
+      else if std.member('[+-.0123456789', x[0]) then std.parseYaml(x)
+      else x;
+    { [key]: value(data[key]) for key in std.objectFields(data) },
+
   // Something that nodes share. Its `id` is what their keys name it by; `uses` are those it names.
   component(type, name='', data={}, uses=[]):: {
     id: if name == '' then type else type + ':' + name,

@@ -14,6 +14,8 @@ pub fn registry() -> Registry {
     let mut registry = Registry::default();
     wcflow_array::register(&mut registry);
     wcflow_io::register(&mut registry);
+    wcflow_optics::register(&mut registry);
     wcflow_tpc::register(&mut registry);
+    wcflow_ultrasound::register(&mut registry);
     registry
 }

@@ -1,6 +1,9 @@
 //! Nodes and kernels that belong to no field: shapes, arithmetic, thresholds, resampling, FFTs.
 
+pub mod einsum;
 pub mod fft;
+pub mod indexing;
+pub mod matmul;
 pub mod median;
 pub mod metadata;
 pub mod model;
@@ -16,6 +19,9 @@ use wcflow_core::prelude::*;
 /// Registers this crate's nodes.
 pub fn register(registry: &mut Registry) {
     use structural::{Fanin, Fanout, Packer, Unpacker};
+    registry.join::<einsum::Einsum>("Einsum");
+    registry.join::<indexing::Gather>("Gather");
+    registry.join::<indexing::Scatter>("Scatter");
     registry.map::<rebinner::Rebinner>("Rebinner").alias("SPNGRebinner");
     registry.join::<reduce::Reduce>("Reduce").alias("SPNGReduce");
     registry.map::<resampler::Resampler>("Resampler").alias("SPNGResampler");

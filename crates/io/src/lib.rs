@@ -12,7 +12,7 @@ mod zip_reader;
 mod zip_writer;
 
 pub use archive::{ArchiveWriter, Codec, Container};
-pub use nodes::ArrayFile;
+pub use nodes::{ArrayFile, is_absent};
 pub use tar_reader::{TarEvent, TarReader};
 use wcflow_core::Registry;
 pub use zip_reader::ZipReader;

@@ -5,7 +5,15 @@ use std::path::{Path, PathBuf};
 use wcflow_core::prelude::*;
 use wcflow_core::{Item, Node, Outbox, Port, Ports, did_you_mean, listed};
 
-use crate::{ArchiveWriter, ZipReader};
+use crate::{ArchiveWriter, ZipReader, npy};
+
+/// The metadata key that marks the stand-in for an optional array that a file lacks.
+const ABSENT: &str = "absent";
+
+/// Whether a tensor stands in for an optional array that its file lacks.
+pub fn is_absent(tensor: &Tensor) -> bool {
+    tensor.size() == 0 && tensor.metadata.contains_key(ABSENT)
+}
 
 /// An `.npz` file's arrays, by name.
 pub struct ArrayFile {
@@ -44,6 +52,16 @@ impl ArrayFile {
         self.zip.array(self.find(name)?, cx)
     }
 
+    /// Reads one array without reordering it; see [`npy::decode_as_stored`].
+    pub fn read_as_stored(&self, name: &str, cx: &Context) -> Result<(Array, bool)> {
+        self.zip.decode(self.find(name)?, cx, |bytes| npy::decode_as_stored(bytes, cx))
+    }
+
+    /// Reads an array of strings.
+    pub fn read_strings(&self, name: &str, cx: &Context) -> Result<Vec<String>> {
+        self.zip.decode(self.find(name)?, cx, |bytes| npy::decode_strings(&bytes))
+    }
+
     /// Reads several arrays in parallel.
     pub fn read_all(&self, names: &[String], cx: &Context) -> Result<Vec<Tensor>> {
         cx.collect(names, |name| Ok(self.read(name, cx)?.into())).into_iter().collect()
@@ -57,6 +75,10 @@ pub(crate) struct ArraySource {
     filename: PathBuf,
     /// The array for each output.
     arrays: Vec<String>,
+    /// Those of `arrays` that the file may lack. Such an output gives an empty array whose
+    /// metadata has the key `absent`.
+    #[serde(default)]
+    optional: Vec<String>,
     #[serde(skip)]
     file: Option<ArrayFile>,
 }
@@ -68,12 +90,20 @@ impl Node for ArraySource {
 
     fn open(&mut self, cx: &Context) -> Result<()> {
         let file = self.file.insert(ArrayFile::open(&self.filename, cx)?);
-        self.arrays.iter().try_for_each(|name| file.find(name).map(drop))
+        let mut required = self.arrays.iter().filter(|name| !self.optional.contains(name));
+        required.try_for_each(|name| file.find(name).map(drop))
     }
 
     fn call(&mut self, _: Vec<Item>, out: &mut Outbox, cx: &Context) -> Result<()> {
-        let tensors = self.file.take().context("not open")?.read_all(&self.arrays, cx)?;
-        tensors.into_iter().enumerate().for_each(|(port, tensor)| out.send(port, tensor));
+        let file = self.file.take().context("not open")?;
+        let present: Vec<_> = self.arrays.iter().filter(|name| file.has(name)).cloned().collect();
+        let mut tensors = file.read_all(&present, cx)?.into_iter();
+        let mut absent = Tensor::from(Array::zeros(DType::F32, &[0])?);
+        absent.metadata.insert(ABSENT.into(), true.into());
+        for (port, name) in self.arrays.iter().enumerate() {
+            let tensor = if file.has(name) { tensors.next() } else { None };
+            out.send(port, tensor.unwrap_or_else(|| absent.clone()));
+        }
         out.end();
         Ok(())
     }

@@ -46,18 +46,24 @@ fn parse_shape(value: &str) -> Option<Vec<usize>> {
     lengths.map(|length| length.trim_end_matches('L').parse().ok()).collect()
 }
 
+/// The text of the header, and where the elements start.
+fn dictionary(bytes: &[u8]) -> Result<(String, usize)> {
+    let rest = bytes.strip_prefix(MAGIC).context("not an .npy array")?;
+    let (len, start) = match *rest {
+        [1, _, a, b, ..] => (u16::from_le_bytes([a, b]) as usize, 10),
+        [2 | 3, _, a, b, c, d, ..] => (u32::from_le_bytes([a, b, c, d]) as usize, 12),
+        [version @ (0 | 4..), ..] => bail!("unknown .npy version {version}"),
+        _ => bail!("the .npy header is cut short"),
+    };
+    let text = bytes.get(start..start + len).context("the .npy header is cut short")?;
+    let text = String::from_utf8_lossy(text);
+    Ok((text.into(), start + len))
+}
+
 impl Header {
     /// Reads the header at the start of a file's bytes.
     pub fn parse(bytes: &[u8]) -> Result<Self> {
-        let rest = bytes.strip_prefix(MAGIC).context("not an .npy array")?;
-        let (len, start) = match *rest {
-            [1, _, a, b, ..] => (u16::from_le_bytes([a, b]) as usize, 10),
-            [2 | 3, _, a, b, c, d, ..] => (u32::from_le_bytes([a, b, c, d]) as usize, 12),
-            [version @ (0 | 4..), ..] => bail!("unknown .npy version {version}"),
-            _ => bail!("the .npy header is cut short"),
-        };
-        let text = bytes.get(start..start + len).context("the .npy header is cut short")?;
-        let text = String::from_utf8_lossy(text);
+        let (text, data_offset) = dictionary(bytes)?;
         let (dtype, swapped) = parse_dtype(field(&text, "descr")?)?;
         let shape =
             parse_shape(field(&text, "shape")?).context("the .npy header has a bad shape")?;
@@ -66,7 +72,7 @@ impl Header {
             value if value.starts_with("False") => false,
             _ => bail!("the .npy header has a bad fortran_order"),
         };
-        Ok(Self { dtype, shape, fortran_order, swapped, data_offset: start + len })
+        Ok(Self { dtype, shape, fortran_order, swapped, data_offset })
     }
 }
 
@@ -74,13 +80,14 @@ impl Header {
 pub fn header(dtype: DType, shape: &[usize]) -> Vec<u8> {
     let native = if cfg!(target_endian = "little") { '<' } else { '>' };
     let order = if dtype.size() == 1 { '|' } else { native };
+    header_of(&format!("{order}{}{}", dtype.kind(), dtype.size()), shape)
+}
+
+fn header_of(descr: &str, shape: &[usize]) -> Vec<u8> {
     let lengths = shape.iter().map(usize::to_string).collect::<Vec<_>>().join(", ");
     let comma = if shape.len() == 1 { "," } else { "" };
-    let text = format!(
-        "{{'descr': '{order}{}{}', 'fortran_order': False, 'shape': ({lengths}{comma}), }}",
-        dtype.kind(),
-        dtype.size()
-    );
+    let text =
+        format!("{{'descr': '{descr}', 'fortran_order': False, 'shape': ({lengths}{comma}), }}");
     let len = (10 + text.len() + 1).next_multiple_of(64) - 10;
     let text = format!("{text:<width$}\n", width = len - 1);
     [MAGIC, &[1, 0], &(len as u16).to_le_bytes(), text.as_bytes()].concat()
@@ -88,6 +95,13 @@ pub fn header(dtype: DType, shape: &[usize]) -> Vec<u8> {
 
 /// The array in a file's bytes, row-major and in this machine's byte order.
 pub fn decode(file: Buffer, cx: &Context) -> Result<Array> {
+    let (array, fortran_order) = decode_as_stored(file, cx)?;
+    let reversed: Vec<_> = (0..array.shape().len()).rev().collect();
+    if fortran_order { array.permute(&reversed, cx) } else { Ok(array) }
+}
+
+/// Like [`decode`], but an array in Fortran order comes with its axes reversed, and with `true`.
+pub fn decode_as_stored(file: Buffer, cx: &Context) -> Result<(Array, bool)> {
     let Header { dtype, mut shape, fortran_order, swapped, data_offset } = Header::parse(&file)?;
     let (size, there) = (Array::size_of(dtype, &shape)?, file.len() - data_offset);
     ensure!(
@@ -106,8 +120,38 @@ pub fn decode(file: Buffer, cx: &Context) -> Result<Array> {
     if dtype == DType::Bool {
         array.bytes_mut()?.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
     }
-    let reversed: Vec<_> = (0..shape.len()).rev().collect();
-    if fortran_order { array.permute(&reversed, cx) } else { Ok(array) }
+    Ok((array, fortran_order))
+}
+
+/// The strings in a file's bytes, of NumPy's type `U` or `S`.
+pub fn decode_strings(file: &[u8]) -> Result<Vec<String>> {
+    let (text, start) = dictionary(file)?;
+    let descr = field(&text, "descr")?.split(['\'', '"']).nth(1).unwrap_or_default();
+    let code = descr.trim_start_matches(['<', '>', '|', '=']);
+    let letters = code.strip_prefix(['U', 'S']).and_then(|count| count.parse::<u16>().ok());
+    let letters = letters.filter(|&count| count > 0);
+    let letters =
+        letters.with_context(|| format!("the array has dtype {descr:?}; expected strings"))?;
+    let width = if code.starts_with('U') { 4 } else { 1 };
+    let letter = |bytes: &[u8]| {
+        let push = |code: u32, &byte: &u8| code << 8 | u32::from(byte);
+        let big = descr.starts_with('>');
+        let code = if big { bytes.iter().fold(0, push) } else { bytes.iter().rfold(0, push) };
+        char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER)
+    };
+    let word = |bytes: &[u8]| bytes.chunks(width).map(letter).take_while(|&c| c != '\0').collect();
+    Ok(file[start..].chunks_exact(usize::from(letters) * width).map(word).collect())
+}
+
+/// The bytes of a file that holds a list of strings.
+pub fn encode_strings(words: &[String]) -> Vec<u8> {
+    let letters = words.iter().map(|word| word.chars().count()).max().unwrap_or(0).max(1);
+    let mut file = header_of(&format!("<U{letters}"), &[words.len()]);
+    for word in words {
+        let padded = word.chars().chain(std::iter::repeat('\0')).take(letters);
+        file.extend(padded.flat_map(|c| u32::from(c).to_le_bytes()));
+    }
+    file
 }
 
 #[cfg(test)]

@@ -69,9 +69,19 @@ impl ZipReader {
 
     /// The array that the `index`th member holds.
     pub fn array(&self, index: usize, cx: &Context) -> Result<Array> {
+        self.decode(index, cx, |bytes| npy::decode(bytes, cx))
+    }
+
+    /// What `decode` makes of the bytes of the `index`th member.
+    pub(crate) fn decode<T>(
+        &self,
+        index: usize,
+        cx: &Context,
+        decode: impl FnOnce(Buffer) -> Result<T>,
+    ) -> Result<T> {
         let member = &self.members[index];
-        let array = self.read(member, cx).and_then(|bytes| npy::decode(bytes, cx));
-        array.with_context(|| format!("{:?}: member {:?}", self.path, member.name))
+        let decoded = self.read(member, cx).and_then(decode);
+        decoded.with_context(|| format!("{:?}: member {:?}", self.path, member.name))
     }
 
     fn read(&self, member: &Member, cx: &Context) -> Result<Buffer> {

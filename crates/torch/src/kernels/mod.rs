@@ -1,9 +1,14 @@
 //! The device kernels. Each node wraps its host twin, which holds the keys and checks the input.
 
 mod array;
+mod blocks;
 mod cell_views;
+mod contraction;
 mod convolve;
+mod das;
+mod overlap;
 pub mod rebaseliner;
+mod ultrasound;
 
 use tch::Tensor;
 use wcflow_core::Registry;
@@ -15,6 +20,14 @@ pub(crate) fn register(registry: &mut Registry) {
     registry.device_map::<array::Rebinner>("Rebinner");
     registry.device_map::<array::Resampler>("Resampler");
     registry.device_join::<array::Reduce>("Reduce");
+    registry.device_join::<contraction::Einsum>("Einsum");
+    registry.device_join::<contraction::Gather>("Gather");
+    registry.device_join::<contraction::Scatter>("Scatter");
+    registry.device_join::<das::Das>("DAS");
+    registry.device_map::<ultrasound::TruncateRank>("TruncateRank");
+    registry.device_join::<ultrasound::Greens>("Greens");
+    registry.device_join::<ultrasound::Interpolate>("Interpolate");
+    registry.device_join::<overlap::Overlap>("Overlap");
     registry.device_map::<convolve::KernelConvolve>("KernelConvolve");
     registry.device_map::<cell_views::CellViews>("CellViews");
     registry.device_map::<rebaseliner::Rebaseliner>("Rebaseliner");

@@ -1,0 +1,19 @@
+//! Photonics: overlap integrals between sets of electromagnetic fields on a plane.
+
+pub mod field_set;
+mod nodes;
+mod npz;
+pub mod overlap;
+pub mod plan;
+mod product;
+mod quadrature;
+mod tidy3d;
+
+use wcflow_core::Registry;
+
+/// Registers this crate's nodes.
+pub fn register(registry: &mut Registry) {
+    registry.source::<nodes::FieldSource>("FieldSource");
+    registry.join::<overlap::Overlap>("Overlap");
+    registry.sink::<nodes::OverlapSink>("OverlapSink");
+}

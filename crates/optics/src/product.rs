@@ -1,0 +1,366 @@
+//! The host's kernel: a matrix product over blocks of grid points.
+//!
+//! A block is packed as three real planes, the real parts, the imaginary parts and their sums, so
+//! that three real products give the complex one in place of four.
+
+use std::ops::Range;
+use std::sync::Mutex;
+
+use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder, s};
+use wcflow_array::fft::Float;
+use wcflow_array::matmul::{Product, Scalar, matmul, sum_in_order};
+use wcflow_core::prelude::*;
+use wcflow_core::{Buffer, c64, vectorized};
+
+use crate::plan::{Plan, Side};
+
+/// Points that are summed in the type of the products before the sum goes to float64.
+const FLUSH: usize = 1024;
+/// Modes that are packed at once; a cache line of float64.
+const LANES: usize = 8;
+
+fn knob(name: &str, default: usize) -> usize {
+    std::env::var(name).map_or(default, |v| v.parse().unwrap())
+} // KNOB
+
+/// Where a node's value comes from: up to four elements with their weights.
+#[derive(Clone, Copy, Default)]
+struct Point {
+    count: usize,
+    taps: [(usize, f64); 4],
+}
+
+/// The sizes that fit the budget.
+#[derive(Clone, Copy)]
+struct Blocking {
+    /// The modes of each side that are handled at once.
+    tile: [usize; 2],
+    /// The same, rounded up to cache lines.
+    pitch: [usize; 2],
+    points: usize,
+}
+
+impl Blocking {
+    fn new(plan: &Plan, size: usize, budget: usize) -> Self {
+        let mut most = 128;
+        loop {
+            let tile =
+                plan.sides.each_ref().map(|side| side.modes.div_ceil(side.modes.div_ceil(most)));
+            let pitch = tile.map(|modes| modes.next_multiple_of(64 / size));
+            let sums = 3 * pitch[0] * pitch[1] * size;
+            if sums <= budget / 2 {
+                // A fourth plane allows for what the library packs for itself.
+                let point = 4 * (pitch[0] + pitch[1]) * size + 2 * size_of::<Point>();
+                return Self {
+                    tile,
+                    pitch,
+                    points: ((budget - sums - 4096) / point).min(knob("KB", 64)),
+                };
+            }
+            most /= 2;
+        }
+    }
+}
+
+struct Scratch {
+    points: [Vec<Point>; 2],
+    /// `(plane, point, mode)` for each side.
+    packed: [Buffer; 2],
+    /// `(plane, right mode, left mode)`.
+    sums: Buffer,
+}
+
+impl Scratch {
+    fn new(Blocking { pitch, points, .. }: Blocking, size: usize) -> Result<Self> {
+        let planes = |rows: usize, side: usize| Buffer::new(3 * rows * pitch[side] * size);
+        Ok(Self {
+            points: [Vec::with_capacity(points), Vec::with_capacity(points)],
+            packed: [planes(points, 0)?, planes(points, 1)?],
+            sums: planes(pitch[1], 0)?,
+        })
+    }
+}
+
+/// Packs `modes` modes, `step` apart in `field`, into rows of `pitch`.
+#[inline(always)]
+fn pack<A: Real, T: Float>(
+    field: &[[A; 2]],
+    points: &[Point],
+    [step, modes, pitch]: [usize; 3],
+    conjugate: bool,
+    out: &mut [T],
+) {
+    let (re, rest) = out.split_at_mut(points.len() * pitch);
+    let (im, sum) = rest.split_at_mut(points.len() * pitch);
+    let (flip, whole) = (T::of(if conjugate { -1.0 } else { 1.0 }), modes.next_multiple_of(LANES));
+    let rows =
+        re.chunks_exact_mut(pitch).zip(im.chunks_exact_mut(pitch)).zip(sum.chunks_exact_mut(pitch));
+    for (point, ((re, im), sum)) in points.iter().zip(rows) {
+        let (at, weight) = (point.taps[0].0, T::of(point.taps[0].1));
+        // Reading on to a whole vector fills only columns that are never used.
+        if let (1, 1, Some(line)) = (point.count, step, field.get(at..at + whole)) {
+            let (re, im, sum) = (
+                re.as_chunks_mut::<LANES>().0,
+                im.as_chunks_mut::<LANES>().0,
+                sum.as_chunks_mut::<LANES>().0,
+            );
+            for (((z, re), im), sum) in line.as_chunks::<LANES>().0.iter().zip(re).zip(im).zip(sum)
+            {
+                let (mut a, mut b, mut c) =
+                    ([weight; LANES], [weight * flip; LANES], [weight; LANES]);
+                for i in 0..LANES {
+                    a[i] *= z[i][0].cast::<T>();
+                    b[i] *= z[i][1].cast::<T>();
+                    c[i] = a[i] + b[i];
+                }
+                (*re, *im, *sum) = (a, b, c);
+            }
+            continue;
+        }
+        let (re, im, sum) = (&mut re[..modes], &mut im[..modes], &mut sum[..modes]);
+        for (tap, &(at, weight)) in point.taps[..point.count].iter().enumerate() {
+            let (weight, line) = (T::of(weight), &field[at..]);
+            let mut add = |mode: usize, z: &[A; 2]| {
+                let old = if tap == 0 { [T::of(0.0); 2] } else { [re[mode], im[mode]] };
+                (re[mode], im[mode]) =
+                    (old[0] + weight * z[0].cast::<T>(), old[1] + weight * flip * z[1].cast::<T>());
+            };
+            match step {
+                0 | 1 => line[..modes].iter().enumerate().for_each(|(mode, z)| add(mode, z)),
+                _ => (0..modes).for_each(|mode| add(mode, &line[mode * step])),
+            }
+        }
+        (0..modes).for_each(|mode| sum[mode] = re[mode] + im[mode]);
+    }
+}
+
+/// One component of one side, within a slice and a tile of modes.
+struct Operand<'a> {
+    side: &'a Side<'a>,
+    component: usize,
+    strides: [usize; 3],
+    start: usize,
+    modes: usize,
+}
+
+impl<'a> Operand<'a> {
+    fn new(side: &'a Side<'a>, component: usize, slice: usize, modes: &Range<usize>) -> Self {
+        let strides = side.axes(component).map(|axis| axis.1);
+        Self {
+            side,
+            component,
+            strides,
+            start: side.start(component, slice) + modes.start * strides[2],
+            modes: modes.len(),
+        }
+    }
+
+    #[inline(always)]
+    fn point(&self, node: [usize; 2]) -> Point {
+        let ([along_u, along_v], mut point) = (&self.side.tables[self.component], Point::default());
+        for (u, a) in along_u[node[0]].into_iter().filter(|tap| tap.1 != 0.0) {
+            for (v, b) in along_v[node[1]].into_iter().filter(|tap| tap.1 != 0.0) {
+                point.taps[point.count] =
+                    (self.start + u * self.strides[0] + v * self.strides[1], a * b);
+                point.count += 1;
+            }
+        }
+        point
+    }
+
+    fn pack<T: Float>(&self, points: &[Point], pitch: usize, out: &mut [u8]) {
+        let field = self.side.fields[self.component].host().expect("checked to be on the host");
+        let (sizes, conjugate) = ([self.strides[2], self.modes, pitch], self.side.conjugate);
+        let (bytes, out) = (field.bytes(), bytemuck::cast_slice_mut(out));
+        vectorized(
+            #[inline(always)]
+            || match field.dtype() {
+                DType::C32 => {
+                    pack::<f32, T>(bytemuck::cast_slice(bytes), points, sizes, conjugate, out)
+                }
+                _ => pack::<f64, T>(bytemuck::cast_slice(bytes), points, sizes, conjugate, out),
+            },
+        )
+    }
+}
+
+/// Cuts `len` into nearly equal parts that are multiples of `unit` and at most `most`.
+fn parts(len: usize, most: usize, unit: usize) -> impl Iterator<Item = Range<usize>> {
+    let part = len.div_ceil(len.div_ceil(most)).next_multiple_of(unit);
+    (0..len).step_by(part).map(move |start| start..len.min(start + part))
+}
+
+struct Kernel<'a> {
+    plan: &'a Plan<'a>,
+    blocking: Blocking,
+}
+
+impl Kernel<'_> {
+    /// The three products of the packed block, for `columns` right modes.
+    fn multiply<T: Float + Scalar>(&self, scratch: &mut Scratch, columns: usize, add: bool) {
+        let ([m, n], k) = (self.blocking.pitch, scratch.points[0].len());
+        let [left, right] =
+            scratch.packed.each_ref().map(|bytes| bytemuck::cast_slice::<u8, T>(bytes));
+        for (plane, sums) in
+            bytemuck::cast_slice_mut(&mut scratch.sums).chunks_mut(m * n).enumerate()
+        {
+            let fits = "the scratch holds three planes";
+            let a =
+                ArrayView2::from_shape((m, k).f(), &left[plane * k * m..][..k * m]).expect(fits);
+            let b = ArrayView2::from_shape((k, n), &right[plane * k * n..][..k * n]).expect(fits);
+            let mut sums = ArrayViewMut2::from_shape((m, n).f(), sums).expect(fits);
+            // At these sizes the library takes the planes as they are, and packs no copy.
+            for i in parts(m, 64, 64 / size_of::<T>()) {
+                for j in parts(columns, 48, 6) {
+                    let out = sums.slice_mut(s![i.clone(), j.clone()]);
+                    matmul(
+                        a.slice(s![i.clone(), ..]),
+                        b.slice(s![.., j]),
+                        out,
+                        Product { add, conjugate: false },
+                    );
+                }
+            }
+        }
+    }
+
+    /// Adds the sums of the products to the slice's matrix, with the corrections.
+    fn flush<T: Float>(
+        &self,
+        sums: &[u8],
+        slice: usize,
+        half: usize,
+        modes: &[Range<usize>; 2],
+        out: &mut [c64],
+    ) {
+        let ([m, n], [left, right]) = (self.blocking.pitch, &self.plan.sides);
+        let (sums, mut rows) = (bytemuck::cast_slice::<u8, T>(sums), [c64::default(); 128]);
+        rows.iter_mut()
+            .zip(modes[0].clone())
+            .for_each(|(row, i)| *row = left.factor(half, slice, i));
+        for (column, j) in modes[1].clone().enumerate() {
+            let factor = right.factor(1 - half, slice, j) * self.plan.scale;
+            for (row, i) in modes[0].clone().enumerate() {
+                let [re, im, both] =
+                    [0, 1, 2].map(|plane| sums[(plane * n + column) * m + row].cast::<f64>());
+                out[i * right.modes + j] += c64::new(re - im, both - re - im) * rows[row] * factor;
+            }
+        }
+    }
+
+    /// Adds one half of the integral over some points, for one tile of modes.
+    fn add_tile<T: Float + Scalar>(
+        &self,
+        [slice, half]: [usize; 2],
+        points: &Range<usize>,
+        modes: [Range<usize>; 2],
+        scratch: &mut Scratch,
+        out: &mut [c64],
+    ) {
+        let (Self { plan, blocking }, mut pending) = (self, 0);
+        for component in 2 * half..2 * half + 2 {
+            let pair = [(0, component), (1, 3 - component)]
+                .map(|(i, c)| Operand::new(&plan.sides[i], c, slice, &modes[i]));
+            // Points are counted in the order of the left set's memory.
+            let inner = usize::from(pair[0].strides[1] <= pair[0].strides[0]);
+            let (line, mut node, mut left) = (plan.nodes()[inner], [0; 2], points.len());
+            (node[inner], node[1 - inner]) = (points.start % line, points.start / line);
+            while left > 0 {
+                scratch.points.iter_mut().for_each(Vec::clear);
+                while left > 0 && scratch.points[0].len() < blocking.points {
+                    let (a, b) = (pair[0].point(node), pair[1].point(node));
+                    if a.count > 0 && b.count > 0 {
+                        scratch.points[0].push(a);
+                        scratch.points[1].push(b);
+                    }
+                    (node[inner], left) = (node[inner] + 1, left - 1);
+                    if node[inner] == line {
+                        (node[inner], node[1 - inner]) = (0, node[1 - inner] + 1);
+                    }
+                }
+                if scratch.points[0].is_empty() {
+                    break;
+                }
+                for (i, operand) in pair.iter().enumerate() {
+                    operand.pack::<T>(
+                        &scratch.points[i],
+                        blocking.pitch[i],
+                        &mut scratch.packed[i],
+                    );
+                }
+                self.multiply::<T>(scratch, modes[1].len(), pending > 0);
+                pending += scratch.points[0].len();
+                if pending >= FLUSH && plan.single {
+                    self.flush::<T>(&scratch.sums, slice, half, &modes, out);
+                    pending = 0;
+                }
+            }
+        }
+        if pending > 0 {
+            self.flush::<T>(&scratch.sums, slice, half, &modes, out);
+        }
+    }
+
+    /// Adds the integral over some points to a slice's matrix.
+    fn add(&self, slice: usize, points: Range<usize>, scratch: &mut Scratch, out: &mut [c64]) {
+        let add_tile = if self.plan.single { Self::add_tile::<f32> } else { Self::add_tile::<f64> };
+        let tiles = |i: usize| parts(self.plan.sides[i].modes, self.blocking.tile[i], 1);
+        for half in 0..self.plan.halves {
+            for modes in tiles(0).flat_map(|i| tiles(1).map(move |j| [i.clone(), j])) {
+                add_tile(self, [slice, half], &points, modes, scratch, out);
+            }
+        }
+    }
+}
+
+/// The overlaps, with at most `budget` bytes of scratch per thread.
+pub(crate) fn integrate(plan: &Plan, budget: usize, cx: &Context) -> Result<Array> {
+    plan.sides.iter().flat_map(|side| side.fields).try_for_each(|field| field.host().map(drop))?;
+    let size = if plan.single { 4 } else { 8 };
+    let kernel = Kernel { plan, blocking: Blocking::new(plan, size, budget) };
+    let ([m, n], points) =
+        (plan.sides.each_ref().map(|side| side.modes), plan.nodes().iter().product::<usize>());
+    let mut result = Array::zeros(DType::C64, &plan.shape)?;
+    let matrices = result.make_mut::<c64>()?.chunks_mut(m * n).enumerate();
+
+    // Threads take whole slices if there are many, and else pieces of a few milliseconds.
+    let piece = (knob("PIECE", 30_000_000) / ((m + 8) * (n + 8))).max(256);
+    let pieces = if plan.slices >= 64 || points <= piece {
+        1
+    } else {
+        points.div_ceil(piece).next_multiple_of(2)
+    };
+    let workers = cx.threads().min(if pieces == 1 { plan.slices } else { pieces });
+    let mut scratch =
+        (0..workers).map(|_| Scratch::new(kernel.blocking, size)).collect::<Result<Vec<_>>>()?;
+    if pieces == 1 {
+        let matrices = Mutex::new(matrices);
+        let next = || matrices.lock().ok()?.next();
+        cx.for_each(&mut scratch, |scratch| {
+            while let Some((slice, out)) = next() {
+                kernel.add(slice, 0..points, scratch, out);
+            }
+        });
+    } else {
+        for (slice, out) in matrices {
+            sum_in_order(out, pieces, &mut scratch, cx, |piece, scratch, out| {
+                kernel.add(
+                    slice,
+                    piece * points / pieces..(piece + 1) * points / pieces,
+                    scratch,
+                    out,
+                )
+            });
+        }
+    }
+    if plan.mirrored {
+        let flip = |z: c64| if plan.sides[0].conjugate { z.conj() } else { z };
+        for out in result.make_mut::<c64>()?.chunks_mut(m * n) {
+            for (i, j) in (0..m).flat_map(|i| (0..=i).map(move |j| (i, j))) {
+                let sum = out[i * n + j] + flip(out[j * n + i]);
+                (out[j * n + i], out[i * n + j]) = (flip(sum), sum);
+            }
+        }
+    }
+    Ok(result)
+}

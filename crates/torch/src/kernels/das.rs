@@ -1,0 +1,169 @@
+//! DAS, in blocks of targets, channels, terms and frames that each gather their samples.
+
+use tch::Kind;
+use wcflow_array::indexing::checked_indices;
+use wcflow_core::c64;
+use wcflow_core::prelude::*;
+use wcflow_ultrasound::das::{self, FP16_OVERFLOW, Problem, fp16_overflow};
+
+use super::blocks::{BLOCK, blocks, scalar};
+use crate::{dims, kind, read, unwrap, wrap};
+
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub(super) struct Das(das::Das);
+
+/// The samples as `(frame, sample, part)`, in their own type or in float16.
+fn samples(keys: &das::Das, problem: &Problem, cx: &Context) -> Result<tch::Tensor> {
+    let x = unwrap(problem.x)?;
+    let x = if problem.x.dtype().is_complex() { x.f_view_as_real()? } else { x };
+    let len = problem.channels * problem.events * problem.samples;
+    let x =
+        x.f_reshape(dims(&[problem.frames, len, 1 + usize::from(problem.dtype.is_complex())]))?;
+    if !keys.use_fp16 {
+        return Ok(x);
+    }
+    let (flat, mut peak) =
+        (x.f_reshape([-1])?, tch::Tensor::f_zeros([], (Kind::Float, x.device()))?);
+    for (start, len) in blocks(flat.numel(), BLOCK) {
+        let finite =
+            flat.f_narrow(0, start, len)?.f_to_kind(Kind::Float)?.f_nan_to_num(0.0, 0.0, 0.0)?;
+        peak = peak.f_maximum(&finite.f_abs()?.f_max()?)?;
+    }
+    let peak = read(&peak, cx)?.as_slice::<f32>()?[0];
+    ensure!(peak < FP16_OVERFLOW, fp16_overflow(peak));
+    Ok(x.f_to_kind(Kind::Half)?)
+}
+
+/// The event of each term and target.
+fn events(problem: &Problem, device: tch::Device, cx: &Context) -> Result<tch::Tensor> {
+    let shape = dims(&[problem.terms, problem.targets]);
+    let Some(indices) = problem.sparse_indices else {
+        return Ok(tch::Tensor::f_arange(shape[0], (Kind::Int64, device))?
+            .f_unsqueeze(1)?
+            .f_expand(shape, false)?);
+    };
+    let indices = unwrap(indices)?.f_reshape(shape)?;
+    let wide = indices.f_to_kind(Kind::Int64)?;
+    let bad = wide.f_lt(0)?.f_logical_or(&wide.f_ge(problem.events as i64)?)?.f_any()?;
+    if read(&bad, cx)?.as_slice::<Bool>()?[0].get() {
+        checked_indices("sparse_indices", &read(&indices, cx)?, problem.events, cx)?;
+    }
+    Ok(wide)
+}
+
+/// The sum of the terms as `(frame, target)`.
+fn sum(keys: &das::Das, problem: &Problem, cx: &Context) -> Result<tch::Tensor> {
+    let Problem { frames, channels, targets, terms, dtype, .. } = *problem;
+    let x = samples(keys, problem, cx)?;
+    let events = events(problem, x.device(), cx)?;
+    let real = if matches!(dtype, DType::F64 | DType::C64) { Kind::Double } else { Kind::Float };
+    let table = |array: &Tensor, shape: [usize; 2]| {
+        anyhow::Ok(unwrap(array)?.f_to_kind(real)?.f_reshape(dims(&shape))?)
+    };
+    let (srcpos, dstpos) =
+        (table(problem.srcpos, [channels, 3])?, table(problem.dstpos, [targets, 3])?);
+    let (offsets, weights) =
+        (table(problem.offsets, [terms, targets])?, table(problem.weights, [terms, targets])?);
+    let srcdir = problem.srcdir.map(|srcdir| table(srcdir, [channels, 4])).transpose()?;
+    let steps = if keys.channels_trailing { [1, channels] } else { [problem.events, 1] };
+    let [channel_step, event_step] = steps.map(|step| (step * problem.samples) as i64);
+
+    let image = tch::Tensor::f_zeros(dims(&[frames, targets]), (kind(dtype), x.device()))?;
+    let (some_frames, some_terms, some_channels) =
+        (frames.clamp(1, 32), terms.clamp(1, 16), channels.clamp(1, 128));
+    for (p, np) in blocks(targets, BLOCK / (some_frames * some_terms * some_channels)) {
+        for (c, nc) in blocks(channels, some_channels) {
+            // From here on the axes are (channel, term, target).
+            let of_channel = |table: &tch::Tensor, i| {
+                table.f_narrow(0, c, nc)?.f_select(1, i)?.f_reshape([nc, 1, 1])
+            };
+            let step =
+                |i| dstpos.f_narrow(0, p, np)?.f_select(1, i)?.f_sub(&of_channel(&srcpos, i)?);
+            let d = [step(0)?, step(1)?, step(2)?];
+            let dot = |[a, b, c]: &[tch::Tensor; 3]| {
+                d[0].f_mul(a)?.f_add(&d[1].f_mul(b)?)?.f_add(&d[2].f_mul(c)?)
+            };
+            let mut r = dot(&d)?.f_clamp_min(1e-7)?.f_sqrt()?;
+            if let Some(srcdir) = &srcdir {
+                let along =
+                    dot(&[of_channel(srcdir, 0)?, of_channel(srcdir, 1)?, of_channel(srcdir, 2)?])?;
+                let seen = along.f_div(&r)?.f_gt_tensor(&of_channel(srcdir, 3)?)?;
+                r = r.f_masked_fill(&seen.f_logical_not()?, f64::NAN)?;
+            }
+            let records = tch::Tensor::f_arange_start(c, c + nc, (Kind::Int64, x.device()))?;
+            let records = records.f_mul_scalar(channel_step)?.f_reshape([nc, 1, 1])?;
+            for (j, nj) in blocks(terms, some_terms) {
+                let part = |table: &tch::Tensor| table.f_narrow(0, j, nj)?.f_narrow(1, p, np);
+                let t = part(&offsets)?.f_add(&r)?;
+                let dropped = t
+                    .f_ge(0)?
+                    .f_logical_and(&t.f_lt(problem.samples as i64 - 1)?)?
+                    .f_logical_not()?;
+                let t = t.f_masked_fill(&dropped, 0)?;
+                let whole = t.f_floor()?;
+                let at = whole
+                    .f_to_kind(Kind::Int64)?
+                    .f_add(&records)?
+                    .f_add(&part(&events)?.f_mul_scalar(event_step)?)?;
+                let (early, fraction) = (at.f_reshape([-1])?, t.f_sub(&whole)?.f_unsqueeze(-1)?);
+                let (late, mut gain) = (early.f_add_scalar(1)?, part(&weights)?);
+                if dtype.is_complex() {
+                    gain = gain.f_mul(&tch::Tensor::f_polar(
+                        &t.f_ones_like()?,
+                        &t.f_mul_scalar(keys.wavenum)?,
+                    )?)?;
+                }
+                for (b, nb) in blocks(frames, some_frames) {
+                    let fetch = |at| {
+                        x.f_narrow(0, b, nb)?
+                            .f_index_select(1, at)?
+                            .f_to_kind(real)?
+                            .f_reshape([nb, nc, nj, np, -1])
+                    };
+                    let values = fetch(&early)?.f_lerp_tensor_(&fetch(&late)?, &fraction)?;
+                    let mut values = if dtype.is_complex() {
+                        values.f_view_as_complex()?
+                    } else {
+                        values.f_squeeze_dim(-1)?
+                    };
+                    let sum = values
+                        .f_mul_(&gain)?
+                        .f_masked_fill_(&dropped, 0)?
+                        .f_sum_dim_intlist([1, 2].as_slice(), false, None)?;
+                    let _ = image.f_narrow(0, b, nb)?.f_narrow(1, p, np)?.f_add_(&sum)?;
+                }
+            }
+        }
+    }
+    Ok(image)
+}
+
+impl Join for Das {
+    type In = Tensor;
+    type Out = Tensor;
+
+    fn inputs(&self) -> usize {
+        self.0.inputs()
+    }
+
+    fn is_constant(&self, port: usize) -> bool {
+        self.0.is_constant(port)
+    }
+
+    fn join(&mut self, inputs: Vec<Tensor>, cx: &Context) -> Result<Tensor> {
+        let problem = self.0.plan(&inputs)?;
+        let factor = |z: c64| scalar(z, problem.dtype, cx);
+        let mut image = sum(&self.0, &problem, cx)?.f_reshape(dims(&problem.shape))?;
+        if problem.alpha != 1.0.into() {
+            image = image.f_mul_(&factor(problem.alpha)?)?;
+        }
+        if let Some(out) = problem.out {
+            image = image.f_add_(
+                &unwrap(out)?.f_to_kind(kind(problem.dtype))?.f_mul(&factor(problem.beta)?)?,
+            )?;
+        }
+        Ok(Tensor::from(wrap(image, problem.dtype, cx.device())?)
+            .with_metadata(inputs[0].metadata.clone()))
+    }
+}

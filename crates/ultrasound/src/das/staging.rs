@@ -1,0 +1,111 @@
+//! Copies a few channels at a time into the type and the order that a kernel reads.
+//!
+//! So narrow samples stay narrow in memory, and the reordered copy stays in cache.
+
+use std::ops::Range;
+
+use bytemuck::cast_slice;
+use fearless_simd::prelude::*;
+use half::slice::HalfFloatSliceExt;
+use wcflow_core::{Array, DType, Real, f16};
+
+use crate::lanes::{Arithmetic, Lanes, MOST, load, splat, store, transpose};
+
+/// Numbers of one record that are converted at once.
+const RUN: usize = 1024;
+/// Their distance in the scratch; not a power of two, which would crowd one set of the cache.
+const PITCH: usize = RUN + MOST;
+/// The elements of scratch that staging needs.
+pub const SCRATCH: usize = 2 * MOST * PITCH;
+
+/// The channel data.
+pub struct Records<'a> {
+    pub x: &'a Array,
+    /// The records from one frame, channel and event to the next.
+    pub steps: [usize; 3],
+    pub samples: usize,
+    /// Numbers per sample: 2 for complex data.
+    pub parts: usize,
+    /// The samples that are staged.
+    pub reach: Range<usize>,
+}
+
+#[inline(always)]
+fn convert<A: Real, T: Real>(from: &[A], to: &mut [T]) {
+    to.iter_mut().zip(from).for_each(|(y, x)| *y = x.cast());
+}
+
+impl Records<'_> {
+    /// Fills `out` with the numbers of a record, from `skip` after the first staged one.
+    #[inline(always)]
+    fn read<T: Arithmetic>(&self, record: [usize; 3], skip: usize, out: &mut [T]) {
+        let record: usize = record.iter().zip(self.steps).map(|(index, step)| index * step).sum();
+        let (at, bytes) =
+            ((record * self.samples + self.reach.start) * self.parts + skip, self.x.bytes());
+        match self.x.dtype() {
+            DType::I16 => convert(&cast_slice::<u8, i16>(bytes)[at..], out),
+            DType::F32 | DType::C32 => convert(&cast_slice::<u8, f32>(bytes)[at..], out),
+            DType::F16 if T::DTYPE == DType::F32 => cast_slice::<u8, f16>(bytes)[at..][..out.len()]
+                .convert_to_f32_slice(bytemuck::cast_slice_mut(out)),
+            DType::F16 => convert(&cast_slice::<u8, f16>(bytes)[at..], out),
+            _ => convert(&cast_slice::<u8, f64>(bytes)[at..], out),
+        }
+    }
+
+    /// Stages one record with its real and its imaginary parts apart.
+    #[inline(always)]
+    pub fn split<T: Arithmetic>(
+        &self,
+        record: [usize; 3],
+        re: &mut [T],
+        im: &mut [T],
+        scratch: &mut [T],
+    ) {
+        let re = &mut re[..self.reach.len()];
+        if self.parts == 1 {
+            return self.read(record, 0, re);
+        }
+        for (index, (re, im)) in re.chunks_mut(RUN).zip(im.chunks_mut(RUN)).enumerate() {
+            self.read(record, 2 * index * RUN, &mut scratch[..2 * re.len()]);
+            for ((re, im), pair) in re.iter_mut().zip(im).zip(scratch.as_chunks::<2>().0) {
+                (*re, *im) = (pair[0], pair[1]);
+            }
+        }
+    }
+
+    /// Stages a channel and an event as `(sample, part, frame)`, with `width` places for frames.
+    #[inline(always)]
+    pub fn interleave<S: Simd, T: Arithmetic>(
+        &self,
+        simd: S,
+        frames: Range<usize>,
+        [channel, event]: [usize; 2],
+        width: usize,
+        out: &mut [T],
+        scratch: &mut [T],
+    ) {
+        let lanes = Lanes::<S, T>::LEN;
+        let out = &mut out[..self.reach.len() * self.parts * width];
+        for (index, out) in out.chunks_mut(RUN * width).enumerate() {
+            let len = out.len() / width;
+            for (frame, line) in frames.clone().zip(scratch.chunks_mut(PITCH)) {
+                self.read([frame, channel, event], index * RUN, &mut line[..len]);
+            }
+            // Spare lanes hold stale numbers, which no frame's sum ever meets.
+            for (block, out) in out.chunks_mut(lanes * width).enumerate() {
+                for first in (0..width).step_by(lanes) {
+                    let mut square = [splat(simd, T::of(0.0)); MOST];
+                    for (lane, vector) in square[..lanes].iter_mut().enumerate() {
+                        *vector = load(simd, scratch, (first + lane) * PITCH + block * lanes);
+                    }
+                    transpose::<S, T>(&mut square);
+                    for (lane, &vector) in square[..lanes].iter().enumerate() {
+                        if lane * width < out.len() {
+                            store::<S, T>(vector, out, lane * width + first);
+                        }
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! The geometry of plane-wave imaging with a linear array.
+
+use wcflow_core::prelude::*;
+use wcflow_core::{Item, Node, Outbox, Port, Ports};
+
+use crate::require_positive;
+
+fn soft_tissue() -> f64 {
+    1540.0
+}
+
+fn straight() -> Vec<f64> {
+    vec![0.0]
+}
+
+/// Gives DAS's `srcpos`, `dstpos`, `offsets`, `weights` and `srcdir` once, for the channel data on
+/// its input. Units are SI and radians.
+#[derive(Deserialize, JsonSchema)]
+pub struct PlaneWaveDelays {
+    /// The sampling rate.
+    pub fs: f64,
+    /// The spacing of the elements.
+    pub pitch: f64,
+    /// The lateral positions: `[first, last, count]`.
+    pub x: (f64, f64, usize),
+    /// The depths: `[first, last, count]`.
+    pub z: (f64, f64, usize),
+    /// The speed of sound.
+    #[serde(default = "soft_tissue")]
+    pub sound_speed: f64,
+    /// The steering of each transmission; positive is towards +x.
+    #[serde(default = "straight")]
+    pub angles: Vec<f64>,
+    /// The time of sample 0, after the first element fires.
+    #[serde(default)]
+    pub t0: f64,
+    /// Added to every travel time.
+    #[serde(default)]
+    pub delay: f64,
+    /// Depth over the width of the receiving aperture; 0 is the full aperture.
+    #[serde(default)]
+    pub f_number: f64,
+    /// Whether the data have their angles before their channels.
+    #[serde(default)]
+    pub channels_trailing: bool,
+    #[serde(skip)]
+    sent: bool,
+}
+
+/// A float32 array whose element `i` is `value(i)`.
+fn table(shape: &[usize], cx: &Context, value: impl Fn(usize) -> f64 + Sync) -> Result<Array> {
+    let mut array = Array::blank(DType::F32, shape)?;
+    cx.for_chunks(array.make_mut::<f32>()?, 1, |first, out| {
+        (first..).zip(out).for_each(|(i, y)| *y = value(i) as f32)
+    });
+    Ok(array)
+}
+
+impl PlaneWaveDelays {
+    /// The five arrays, for an array of this many elements.
+    pub fn geometry(&self, channels: usize, cx: &Context) -> Result<[Array; 5]> {
+        let (scale, nx, nz) = (self.fs / self.sound_speed, self.x.2, self.z.2);
+        let at = |(first, last, count): (f64, f64, usize), i: usize| {
+            scale * (first + (last - first) * i as f64 / (count.max(2) - 1) as f64)
+        };
+        let pixel = |p: usize| [at(self.x, p % nx), 0.0, at(self.z, p / nx % nz)];
+        let (pitch, middle) = (scale * self.pitch, (channels as f64 - 1.0) / 2.0);
+        let waves: Vec<_> = self.angles.iter().map(|angle| angle.sin_cos()).collect();
+        let offset = |i: usize| {
+            let ([x, _, z], (sin, cos)) = (pixel(i), waves[i / nx / nz]);
+            x * sin + z * cos + sin.abs() * middle * pitch + (self.delay - self.t0) * self.fs
+        };
+        // No cosine is below -2, so that cone holds everything.
+        let cosine = match 2.0 * self.f_number {
+            0.0 => -2.0,
+            twice => twice / twice.hypot(1.0),
+        };
+        Ok([
+            table(&[channels, 3], cx, |i| [((i / 3) as f64 - middle) * pitch, 0.0, 0.0][i % 3])?,
+            table(&[nz, nx, 3], cx, |i| pixel(i / 3)[i % 3]).context("keys \"x\" and \"z\"")?,
+            table(&[waves.len(), nz, nx], cx, offset)?,
+            table(&[waves.len(), nz, nx], cx, |_| 1.0)?,
+            table(&[channels, 4], cx, |i| [0.0, 0.0, 1.0, cosine][i % 4])?,
+        ])
+    }
+}
+
+impl Node for PlaneWaveDelays {
+    fn ports(&self) -> Ports {
+        Ports { inputs: vec![Port::of::<Tensor>()], outputs: vec![Port::of::<Tensor>(); 5] }
+    }
+
+    fn check(&self) -> Result<()> {
+        for (key, value) in
+            [("fs", self.fs), ("pitch", self.pitch), ("sound_speed", self.sound_speed)]
+        {
+            require_positive(key, value)?;
+        }
+        for (key, axis) in [("x", self.x), ("z", self.z)] {
+            ensure!(axis.2 > 0, "key {key:?} has a count of 0; expected 1 or more");
+        }
+        ensure!(self.f_number >= 0.0, "key \"f_number\" is {}; expected 0 or more", self.f_number);
+        Ok(())
+    }
+
+    fn call(&mut self, mut inputs: Vec<Item>, out: &mut Outbox, cx: &Context) -> Result<()> {
+        let rf: Tensor = inputs.pop().context("the call has no input")?.take()?;
+        let &[.., a, b, _] = rf.shape() else {
+            bail!("rf has shape {:?}; expected ([frames,] channels, angles, samples)", rf.shape());
+        };
+        let (channels, events) = if self.channels_trailing { (b, a) } else { (a, b) };
+        ensure!(
+            self.angles.len() == events,
+            "key \"angles\" has {} values; expected {events}, one for each transmission in rf",
+            self.angles.len()
+        );
+        if !std::mem::replace(&mut self.sent, true) {
+            for (port, array) in self.geometry(channels, cx)?.into_iter().enumerate() {
+                out.send(port, Tensor::from(array));
+            }
+        }
+        Ok(())
+    }
+}

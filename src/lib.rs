@@ -15,6 +15,8 @@ pub fn registry() -> Registry {
     wcflow_array::register(&mut registry);
     wcflow_insar::register(&mut registry);
     wcflow_io::register(&mut registry);
+    wcflow_optics::register(&mut registry);
     wcflow_tpc::register(&mut registry);
+    wcflow_ultrasound::register(&mut registry);
     registry
 }

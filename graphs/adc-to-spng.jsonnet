@@ -54,5 +54,5 @@ function(
   wc.main(wc.pipeline([
     spng.to_frame(tensors, std.map(signal, views)),
     if is_adaptive then adaptive.after,
-    wc.sink('FrameSink', output, { outname: output }),
+    spng.sink(output),
   ]))

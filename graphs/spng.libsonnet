@@ -126,6 +126,11 @@ function(tpc, device) {
     node('Rebaseliner', named(view, 'signal'), { tag: 'signal' }),
   ]),
 
+  sink(filename)::
+    if std.member(['h5', 'hdf', 'hdf5'], std.reverse(std.split(filename, '.'))[0])
+    then wc.pipeline([wc.node('HDF5FrameTap', filename, { filename: filename, gzip: 1, chunk: 256 }), wc.sink('DumpFrames')])
+    else wc.sink('FrameSink', filename, { outname: filename }),
+
   // From the set of to_tensors, for its channels and times, and the three signals to a frame.
   to_frame(tensors, signals):: wc.pipeline([
     wc.beside([tensors, wc.pipeline([wc.beside(signals), wc.fanin('TensorPacker', 'signals', 3)])]),

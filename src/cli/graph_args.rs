@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, ensure};
 use clap::Args;
-use wcflow_config::{Argument, Loader, Setting};
-use wcflow_core::{Placement, Plan, Registry, Request, SearchPath};
+use wcflow_config::{Argument, Loader, Setting, Tap};
+use wcflow_core::{Description, Placement, Plan, Registry, Request, SearchPath};
 
 type Pair = (String, String);
 
@@ -47,6 +47,9 @@ pub(super) struct GraphArgs {
     /// Change a key of every component of a type, or of one; VALUE is JSON, or else a string
     #[arg(long, value_name = "TYPE[:NAME].KEY=VALUE")]
     set: Vec<Setting>,
+    /// Save what a node gives, in an .npz or HDF5 file; NODE is Type:name, or a unique type or name
+    #[arg(long, value_name = "NODE=FILE")]
+    tap: Vec<Tap>,
     /// Run every node that can on this device: cpu, gpu, gpuN, cuda:N, mps, torch-cpu or auto
     #[arg(long)]
     device: Option<Request>,
@@ -77,8 +80,8 @@ impl GraphArgs {
         SearchPath::with_environment(self.path.clone())
     }
 
-    /// Evaluates and checks the graph.
-    pub fn plan<'r>(&self, registry: &'r Registry) -> Result<Plan<'r>> {
+    /// Evaluates the graph, and applies `--set` and `--tap`.
+    pub fn description(&self, registry: &Registry) -> Result<Description> {
         let names = [&self.config[..], &self.graphs].concat();
         ensure!(!names.is_empty(), "no graph is named; try `wcflow run adc-to-spng.jsonnet`");
         let loader = Loader {
@@ -90,6 +93,13 @@ impl GraphArgs {
         };
         let mut description = loader.load(&names)?;
         self.set.iter().try_for_each(|setting| setting.apply(&mut description, registry))?;
+        self.tap.iter().try_for_each(|tap| tap.apply(&mut description, registry))?;
+        Ok(description)
+    }
+
+    /// Evaluates and checks the graph.
+    pub fn plan<'r>(&self, registry: &'r Registry) -> Result<Plan<'r>> {
+        let description = self.description(registry)?;
         let placement = Placement { device: self.device, rules: self.place.clone() };
         Ok(Plan::new(description, &self.app, &placement, registry))
     }

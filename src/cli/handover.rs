@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Error, anyhow};
-use wcflow_core::clock;
+use anyhow::{Error, Result, anyhow};
+use wcflow_core::{Plan, Registry, clock};
 
 /// Carries the start time across, so that the report counts the loading of libtorch.
 const STARTED: &str = "WCFLOW_STARTED_NS";
@@ -25,9 +25,24 @@ fn twin() -> Option<PathBuf> {
 }
 
 /// Whether `auto` is worth loading libtorch for.
-pub(super) fn gpu_likely() -> bool {
+fn gpu_likely() -> bool {
     let driver = ["/dev/nvidiactl", "/dev/dxg"].iter().any(|node| Path::new(node).exists());
     (driver || cfg!(target_os = "macos")) && twin().is_some()
+}
+
+/// Hands over if the graph needs libtorch. A faulty one that cannot be handed over has its own
+/// faults to report.
+pub(super) fn if_needed(plan: &Plan, registry: &Registry, started: Option<Duration>) -> Result<()> {
+    let worth_trying =
+        registry.backend().is_none() && (plan.faults().is_empty() || twin().is_some());
+    plan.backend_needed(gpu_likely())
+        .filter(|_| worth_trying)
+        .map_or(Ok(()), |reason| Err(to_torch(&reason, started)))
+}
+
+/// Hands over if there is a twin.
+pub(super) fn if_possible() -> Result<()> {
+    twin().map_or(Ok(()), |_| Err(to_torch("", None)))
 }
 
 /// Runs the same command line in the twin. It returns only if it cannot.

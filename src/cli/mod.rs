@@ -1,19 +1,25 @@
 //! The command line.
 
+mod authoring;
+mod data;
 mod graph_args;
 mod handover;
 mod logging;
+mod nodes;
 mod progress;
 mod quality;
+mod report;
 mod run;
 mod signals;
 
 use std::io::Write;
+use std::path::Path;
 use std::process::ExitCode;
+use std::time::Duration;
 
-use anyhow::Result;
-use clap::{ArgAction, Parser, Subcommand};
-use wcflow_core::Registry;
+use anyhow::{Context as _, Result};
+use clap::{ArgAction, CommandFactory, Parser, Subcommand};
+use wcflow_core::{Outputs, Registry};
 
 /// A dataflow runtime for scientific signal processing, with graphs written in Jsonnet.
 #[derive(Parser)]
@@ -30,18 +36,56 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(Box<run::Run>),
+    Report(report::Report),
+    Check(authoring::Check),
+    Eval(authoring::Eval),
+    Graph(authoring::Graph),
+    Graphs(authoring::Graphs),
+    Nodes(nodes::Nodes),
+    Info(data::Info),
+    Plot(data::Plot),
     Quality(quality::Quality),
     /// List the devices that nodes can run on
     #[command(after_help = "Example:\n  wcflow devices")]
     Devices,
+    /// Print the script that completes commands and flags in a shell
+    #[command(
+        after_help = "Example:\n  wcflow completions bash > ~/.local/share/bash-completion/completions/wcflow"
+    )]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
-/// Writes to standard output. A reader that has gone, such as `head`, is no error.
+/// Writes a file, which appears whole and is none of the `inputs`; or else to standard output,
+/// where a reader that has gone, such as `head`, is no error.
+fn emit(path: Option<&Path>, inputs: &[&Path], bytes: &[u8]) -> Result<()> {
+    let Some(path) = path else {
+        let written = std::io::stdout().write_all(bytes);
+        return written.or_else(|e| {
+            if e.kind() == std::io::ErrorKind::BrokenPipe { Ok(()) } else { Err(e.into()) }
+        });
+    };
+    let outputs = Outputs::default();
+    inputs
+        .iter()
+        .filter(|input| input.is_file())
+        .try_for_each(|input| outputs.open(input).map(drop))?;
+    outputs
+        .create(path)?
+        .file
+        .write_all(bytes)
+        .with_context(|| format!("cannot write {path:?}"))?;
+    outputs.commit()
+}
+
 fn print(text: &str) -> Result<()> {
-    match std::io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
+    emit(None, &[], text.as_bytes())
+}
+
+fn processors() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
 }
 
 fn devices(registry: &Registry) -> Result<()> {
@@ -62,6 +106,32 @@ fn devices(registry: &Registry) -> Result<()> {
     print(&(lines.collect::<String>() + &note))
 }
 
+impl Command {
+    fn run(self, registry: &Registry, started: Duration) -> Result<()> {
+        if !matches!(self, Command::Run(_)) {
+            logging::LogArgs::default().start()?.release();
+        }
+        match self {
+            Command::Run(run) => run.run(registry, started),
+            Command::Report(report) => report.run(registry),
+            Command::Check(check) => check.run(registry),
+            Command::Eval(eval) => eval.run(registry),
+            Command::Graph(graph) => graph.run(registry),
+            Command::Graphs(graphs) => graphs.run(),
+            Command::Nodes(nodes) => nodes.run(registry),
+            Command::Info(info) => info.run(),
+            Command::Plot(plot) => plot.run(),
+            Command::Quality(quality) => quality.run(),
+            Command::Devices => devices(registry),
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "wcflow", &mut script);
+                emit(None, &[], &script)
+            }
+        }
+    }
+}
+
 /// Runs the command line of this process with these types.
 pub fn main(registry: Registry) -> ExitCode {
     let started = handover::started();
@@ -69,11 +139,7 @@ pub fn main(registry: Registry) -> ExitCode {
     if std::env::var_os("RUST_BACKTRACE").is_none_or(|value| value == "0") {
         std::panic::set_hook(Box::new(|panic| tracing::debug!("{panic}")));
     }
-    let outcome = wcflow_core::catch_panic(|| match Cli::parse().command {
-        Command::Run(run) => run.run(&registry, started),
-        Command::Quality(quality) => quality.run(),
-        Command::Devices => devices(&registry),
-    });
+    let outcome = wcflow_core::catch_panic(|| Cli::parse().command.run(&registry, started));
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     logging::report_failure(&error);
     signals::exit_code().unwrap_or(ExitCode::FAILURE)

@@ -42,12 +42,11 @@ impl Quality {
             "--views has {} numbers; expected 3",
             self.views.len()
         );
-        super::logging::LogArgs::default().start()?.release();
         let signal = (&*self.signal, self.signal_tag.as_deref().unwrap_or_default());
         let truth = (&*self.truth, self.truth_tag.as_deref().unwrap_or_default());
-        let threads = std::thread::available_parallelism().map_or(1, usize::from);
-        let events =
-            Context::standalone(threads, |cx| score_files(signal, truth, &self.views, cx))?;
+        let events = Context::standalone(super::processors(), |cx| {
+            score_files(signal, truth, &self.views, cx)
+        })?;
 
         let (mut text, mut all) = (String::new(), Map::new());
         for (index, view) in ["U", "V", "W"].into_iter().enumerate() {

@@ -3,11 +3,12 @@
 use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, anyhow};
 use clap::{ArgAction, Args};
-use wcflow_core::{Outputs, Registry, RunOptions};
+use wcflow_core::{Graph, Outputs, Registry, Report, RunOptions};
 
 use super::graph_args::GraphArgs;
 use super::logging::LogArgs;
@@ -29,6 +30,9 @@ pub(super) struct Run {
     /// Write the timers as JSON
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
+    /// Write the timeline for Perfetto and chrome://tracing
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
     /// Print no table and no progress bar
     #[arg(short, long)]
     quiet: bool,
@@ -43,12 +47,7 @@ impl Run {
     pub fn run(self, registry: &Registry, started: Duration) -> Result<()> {
         let log = self.log.start()?;
         let plan = self.graph.plan(registry)?;
-        if plan.faults().is_empty()
-            && registry.backend().is_none()
-            && let Some(reason) = plan.backend_needed(handover::gpu_likely())
-        {
-            return Err(handover::to_torch(&reason, Some(started)));
-        }
+        handover::if_needed(&plan, registry, Some(started))?;
         log.release();
         let (warnings, logs_timers) = (plan.warnings().to_vec(), plan.logs_timers());
         let graph = plan.into_graph(self.graph.strict)?;
@@ -56,43 +55,61 @@ impl Run {
 
         let outputs = Arc::new(Outputs::default());
         let cancel = signals::watch(outputs.clone())?;
-        let report_file = self.report.as_ref().map(|path| outputs.create(path)).transpose();
-        let outcome = report_file.context("--report").and_then(|report_file| {
-            let bar = Bar::new(!self.quiet);
-            let options = RunOptions {
-                threads: self.threads.unwrap_or(0).into(),
-                search: self.graph.search(),
-                outputs: outputs.clone(),
-                started: Some(started),
-                cancel: Some(cancel),
-                progress: Some(&bar),
-            };
-            let (report, outcome) = wcflow_core::run(graph, options);
-            drop(bar);
-            let outcome = outcome.and_then(|()| {
-                if let Some(mut output) = report_file {
-                    let json = serde_json::to_string_pretty(&report)? + "\n";
-                    output
-                        .file
-                        .write_all(json.as_bytes())
-                        .context("cannot write the --report file")?;
-                }
-                outputs.commit()
-            });
-            if outcome.is_ok() || signals::exit_code().is_some() {
+        let outcome =
+            self.execute(graph, &outputs, cancel, started).and_then(|(report, outcome)| {
                 let alias = |kind: &str| registry.get(kind)?.aliases().first().copied();
-                let lines = wcflow_report::timer_lines(&report, alias);
-                lines
-                    .iter()
-                    .filter(|_| logs_timers)
-                    .for_each(|line| tracing::info!(target: "timer", "{line}"));
+                for line in
+                    wcflow_report::timer_lines(&report, alias).iter().filter(|_| logs_timers)
+                {
+                    tracing::info!(target: "timer", "{line}");
+                }
                 if !self.quiet {
                     print(&wcflow_report::table(&report))?;
                 }
-            }
-            outcome
-        });
+                outcome
+            });
         outputs.discard();
         outcome
+    }
+
+    /// Gives the timers of a run that succeeded or was interrupted.
+    fn execute(
+        &self,
+        graph: Graph,
+        outputs: &Arc<Outputs>,
+        cancel: &AtomicBool,
+        started: Duration,
+    ) -> Result<(Report, Result<()>)> {
+        let create =
+            |path: &Option<PathBuf>| path.as_ref().map(|path| outputs.create(path)).transpose();
+        let (report_file, trace_file) =
+            (create(&self.report).context("--report")?, create(&self.trace).context("--trace")?);
+        let bar = Bar::new(!self.quiet);
+        let options = RunOptions {
+            threads: self.threads.unwrap_or(0).into(),
+            search: self.graph.search(),
+            outputs: outputs.clone(),
+            started: Some(started),
+            cancel: Some(cancel),
+            progress: Some(&bar),
+        };
+        let (report, outcome) = wcflow_core::run(graph, options);
+        if signals::exit_code().is_some() {
+            return Ok((report, Err(anyhow!("interrupted"))));
+        }
+        outcome?;
+        if let Some(mut output) = report_file {
+            output
+                .file
+                .write_all(&serde_json::to_vec(&report)?)
+                .context("cannot write the --report file")?;
+        }
+        if let Some(mut output) = trace_file {
+            output
+                .file
+                .write_all(wcflow_report::trace(&report).to_string().as_bytes())
+                .context("cannot write the --trace file")?;
+        }
+        outputs.commit().map(|()| (report, Ok(())))
     }
 }

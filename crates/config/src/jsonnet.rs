@@ -72,8 +72,8 @@ fn manifest(loader: &Loader, origin: &Origin) -> Result<String> {
     json.map_err(|error| session.explain(program, origin, &error))
 }
 
-/// The parameters of a file that is plainly a function.
-fn parameters(text: &str) -> Option<Vec<String>> {
+/// The parameters of a file that is plainly a function, each with the code of its default.
+pub fn parameters(text: &str) -> Option<Vec<(String, Option<String>)>> {
     let (arena, ast_arena) = (Arena::new(), Arena::new());
     let interner = rsjsonnet_lang::interner::StrInterner::new();
     let spans = &mut rsjsonnet_lang::span::SpanManager::new();
@@ -86,7 +86,16 @@ fn parameters(text: &str) -> Option<Vec<String>> {
         expression = body;
     }
     let ast::ExprKind::Func(parameters, _) = expression.kind else { return None };
-    Some(parameters.iter().map(|parameter| parameter.name.value.value().into()).collect())
+    let code = |default: &ast::Expr| {
+        let (_, start, end) = spans.get_span(default.span);
+        text[start..end].into()
+    };
+    Some(
+        parameters
+            .iter()
+            .map(|p| (p.name.value.value().into(), p.default_value.as_ref().map(code)))
+            .collect(),
+    )
 }
 
 impl<'p> Session<'_, 'p> {
@@ -146,6 +155,7 @@ impl<'p> Session<'_, 'p> {
         match &error.kind {
             EvalErrorKind::UnknownCallParam { span: None, param_name } => {
                 let known = known().map(|known| {
+                    let known: Vec<_> = known.into_iter().map(|(name, _)| name).collect();
                     format!("{}; it takes {}", did_you_mean(param_name, &known), listed(&known))
                 });
                 return anyhow!(

@@ -3,13 +3,16 @@
 mod diagnostics;
 mod jsonnet;
 mod set;
+mod tap;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail};
+pub use jsonnet::parameters;
 use serde_json::Value;
 pub use set::Setting;
+pub use tap::Tap;
 use wcflow_core::{Context, Description, Registry, SearchPath, did_you_mean, listed};
 
 /// The value of an argument or an external variable.

@@ -4,7 +4,7 @@ use std::any::Any;
 
 use anyhow::{Result, anyhow};
 
-use crate::Tensor;
+use crate::{Array, Tensor};
 
 /// A type that an edge can carry. Cloning should share bulk data, not copy it.
 pub trait Data: Any + Clone + Send {
@@ -16,6 +16,11 @@ pub trait Data: Any + Clone + Send {
         &mut []
     }
 
+    /// Whatever it holds besides tensors, as named arrays, for `--tap`.
+    fn arrays(&self) -> Result<Vec<(String, Array)>> {
+        Ok(Vec::new())
+    }
+
     /// The size of its bulk data, for reports.
     fn bytes(&self) -> usize;
 }
@@ -23,6 +28,7 @@ pub trait Data: Any + Clone + Send {
 trait AnyData: Any + Send {
     fn kind(&self) -> &'static str;
     fn share(&self) -> Item;
+    fn arrays(&self) -> Result<Vec<(String, Array)>>;
     fn tensors_mut(&mut self) -> &mut [Tensor];
     fn bytes(&self) -> usize;
 }
@@ -30,6 +36,10 @@ trait AnyData: Any + Send {
 impl<T: Data> AnyData for T {
     fn kind(&self) -> &'static str {
         T::KIND
+    }
+
+    fn arrays(&self) -> Result<Vec<(String, Array)>> {
+        Data::arrays(self)
     }
 
     fn share(&self) -> Item {
@@ -65,7 +75,13 @@ impl Item {
         self.0.kind()
     }
 
-    pub(crate) fn tensors_mut(&mut self) -> &mut [Tensor] {
+    /// See [`Data::arrays`].
+    pub fn arrays(&self) -> Result<Vec<(String, Array)>> {
+        self.0.arrays()
+    }
+
+    /// See [`Data::tensors_mut`].
+    pub fn tensors_mut(&mut self) -> &mut [Tensor] {
         self.0.tensors_mut()
     }
 

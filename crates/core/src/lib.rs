@@ -63,7 +63,7 @@ pub use item::{Data, Item};
 pub use node::{Component, Extent, Join, Map, Node, Outbox, Port, Ports, Sink, Source, Split};
 pub use output::{OutputFile, Outputs};
 pub use registry::{Keys, Registration, Registry};
-pub use report::{LoadReport, NodeReport, Report, TransferReport};
+pub use report::{EdgeReport, LoadReport, NodeReport, Report, Span, TransferReport};
 pub use search::SearchPath;
 pub use simd::vectorized;
 pub use suggest::{did_you_mean, listed};

@@ -17,6 +17,9 @@ pub struct Port {
 }
 
 impl Port {
+    /// An input that takes items of any kind.
+    pub const ANY: Port = Port { kind: "item", constant: false };
+
     /// A port that carries one `T` per call.
     pub fn of<T: Data>() -> Self {
         Self { kind: T::KIND, constant: false }

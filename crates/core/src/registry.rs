@@ -10,7 +10,9 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::node::{AsJoin, AsMap, AsSink, AsSource, AsSplit};
-use crate::{Backend, Component, Context, Id, Join, Map, Node, Ports, Sink, Source, Split, keys};
+use crate::{
+    Backend, Component, Context, Data, Id, Join, Map, Node, Ports, Sink, Source, Split, keys,
+};
 
 pub(crate) type Loaded = Arc<dyn Any + Send + Sync>;
 pub(crate) type Loader = Box<dyn FnOnce(&Context) -> Result<Loaded> + Send>;
@@ -29,6 +31,7 @@ pub struct Registration {
     pub(crate) aliases: Vec<&'static str>,
     pub(crate) structural: bool,
     pub(crate) needs_backend: bool,
+    signature: String,
     make_schema: fn() -> Value,
     schema: OnceLock<Value>,
 }
@@ -50,6 +53,27 @@ impl Registration {
     pub fn needs_backend(&mut self) -> &mut Self {
         self.needs_backend = true;
         self
+    }
+
+    /// What it takes and gives, in words.
+    pub fn signature(&self) -> &str {
+        &self.signature
+    }
+
+    /// Describes the ports of a general [`Node`], which cannot be told from its type.
+    pub fn ports(&mut self, signature: impl Into<String>) -> &mut Self {
+        self.signature = signature.into();
+        self
+    }
+
+    /// Where it runs, in words; nothing for a component.
+    pub fn devices(&self) -> Option<&'static str> {
+        match self.factory {
+            Factory::Component(..) => None,
+            _ if self.structural => Some("any: it leaves tensors where they are"),
+            _ if self.device_factory.is_some() => Some("cpu, and every libtorch device"),
+            _ => Some("cpu"),
+        }
     }
 
     /// Its other names.
@@ -105,6 +129,7 @@ impl Registry {
             aliases: self.types.remove(name).map(|old| old.aliases).unwrap_or_default(),
             structural: false,
             needs_backend: false,
+            signature: "as its keys say".into(),
             make_schema: schema_of::<K>,
             schema: OnceLock::new(),
         };
@@ -119,31 +144,46 @@ impl Registry {
     /// Registers a [`Source`].
     pub fn source<N: Source + Keys>(&mut self, name: &'static str) -> &mut Registration {
         self.add::<N>(name, Factory::Node(node_factory(AsSource::<N>)))
+            .ports(format!("gives {}", N::Out::KIND))
     }
 
     /// Registers a [`Sink`].
     pub fn sink<N: Sink + Keys>(&mut self, name: &'static str) -> &mut Registration {
         self.add::<N>(name, Factory::Node(node_factory(AsSink::<N>)))
+            .ports(format!("takes {}", N::In::KIND))
     }
 
     /// Registers a [`Map`].
     pub fn map<N: Map + Keys>(&mut self, name: &'static str) -> &mut Registration {
-        self.add::<N>(name, Factory::Node(node_factory(AsMap::<N>)))
+        self.add::<N>(name, Factory::Node(node_factory(AsMap::<N>))).ports(format!(
+            "{} -> {}",
+            N::In::KIND,
+            N::Out::KIND
+        ))
     }
 
     /// Registers a [`Join`].
     pub fn join<N: Join + Keys>(&mut self, name: &'static str) -> &mut Registration {
-        self.add::<N>(name, Factory::Node(node_factory(AsJoin::<N>)))
+        self.add::<N>(name, Factory::Node(node_factory(AsJoin::<N>))).ports(format!(
+            "{}, ... -> {}",
+            N::In::KIND,
+            N::Out::KIND
+        ))
     }
 
     /// Registers a [`Split`].
     pub fn split<N: Split + Keys>(&mut self, name: &'static str) -> &mut Registration {
-        self.add::<N>(name, Factory::Node(node_factory(AsSplit::<N>)))
+        self.add::<N>(name, Factory::Node(node_factory(AsSplit::<N>))).ports(format!(
+            "{} -> {}, ...",
+            N::In::KIND,
+            N::Out::KIND
+        ))
     }
 
     /// Registers a [`Component`].
     pub fn component<C: Component + Keys>(&mut self, name: &'static str) -> &mut Registration {
         self.add::<C>(name, Factory::Component(loader::<C>, type_name::<C::Loaded>()))
+            .ports("none: a component, which nodes name")
     }
 
     fn add_device(&mut self, name: &str, factory: NodeFactory) {

@@ -22,6 +22,8 @@ pub struct Report {
     pub startup_core_s: f64,
     /// Every node on an edge, each after those that feed it.
     pub nodes: Vec<NodeReport>,
+    /// The edges between them.
+    pub edges: Vec<EdgeReport>,
     /// The components that were loaded.
     pub components: Vec<LoadReport>,
     /// The copies between devices, per receiving port.
@@ -53,6 +55,12 @@ pub struct NodeReport {
     pub wall_s: f64,
     /// CPU time of the threads working for it, while they did.
     pub core_s: f64,
+    /// Real time inside its longest call.
+    pub slowest_s: f64,
+    /// Real time that it waited for input, or for a component to load.
+    pub starved_s: f64,
+    /// Real time that it had its input and waited for room in an output.
+    pub blocked_s: f64,
     /// Times that it waited to read a value from its device.
     pub host_reads: u64,
     /// Operations that it issued to its device.
@@ -61,6 +69,41 @@ pub struct NodeReport {
     pub bytes_in: u64,
     /// The size of what it gave.
     pub bytes_out: u64,
+    /// When it ran.
+    pub spans: Vec<Span>,
+}
+
+impl NodeReport {
+    /// Its `Type:name`.
+    pub fn id(&self) -> String {
+        crate::Id { kind: self.kind.clone(), name: self.name.clone() }.to_string()
+    }
+}
+
+/// A call; or, in a long run, several in a row with the gaps between them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Span {
+    /// Microseconds since the process started.
+    pub start_us: u64,
+    /// Likewise.
+    pub end_us: u64,
+    /// The worker that made the first call.
+    pub worker: usize,
+    /// The number of calls.
+    pub calls: u64,
+}
+
+/// An edge, with its ends as places in [`Report::nodes`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct EdgeReport {
+    /// The producer.
+    pub tail: usize,
+    /// Its output.
+    pub tail_port: usize,
+    /// The receiver.
+    pub head: usize,
+    /// Its input.
+    pub head_port: usize,
 }
 
 /// The time taken to load one component.
@@ -76,6 +119,8 @@ pub struct LoadReport {
     pub wall_s: f64,
     /// CPU time.
     pub core_s: f64,
+    /// When it was loaded.
+    pub spans: Vec<Span>,
 }
 
 /// The copies from one device to another on one edge.

@@ -1,6 +1,7 @@
 //! Array files and archives: `.npy`, zip, tar, JSON; and the nodes that read and write plain arrays.
 
 mod archive;
+mod array_file;
 mod bzip;
 pub mod hdf5;
 mod nodes;
@@ -13,15 +14,17 @@ mod zip_reader;
 mod zip_writer;
 
 pub use archive::{ArchiveWriter, Codec, Container};
-pub use nodes::{ArrayFile, is_absent};
+pub use array_file::{ArrayFile, is_hdf5};
+pub use nodes::is_absent;
 pub use tar_reader::{TarEvent, TarReader};
 use wcflow_core::Registry;
 pub use zip_reader::ZipReader;
 
 /// Registers this crate's nodes.
 pub fn register(registry: &mut Registry) {
-    registry.node::<nodes::ArraySource>("ArraySource");
-    registry.node::<nodes::ArraySink>("ArraySink");
+    registry.node::<nodes::ArraySource>("ArraySource").ports("gives tensor, ...");
+    registry.node::<nodes::ArraySink>("ArraySink").ports("takes tensor, ...");
+    registry.node::<nodes::Tap>("Tap").ports("takes anything, ...");
     registry.source::<nodes::ArraySetSource>("ArraySetSource");
     registry.sink::<nodes::ArraySetSink>("ArraySetSink");
     registry

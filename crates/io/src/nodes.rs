@@ -1,11 +1,12 @@
-//! Sources and sinks for plain named arrays in `.npz` files.
+//! Sources and sinks for plain named arrays in `.npz`, `.npy` and HDF5 files.
 
-use std::path::{Path, PathBuf};
+use std::collections::HashMap;
+use std::path::PathBuf;
 
 use wcflow_core::prelude::*;
-use wcflow_core::{Item, Node, Outbox, Port, Ports, did_you_mean, listed};
+use wcflow_core::{Item, Node, Outbox, Port, Ports};
 
-use crate::{ArchiveWriter, ZipReader, npy};
+use crate::array_file::{ArrayFile, ArrayWriter};
 
 /// The metadata key that marks the stand-in for an optional array that a file lacks.
 const ABSENT: &str = "absent";
@@ -15,63 +16,10 @@ pub fn is_absent(tensor: &Tensor) -> bool {
     tensor.size() == 0 && tensor.metadata.contains_key(ABSENT)
 }
 
-/// An `.npz` file's arrays, by name.
-pub struct ArrayFile {
-    path: PathBuf,
-    zip: ZipReader,
-}
-
-impl ArrayFile {
-    /// Opens the file and lists its arrays.
-    pub fn open(path: &Path, cx: &Context) -> Result<Self> {
-        Ok(Self { path: path.into(), zip: ZipReader::open(path, cx)? })
-    }
-
-    /// The arrays' names, in order, without folders or `.npy`.
-    pub fn names(&self) -> impl Iterator<Item = &str> {
-        let files = self.zip.names().map(|name| name.rsplit('/').next().unwrap_or(name));
-        files.map(|name| name.strip_suffix(".npy").unwrap_or(name))
-    }
-
-    /// Whether it has an array of this name.
-    pub fn has(&self, name: &str) -> bool {
-        self.names().any(|own| own == name)
-    }
-
-    /// The member's number; of repeated names the last, as in NumPy.
-    fn find(&self, name: &str) -> Result<usize> {
-        let found = self.names().enumerate().filter(|(_, own)| *own == name).last();
-        found.map(|(index, _)| index).with_context(|| {
-            let hint = did_you_mean(name, self.names());
-            format!("{:?} has no array {name:?}{hint}; it has {}", self.path, listed(self.names()))
-        })
-    }
-
-    /// Reads one array.
-    pub fn read(&self, name: &str, cx: &Context) -> Result<Array> {
-        self.zip.array(self.find(name)?, cx)
-    }
-
-    /// Reads one array without reordering it; see [`npy::decode_as_stored`].
-    pub fn read_as_stored(&self, name: &str, cx: &Context) -> Result<(Array, bool)> {
-        self.zip.decode(self.find(name)?, cx, |bytes| npy::decode_as_stored(bytes, cx))
-    }
-
-    /// Reads an array of strings.
-    pub fn read_strings(&self, name: &str, cx: &Context) -> Result<Vec<String>> {
-        self.zip.decode(self.find(name)?, cx, |bytes| npy::decode_strings(&bytes))
-    }
-
-    /// Reads several arrays in parallel.
-    pub fn read_all(&self, names: &[String], cx: &Context) -> Result<Vec<Tensor>> {
-        cx.collect(names, |name| Ok(self.read(name, cx)?.into())).into_iter().collect()
-    }
-}
-
-/// Gives the named arrays of an `.npz` file once, one on each output.
+/// Gives the named arrays of a file once, one on each output.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct ArraySource {
-    /// The file.
+    /// The file: `.npz`, `.npy` or HDF5.
     filename: PathBuf,
     /// The array for each output.
     arrays: Vec<String>,
@@ -109,10 +57,10 @@ impl Node for ArraySource {
     }
 }
 
-/// Gives the arrays `<prefix>0`, `<prefix>1`, ... of an `.npz` file once, as a tensor set.
+/// Gives the arrays `<prefix>0`, `<prefix>1`, ... of a file once, as a tensor set.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct ArraySetSource {
-    /// The file.
+    /// The file: `.npz`, `.npy` or HDF5.
     filename: PathBuf,
     /// What the arrays' names start with.
     prefix: String,
@@ -139,34 +87,57 @@ impl Source for ArraySetSource {
 /// The keys and state that both sinks have.
 #[derive(Deserialize, JsonSchema)]
 struct ArrayOutput {
-    /// The file: `.npz`, or any container of frame files.
+    /// The file: `.npz`, `.npy`, `.h5`, or any container of frame files.
     filename: PathBuf,
     /// From 0, none, to 9.
     #[serde(default)]
     compression: u32,
     #[serde(skip)]
-    writer: Option<ArchiveWriter>,
+    writer: Option<ArrayWriter>,
+    /// How often each name has been written.
     #[serde(skip)]
-    calls: usize,
+    written: HashMap<String, usize>,
+    /// The blocks so far of arrays that come in pieces.
+    #[serde(skip)]
+    blocks: HashMap<String, Vec<Array>>,
 }
 
 impl ArrayOutput {
     fn open(&mut self, cx: &Context) -> Result<()> {
-        self.writer = Some(ArchiveWriter::create(&self.filename, self.compression, cx)?);
+        self.writer = Some(ArrayWriter::create(&self.filename, self.compression, cx)?);
         Ok(())
     }
 
     fn write(&mut self, named: impl Iterator<Item = (String, Tensor)>, cx: &Context) -> Result<()> {
         let writer = self.writer.as_mut().context("not open")?;
         for (name, tensor) in named {
-            let name = if self.calls == 0 { name } else { format!("{name}_{}", self.calls) };
-            writer.add_array(&name, tensor.host()?, cx)?;
+            let mut array = tensor.host()?.clone();
+            if let Some(place) = tensor.place {
+                let last = array
+                    .shape()
+                    .get(place.axis)
+                    .is_none_or(|len| place.start + len >= place.total);
+                self.blocks.entry(name.clone()).or_default().push(array);
+                if !last {
+                    continue;
+                }
+                array = Array::concatenate(
+                    &self.blocks.remove(&name).unwrap_or_default(),
+                    place.axis,
+                    cx,
+                )?;
+            }
+            let count = self.written.entry(name.clone()).or_default();
+            writer.add(&if *count == 0 { name } else { format!("{name}_{count}") }, &array, cx)?;
+            *count += 1;
         }
-        self.calls += 1;
         Ok(())
     }
 
     fn finish(&mut self) -> Result<()> {
+        if let Some(name) = self.blocks.keys().next() {
+            bail!("the stream ended before the last block of {name:?}");
+        }
         self.writer.take().context("not open")?.finish()
     }
 }
@@ -226,6 +197,39 @@ impl Sink for ArraySetSink {
     }
 
     fn finish(&mut self, _: &Context) -> Result<()> {
+        self.output.finish()
+    }
+}
+
+/// Writes items of any kind, for `--tap`: their tensors as `out0`, `out1`, ..., in port order.
+/// Later items of the stream get `_1`, `_2`, ... added, and blocks of one array are joined.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Tap {
+    /// The number of inputs.
+    multiplicity: std::num::NonZeroU16,
+    #[serde(flatten)]
+    output: ArrayOutput,
+}
+
+impl Node for Tap {
+    fn ports(&self) -> Ports {
+        Ports { inputs: vec![Port::ANY; self.multiplicity.get().into()], outputs: vec![] }
+    }
+
+    fn open(&mut self, cx: &Context) -> Result<()> {
+        self.output.open(cx)
+    }
+
+    fn call(&mut self, mut inputs: Vec<Item>, _: &mut Outbox, cx: &Context) -> Result<()> {
+        for item in &inputs {
+            self.output
+                .write(item.arrays()?.into_iter().map(|(name, array)| (name, array.into())), cx)?;
+        }
+        let tensors = inputs.iter_mut().flat_map(|item| item.tensors_mut().to_vec());
+        self.output.write((0..).map(|index| format!("out{index}")).zip(tensors), cx)
+    }
+
+    fn finish(&mut self, _: &mut Outbox, _: &Context) -> Result<()> {
         self.output.finish()
     }
 }

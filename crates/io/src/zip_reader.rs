@@ -72,6 +72,18 @@ impl ZipReader {
         self.decode(index, cx, |bytes| npy::decode(bytes, cx))
     }
 
+    /// The first bytes of the `index`th member, unchecked.
+    pub(crate) fn start_of(&self, index: usize, len: u64) -> Result<Vec<u8>> {
+        use std::io::Read;
+        let (member, mut bytes) = (&self.members[index], Vec::new());
+        let packed = self.archive.get_entry(member.place)?.reader();
+        match member.method {
+            CompressionMethod::STORE => packed.take(len).read_to_end(&mut bytes)?,
+            _ => flate2::read::DeflateDecoder::new(packed).take(len).read_to_end(&mut bytes)?,
+        };
+        Ok(bytes)
+    }
+
     /// What `decode` makes of the bytes of the `index`th member.
     pub(crate) fn decode<T>(
         &self,

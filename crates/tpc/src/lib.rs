@@ -22,6 +22,8 @@ pub fn register(registry: &mut Registry) {
     registry.sink::<frame::FrameSink>("FrameSink").alias("FrameFileSink");
     registry.map::<frame::FrameToTdm>("FrameToTdm").alias("SPNGFrameToTdm");
     registry.map::<frame::TdmToFrame>("TdmToFrame").alias("SPNGTdmToFrame");
+    registry.node::<frame::Hdf5FrameTap>("HDF5FrameTap").ports("frame -> frame");
+    registry.sink::<frame::DumpFrames>("DumpFrames");
     registry.map::<frame::FillMasked>("FillMasked");
     registry.map::<frame::RemoveCoherent>("RemoveCoherent");
 

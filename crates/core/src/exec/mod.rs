@@ -1,6 +1,7 @@
 //! The executor: opens a graph's files, runs it to the end of its streams, and reports.
 
 mod pool;
+mod record;
 mod runner;
 mod schedule;
 
@@ -109,12 +110,13 @@ pub fn run(graph: Graph, options: RunOptions) -> (Report, Result<()>) {
     let pool = Pool::new(threads);
     let environment = Environment { search, outputs, components: graph.components };
     let (units, wirings): (Vec<_>, Vec<_>) = graph.tasks.into_iter().unzip();
-    let runners: Vec<_> = units.into_iter().map(Runner::new).collect();
+    let runners: Vec<_> = units.into_iter().map(|unit| Runner::new(unit, wirings.len())).collect();
     let mut executor = Executor {
         runtime: Runtime {
             pool: &pool,
             environment: &environment,
             backend: graph.backend.as_deref(),
+            started,
         },
         labels: runners.iter().map(|runner| runner.label().into()).collect(),
         runners: runners.into_iter().map(Mutex::new).collect(),
@@ -124,7 +126,8 @@ pub fn run(graph: Graph, options: RunOptions) -> (Report, Result<()>) {
         progress: None,
     };
 
-    let mut report = Report { version: Report::VERSION, threads, ..Report::default() };
+    let edges = graph.links.iter().map(|link| link.report()).collect();
+    let mut report = Report { version: Report::VERSION, threads, edges, ..Report::default() };
     let opened = executor.open();
     (report.startup_wall_s, report.startup_core_s) = (wall(), core());
     let outcome = opened.and_then(|source| {
@@ -139,7 +142,10 @@ pub fn run(graph: Graph, options: RunOptions) -> (Report, Result<()>) {
         }
         executor.failure.lock().take().map_or(Ok(()), Err)
     });
-    executor.runners.into_iter().for_each(|runner| runner.into_inner().report(&mut report));
+    let schedule = executor.schedule.into_inner();
+    for (task, runner) in executor.runners.into_iter().enumerate() {
+        runner.into_inner().report(schedule.waited(task), &mut report);
+    }
     (report.wall_s, report.core_s, report.peak_rss_bytes) = (wall(), core(), clock::peak_rss());
     (report, outcome)
 }

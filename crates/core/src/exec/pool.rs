@@ -14,6 +14,15 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::clock;
 
+thread_local! {
+    static WORKER: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
+}
+
+/// The number of the calling worker.
+pub(super) fn worker() -> usize {
+    WORKER.get()
+}
+
 /// A task that is ready to run. The least goes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Ticket {
@@ -110,7 +119,8 @@ impl Pool {
             let _stop = StopOnDrop(self);
             for index in 1..self.threads {
                 let worker = std::thread::Builder::new().name(format!("wcflow-{index}"));
-                if let Err(error) = worker.stack_size(8 << 20).spawn_scoped(scope, || {
+                if let Err(error) = worker.stack_size(8 << 20).spawn_scoped(scope, move || {
+                    WORKER.set(index);
                     let _stop = StopOnDrop(self);
                     self.work(task);
                 }) {

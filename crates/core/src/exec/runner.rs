@@ -1,12 +1,13 @@
 //! Makes one task's calls: transfers, timers, panics and error context.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 
-use super::pool::Pool;
+use super::pool::{self, Pool};
+use super::record::{Event, Record};
 use super::schedule::Step;
 use crate::context::{Environment, Meter};
 use crate::graph::{Unit, Work};
@@ -23,12 +24,15 @@ pub(super) struct Runtime<'a> {
     pub pool: &'a Pool,
     pub environment: &'a Environment,
     pub backend: Option<&'a dyn Backend>,
+    /// When the job began, by [`clock::monotonic`].
+    pub started: Duration,
 }
 
 pub(super) struct Runner {
     unit: Unit,
     meter: Meter,
     timers: NodeReport,
+    record: Record,
     transfers: Vec<TransferReport>,
     reads: ReadWatch,
 }
@@ -66,7 +70,7 @@ pub fn catch_panic<R>(work: impl FnOnce() -> Result<R>) -> Result<R> {
 }
 
 impl Runner {
-    pub fn new(unit: Unit) -> Self {
+    pub fn new(unit: Unit, tasks: usize) -> Self {
         let timers = NodeReport {
             kind: unit.id.kind.clone(),
             name: unit.id.name.clone(),
@@ -75,7 +79,7 @@ impl Runner {
             ..NodeReport::default()
         };
         let (meter, transfers, reads) = Default::default();
-        Self { unit, meter, timers, transfers, reads }
+        Self { unit, meter, timers, record: Record::new(tasks), transfers, reads }
     }
 
     pub fn label(&self) -> &str {
@@ -101,12 +105,14 @@ impl Runner {
                 Step::Call(inputs) => self.fetch(inputs, runtime.backend)?,
                 _ => 0,
             };
-            let start = Instant::now();
+            let start = clock::monotonic().saturating_sub(runtime.started);
             let out = self.call(step, bytes, runtime);
-            let wall = start.elapsed().as_secs_f64();
-            tracing::debug!(target: "flow", "{}: {bytes} bytes in, {wall:.6} s", self.unit.label);
-            self.timers.wall_s += wall;
-            self.timers.core_s += (clock::thread_cpu() - core).as_secs_f64();
+            let end = clock::monotonic().saturating_sub(runtime.started);
+            let taken = |counter: &AtomicU64| Duration::from_nanos(counter.swap(0, Relaxed));
+            let start = end.min(start + taken(&self.meter.waited_ns));
+            let core = clock::thread_cpu() - core + taken(&self.meter.helper_ns);
+            tracing::debug!(target: "flow", "{}: {bytes} bytes in, {:.6} s", self.unit.label, (end - start).as_secs_f64());
+            self.record.add(Event { start, end, core, worker: pool::worker() });
             out
         });
         outcome.with_context(|| self.unit.label.clone())
@@ -148,7 +154,7 @@ impl Runner {
     }
 
     fn call(&mut self, step: Step, bytes: u64, runtime: Runtime) -> Result<Outbox> {
-        let Runtime { pool, environment, backend } = runtime;
+        let Runtime { pool, environment, backend, .. } = runtime;
         let Unit { work, label, device, .. } = &mut self.unit;
         let cx = Context { pool, environment, meter: &self.meter, label, device: *device };
         let mut out = Outbox::default();
@@ -194,17 +200,17 @@ impl Runner {
     }
 
     /// Adds this task's timers to the report.
-    pub fn report(self, report: &mut Report) {
-        let Self { unit, meter, mut timers, transfers, .. } = self;
-        timers.core_s += meter.helper_ns.load(Relaxed) as f64 * 1e-9;
-        timers.wall_s -= meter.waited_ns.load(Relaxed) as f64 * 1e-9;
+    pub fn report(self, [starved, blocked]: [Duration; 2], report: &mut Report) {
+        let Self { unit, meter, mut timers, record, transfers, .. } = self;
+        record.summarise(&mut timers);
+        (timers.starved_s, timers.blocked_s) = (starved.as_secs_f64(), blocked.as_secs_f64());
         timers.host_reads = meter.host_reads.load(Relaxed);
         timers.device_ops = meter.device_ops.load(Relaxed);
         report.transfers.extend(transfers);
         if let Work::Load(..) = unit.work {
-            let NodeReport { kind, name, wall_s, core_s, .. } = timers;
+            let NodeReport { kind, name, wall_s, core_s, spans, .. } = timers;
             report.startup_core_s += core_s;
-            report.components.push(LoadReport { kind, name, wall_s, core_s });
+            report.components.push(LoadReport { kind, name, wall_s, core_s, spans });
         } else {
             report.nodes.push(timers);
         }

@@ -1,6 +1,7 @@
 //! Decides which task may run, and moves items along edges. It never blocks and calls no node.
 
 use std::collections::VecDeque;
+use std::time::{Duration, Instant};
 
 use crossbeam::channel::{Receiver, Sender, TrySendError, bounded};
 
@@ -57,6 +58,12 @@ enum Phase {
     Done,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Wait {
+    Input,
+    Room,
+}
+
 struct Task {
     wiring: Wiring,
     phase: Phase,
@@ -65,6 +72,10 @@ struct Task {
     outputs: Vec<usize>,
     unmet: usize,
     dependents: Vec<usize>,
+    /// What it waits for, and since when.
+    waiting: Option<(Wait, Instant)>,
+    /// By [`Wait`].
+    waited: [Duration; 2],
 }
 
 /// What a scheduled task is to do.
@@ -101,6 +112,8 @@ impl Schedule {
             inputs: vec![],
             outputs: vec![],
             dependents: vec![],
+            waiting: None,
+            waited: Default::default(),
         };
         let mut tasks: Vec<_> = wirings.into_iter().map(task).collect();
         for index in 0..tasks.len() {
@@ -145,25 +158,51 @@ impl Schedule {
         }
     }
 
-    fn can_run(&self, index: usize) -> bool {
+    /// What keeps a task from running, if anything.
+    fn obstacle(&self, index: usize) -> Option<Wait> {
         let task = &self.tasks[index];
-        let has_room = || task.outputs.iter().all(|&edge| !self.edges[edge].sender.is_full());
-        task.phase == Phase::Waiting
-            && task.unmet == 0
-            && match self.inputs(index) {
-                Inputs::Pending => false,
-                Inputs::Ready => has_room(),
-                Inputs::Ended | Inputs::Uneven { .. } => true,
+        let is_full = |&edge: &usize| self.edges[edge].sender.is_full();
+        match self.inputs(index) {
+            _ if task.unmet > 0 => Some(Wait::Input),
+            Inputs::Pending => Some(Wait::Input),
+            Inputs::Ready => task.outputs.iter().any(is_full).then_some(Wait::Room),
+            Inputs::Ended | Inputs::Uneven { .. } => None,
+        }
+    }
+
+    fn note_wait(&mut self, index: usize, wait: Option<Wait>) {
+        let task = &mut self.tasks[index];
+        if task.waiting.map(|(old, _)| old) != wait {
+            let now = Instant::now();
+            if let Some((old, since)) = std::mem::replace(&mut task.waiting, wait.map(|w| (w, now)))
+            {
+                task.waited[old as usize] += now - since;
             }
+        }
+    }
+
+    /// How long a task has waited for input, and for room.
+    pub fn waited(&self, index: usize) -> [Duration; 2] {
+        self.tasks[index].waited
     }
 
     /// Schedules those of the candidates that can run.
     fn offer(&mut self, candidates: impl IntoIterator<Item = usize>) -> Vec<Ticket> {
-        let ready = |task| self.can_run(task).then(|| self.ticket(task)).flatten();
+        let ready = |task: usize| {
+            if self.tasks[task].phase != Phase::Waiting {
+                return None;
+            }
+            match self.obstacle(task) {
+                None => return self.ticket(task),
+                wait => self.note_wait(task, wait),
+            }
+            None
+        };
         candidates.into_iter().filter_map(ready).collect()
     }
 
     fn ticket(&mut self, index: usize) -> Option<Ticket> {
+        self.note_wait(index, None);
         let task = &mut self.tasks[index];
         if let Some(&shut) = task.wiring.gates.iter().find(|&&gate| self.gates[gate].0 == 0) {
             self.gates[shut].1.push(index);

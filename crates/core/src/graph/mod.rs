@@ -1,6 +1,7 @@
-//! From a [`Description`] to a checked graph. Nothing here opens a file.
+//! From a [`Description`] to a checked graph. Only [`Plan::probe`] opens a file.
 
 mod catalogue;
+mod inspect;
 mod placement;
 mod topology;
 
@@ -13,7 +14,7 @@ use self::catalogue::{Built, Catalogue};
 pub use self::placement::Placement;
 use self::topology::Topology;
 use crate::registry::{Loaded, Loader};
-use crate::{Backend, Description, Device, Id, Node, Ports, Registry, Request};
+use crate::{Backend, Description, Device, EdgeReport, Id, Node, Ports, Registry, Request};
 
 /// An edge between two tasks.
 #[derive(Clone, Copy)]
@@ -23,6 +24,13 @@ pub(crate) struct Link {
     pub head: usize,
     pub head_port: usize,
     pub constant: bool,
+}
+
+impl Link {
+    pub fn report(self) -> EdgeReport {
+        let Link { tail, tail_port, head, head_port, .. } = self;
+        EdgeReport { tail, tail_port, head, head_port }
+    }
 }
 
 /// What the schedule needs to know of a task.

@@ -13,7 +13,7 @@ pub(super) struct Topology {
     /// The nodes on some edge, each after those that feed it.
     pub nodes: Vec<usize>,
     /// The components that those need.
-    components: Vec<usize>,
+    pub components: Vec<usize>,
     /// The app that each member's edges are in.
     pub stage: Vec<Option<usize>>,
     /// See [`Wiring::rank`](super::Wiring::rank).
@@ -53,7 +53,7 @@ impl Topology {
                 let (tail, head) = (end(&edge.tail, Side::Tail), end(&edge.head, Side::Head));
                 let (Some((tail, gives)), Some((head, takes))) = (tail, head) else { continue };
                 let (tail_port, head_port) = (edge.tail.port, edge.head.port);
-                if gives.kind != takes.kind {
+                if gives.kind != takes.kind && takes != Port::ANY {
                     findings.faults.push(format!(
                         "{}: input {head_port} takes a {}, but output {tail_port} of {} gives a {}",
                         edge.head.node, takes.kind, edge.tail.node, gives.kind

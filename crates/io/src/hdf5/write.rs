@@ -88,6 +88,31 @@ impl Writer {
         self.reserve(name, array.dtype(), shape)?.write(&vec![0; shape.len()], array)
     }
 
+    /// Writes a dataset of numbers in chunks, shuffled and deflated as asked; level 0 is off.
+    pub fn write_filtered(
+        &self,
+        name: &str,
+        array: &Array,
+        chunk: &[usize],
+        shuffle: bool,
+        level: u8,
+    ) -> Result<()> {
+        if array.is_empty() || (level == 0 && !shuffle) {
+            return self.write(name, array);
+        }
+        let write = || {
+            let mut builder = self.file.new_dataset_builder().obj_track_times(false).chunk(chunk);
+            builder = if shuffle { builder.shuffle() } else { builder };
+            builder = if level > 0 { builder.deflate(level) } else { builder };
+            let dataset = builder
+                .empty_as(&raw::datatype(array.dtype())?)
+                .shape(array.shape())
+                .create(name)?;
+            Holder::Dataset(&dataset).write(array.bytes())
+        };
+        write().with_context(|| self.label(name))
+    }
+
     /// Writes a dataset of strings, given in row-major order.
     pub fn write_text(
         &self,

@@ -3,6 +3,7 @@
 mod coherent;
 mod events;
 mod from_tensors;
+mod hdf5;
 mod masked;
 mod sink;
 mod source;
@@ -13,6 +14,7 @@ use std::ops::Range;
 
 pub(crate) use coherent::{Groups, RemoveCoherent, group_of};
 pub(crate) use from_tensors::TdmToFrame;
+pub(crate) use hdf5::{DumpFrames, Hdf5FrameTap};
 pub(crate) use masked::FillMasked;
 pub(crate) use sink::FrameSink;
 pub(crate) use source::FrameSource;

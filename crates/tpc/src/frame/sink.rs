@@ -41,14 +41,9 @@ impl Dense {
     }
 }
 
-/// Writes each frame as one block per tag, and its masks.
+/// How traces become the samples of a file.
 #[derive(Deserialize, JsonSchema)]
-pub(crate) struct FrameSink {
-    /// The file: `.npz`, `.zip`, or `.tar`, plain or compressed.
-    outname: PathBuf,
-    /// The blocks to write. `*`, the default, is the sum of all traces; `""` is the untagged.
-    #[serde(default)]
-    tags: Vec<String>,
+pub(super) struct Levels {
     /// What every sample starts at, before traces are added.
     #[serde(default)]
     baseline: f32,
@@ -61,6 +56,48 @@ pub(crate) struct FrameSink {
     /// Whether to write int16, truncating toward zero, not float32.
     #[serde(default)]
     digitize: bool,
+}
+
+impl Levels {
+    pub fn image(
+        &self,
+        rows: &[Vec<Trace>],
+        ticks: std::ops::Range<i64>,
+        ident: i32,
+        cx: &Context,
+    ) -> Result<Array> {
+        let (&Self { scale, offset, digitize, .. }, clipped) = (self, AtomicUsize::new(0));
+        let finish = |row: &mut [f32]| {
+            if (scale, offset) != (1.0, 0.0) {
+                row.iter_mut().for_each(|x| *x = *x * scale + offset);
+            }
+            if digitize {
+                clipped.fetch_add(
+                    row.iter().filter(|&&x| !(-32769.0 < x && x < 32768.0)).count(),
+                    Relaxed,
+                );
+            }
+        };
+        let image = paint(rows, ticks, self.baseline, finish, cx)?;
+        if let count @ 1.. = clipped.into_inner() {
+            cx.warn(format_args!(
+                "event {ident}: {count} samples do not fit int16 and are saturated"
+            ));
+        }
+        if self.digitize { image.cast(DType::I16, cx) } else { Ok(image) }
+    }
+}
+
+/// Writes each frame as one block per tag, and its masks.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct FrameSink {
+    /// The file: `.npz`, `.zip`, or `.tar`, plain or compressed.
+    outname: PathBuf,
+    /// The blocks to write. `*`, the default, is the sum of all traces; `""` is the untagged.
+    #[serde(default)]
+    tags: Vec<String>,
+    #[serde(flatten)]
+    levels: Levels,
     /// Whether to write the masks.
     #[serde(default = "yes")]
     masks: bool,
@@ -100,27 +137,8 @@ impl FrameSink {
         }
         let (channels, rows): (Vec<_>, Vec<_>) = by_channel.into_iter().unzip();
 
-        let (&Self { scale, offset, digitize, .. }, clipped) = (self, AtomicUsize::new(0));
-        let finish = |row: &mut [f32]| {
-            if (scale, offset) != (1.0, 0.0) {
-                row.iter_mut().for_each(|x| *x = *x * scale + offset);
-            }
-            if digitize {
-                clipped.fetch_add(
-                    row.iter().filter(|&&x| !(-32769.0 < x && x < 32768.0)).count(),
-                    Relaxed,
-                );
-            }
-        };
-        let image = paint(&rows, ticks.clone(), self.baseline, finish, cx)?;
-        if let count @ 1.. = clipped.into_inner() {
-            let ident = frame.ident;
-            cx.warn(format_args!(
-                "event {ident}: {count} samples do not fit int16 and are saturated"
-            ));
-        }
         let mut arrays = vec![
-            ("frame", if self.digitize { image.cast(DType::I16, cx)? } else { image }),
+            ("frame", self.levels.image(&rows, ticks.clone(), frame.ident, cx)?),
             ("channels", Array::from_slice(&[channels.len()], &channels)?),
             ("tickinfo", Array::from_slice(&[3], &[frame.time, frame.tick, ticks.start as f64])?),
         ];

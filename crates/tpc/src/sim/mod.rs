@@ -57,6 +57,18 @@ struct DepoSet {
 impl Data for DepoSet {
     const KIND: &str = "depo set";
 
+    /// The members of a depo file.
+    fn arrays(&self) -> Result<Vec<(String, Array)>> {
+        let row = |&Depo { time, charge, position: [x, y, z], sigma: [long, tran] }: &Depo| {
+            [time, charge, x, y, z, long, tran].map(|value| value as f32)
+        };
+        let (count, data) = (self.depos.len(), self.depos.iter().flat_map(row).collect::<Vec<_>>());
+        Ok(vec![
+            (format!("depo_data_{}", self.ident), Array::from_slice(&[count, 7], &data)?),
+            (format!("depo_info_{}", self.ident), Array::zeros(DType::I32, &[count, 4])?),
+        ])
+    }
+
     fn bytes(&self) -> usize {
         size_of_val(self.depos.as_slice())
     }

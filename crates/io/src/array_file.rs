@@ -1,0 +1,217 @@
+//! Files of named arrays: `.npz`, `.npy` and HDF5.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::path::{Path, PathBuf};
+
+use wcflow_core::prelude::*;
+use wcflow_core::{Buffer, did_you_mean, listed};
+
+use crate::{ArchiveWriter, ZipReader, hdf5, npy};
+
+fn ends_in(path: &Path, endings: &[&str]) -> bool {
+    path.extension()
+        .is_some_and(|own| endings.iter().any(|ending| own.eq_ignore_ascii_case(ending)))
+}
+
+/// Whether the name has one of HDF5's usual endings.
+pub fn is_hdf5(path: &Path) -> bool {
+    ends_in(path, &["h5", "hdf", "hdf5", "he5"])
+}
+
+enum Format {
+    Zip(ZipReader),
+    Npy,
+    Hdf5(hdf5::File),
+}
+
+/// A file's arrays, by name. Any ending but `.npy` and HDF5's is taken for a zip.
+pub struct ArrayFile {
+    path: PathBuf,
+    format: Format,
+    names: Vec<String>,
+}
+
+fn datasets(file: &hdf5::File, group: &str, depth: usize, names: &mut Vec<String>) -> Result<()> {
+    // Links can make a group its own member.
+    ensure!(
+        depth <= 32 && names.len() <= 1 << 20,
+        "{:?}: group {group:?} is too deep or too large",
+        file.path()
+    );
+    for member in file.members(&format!("/{group}"))? {
+        let name = format!("{group}{member}");
+        if file.has_dataset(&name) {
+            names.push(name);
+        } else if file.members(&name).is_ok() {
+            datasets(file, &format!("{name}/"), depth + 1, names)?;
+        }
+    }
+    Ok(())
+}
+
+impl ArrayFile {
+    /// Opens the file and lists its arrays.
+    pub fn open(path: &Path, cx: &Context) -> Result<Self> {
+        let mut names = Vec::new();
+        let format = if is_hdf5(path) {
+            let file = hdf5::File::open(path, cx)?;
+            datasets(&file, "", 0, &mut names)?;
+            Format::Hdf5(file)
+        } else if ends_in(path, &["npy"]) {
+            cx.open(path)?;
+            names.extend(path.file_stem().map(|stem| stem.to_string_lossy().into_owned()));
+            Format::Npy
+        } else {
+            let zip = ZipReader::open(path, cx)?;
+            let files = zip.names().map(|name| name.rsplit('/').next().unwrap_or(name));
+            names.extend(files.map(|name| name.strip_suffix(".npy").unwrap_or(name).into()));
+            Format::Zip(zip)
+        };
+        Ok(Self { path: path.into(), format, names })
+    }
+
+    /// The arrays' names, in order: a zip's without folders or `.npy`, an HDF5 file's as paths.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.names.iter().map(String::as_str)
+    }
+
+    /// Of repeated names the last, as in NumPy. The one array of an `.npy` is also `in0`.
+    fn place(&self, name: &str) -> Option<usize> {
+        let only = (matches!(self.format, Format::Npy) && name == "in0").then_some(0);
+        self.names.iter().rposition(|own| own == name.trim_start_matches('/')).or(only)
+    }
+
+    /// Whether it has an array of this name.
+    pub fn has(&self, name: &str) -> bool {
+        self.place(name).is_some()
+    }
+
+    pub(crate) fn find(&self, name: &str) -> Result<usize> {
+        self.place(name).with_context(|| {
+            let hint = did_you_mean(name, self.names());
+            format!("{:?} has no array {name:?}{hint}; it has {}", self.path, listed(self.names()))
+        })
+    }
+
+    fn decode<T>(
+        &self,
+        name: &str,
+        cx: &Context,
+        decode: impl FnOnce(Buffer) -> Result<T>,
+    ) -> Result<T> {
+        let index = self.find(name)?;
+        if let Format::Zip(zip) = &self.format {
+            return zip.decode(index, cx, decode);
+        }
+        let mut file = cx.open(&self.path)?;
+        let read = || {
+            let mut bytes = Buffer::new(file.metadata()?.len() as usize)?;
+            file.read_exact(&mut bytes)?;
+            decode(bytes)
+        };
+        read().with_context(|| format!("{:?}", self.path))
+    }
+
+    /// The type and the shape of the `index`th array, without reading it.
+    pub fn describe(&self, index: usize, cx: &Context) -> Result<(DType, Vec<usize>)> {
+        const HEADER: u64 = 1 << 16;
+        let mut start = Vec::new();
+        match &self.format {
+            Format::Hdf5(file) => {
+                let dataset = file.dataset(&self.names[index])?;
+                return Ok((dataset.dtype()?, dataset.shape().into()));
+            }
+            Format::Zip(zip) => start = zip.start_of(index, HEADER)?,
+            Format::Npy => drop(cx.open(&self.path)?.take(HEADER).read_to_end(&mut start)?),
+        }
+        npy::Header::parse(&start).map(|header| (header.dtype, header.shape))
+    }
+
+    /// Reads one array.
+    pub fn read(&self, name: &str, cx: &Context) -> Result<Array> {
+        match &self.format {
+            Format::Hdf5(file) => file.dataset(&self.names[self.find(name)?])?.read(cx),
+            _ => self.decode(name, cx, |bytes| npy::decode(bytes, cx)),
+        }
+    }
+
+    /// Reads a range of each axis of one array. From HDF5, nothing else is read.
+    pub fn read_slab(
+        &self,
+        name: &str,
+        slab: &[std::ops::Range<usize>],
+        cx: &Context,
+    ) -> Result<Array> {
+        if let Format::Hdf5(file) = &self.format {
+            return file.dataset(name)?.read_slab(slab, cx);
+        }
+        let mut ranges = slab.iter().cloned().enumerate();
+        ranges.try_fold(self.read(name, cx)?, |array, (axis, range)| array.slice(axis, range, cx))
+    }
+
+    /// Reads one array without reordering it; see [`npy::decode_as_stored`].
+    pub fn read_as_stored(&self, name: &str, cx: &Context) -> Result<(Array, bool)> {
+        match &self.format {
+            Format::Hdf5(_) => Ok((self.read(name, cx)?, false)),
+            _ => self.decode(name, cx, |bytes| npy::decode_as_stored(bytes, cx)),
+        }
+    }
+
+    /// Reads an array of strings.
+    pub fn read_strings(&self, name: &str, cx: &Context) -> Result<Vec<String>> {
+        match &self.format {
+            Format::Hdf5(file) => file.dataset(name)?.read_text(),
+            _ => self.decode(name, cx, |bytes| npy::decode_strings(&bytes)),
+        }
+    }
+
+    /// Reads several arrays in parallel.
+    pub fn read_all(&self, names: &[String], cx: &Context) -> Result<Vec<Tensor>> {
+        cx.collect(names, |name| Ok(self.read(name, cx)?.into())).into_iter().collect()
+    }
+}
+
+/// Writes named arrays into the kind of file that the name's ending asks for.
+pub(crate) enum ArrayWriter {
+    Archive(Box<ArchiveWriter>),
+    /// The file is gone once it has its one array.
+    Npy(PathBuf, Option<File>),
+    Hdf5(hdf5::Writer),
+}
+
+impl ArrayWriter {
+    pub fn create(path: &Path, level: u32, cx: &Context) -> Result<Self> {
+        Ok(if is_hdf5(path) {
+            Self::Hdf5(hdf5::Writer::create(path, cx)?)
+        } else if ends_in(path, &["npy"]) {
+            Self::Npy(path.into(), Some(cx.create(path)?.file))
+        } else {
+            Self::Archive(Box::new(ArchiveWriter::create(path, level, cx)?))
+        })
+    }
+
+    pub fn add(&mut self, name: &str, array: &Array, cx: &Context) -> Result<()> {
+        match self {
+            Self::Archive(archive) => archive.add_array(name, array, cx),
+            Self::Hdf5(file) => file.write(name, array),
+            Self::Npy(path, file) => {
+                let mut file = file.take().with_context(|| {
+                    format!("{path:?} holds one array, so {name:?} does not fit")
+                })?;
+                let written = file.write_all(&npy::header(array.dtype(), array.shape()));
+                written
+                    .and_then(|()| file.write_all(array.bytes()))
+                    .with_context(|| format!("cannot write {path:?}"))
+            }
+        }
+    }
+
+    pub fn finish(self) -> Result<()> {
+        match self {
+            Self::Archive(archive) => archive.finish(),
+            Self::Hdf5(file) => file.finish(),
+            Self::Npy(path, file) => file.map_or(Ok(()), |_| bail!("no array came for {path:?}")),
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! The figures of a node, which the tables, the CSV and the page all show.
+
+use anyhow::Result;
+use wcflow_core::{NodeReport, Report};
+
+use crate::{mebibytes, slowest_first};
+
+pub(crate) struct Column {
+    pub title: &'static str,
+    /// Places after the point.
+    pub decimals: usize,
+    pub value: fn(&NodeReport, &Report) -> f64,
+}
+
+impl Column {
+    pub fn text(&self, node: &NodeReport, report: &Report) -> String {
+        format!("{:.*}", self.decimals, (self.value)(node, report))
+    }
+}
+
+const fn column(
+    title: &'static str,
+    decimals: usize,
+    value: fn(&NodeReport, &Report) -> f64,
+) -> Column {
+    Column { title, decimals, value }
+}
+
+fn share(node: &NodeReport, report: &Report) -> f64 {
+    100.0 * node.core_s
+        / report.nodes.iter().map(|node| node.core_s).sum::<f64>().max(f64::MIN_POSITIVE)
+}
+
+fn copies(node: &NodeReport, report: &Report) -> f64 {
+    report
+        .transfers
+        .iter()
+        .filter(|transfer| transfer.node == node.id())
+        .fold(0.0, |sum, t| sum + t.count as f64)
+}
+
+/// The first four make the short table.
+pub(crate) const COLUMNS: [Column; 12] = [
+    column("wall s", 3, |node, _| node.wall_s),
+    column("core s", 3, |node, _| node.core_s),
+    column("core %", 0, share),
+    column("calls", 0, |node, _| node.calls as f64),
+    column("mean ms", 1, |node, _| 1e3 * node.wall_s / node.calls.max(1) as f64),
+    column("slowest ms", 1, |node, _| 1e3 * node.slowest_s),
+    column("starved s", 2, |node, _| node.starved_s),
+    column("blocked s", 2, |node, _| node.blocked_s),
+    column("MiB in", 0, |node, _| mebibytes(node.bytes_in)),
+    column("MiB out", 0, |node, _| mebibytes(node.bytes_out)),
+    column("transfers", 0, copies),
+    column("host reads", 0, |node, _| node.host_reads as f64),
+];
+
+/// A spreadsheet takes a cell that starts with one of these for a formula.
+pub(crate) fn inert(text: &str) -> String {
+    format!("{}{text}", if text.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" })
+}
+
+pub(crate) fn to_csv(rows: impl IntoIterator<Item = Vec<String>>) -> Result<String> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    rows.into_iter().try_for_each(|row| writer.write_record(row))?;
+    Ok(String::from_utf8(writer.into_inner()?)?)
+}
+
+/// Every node's figures, unrounded.
+pub fn csv(report: &Report) -> Result<String> {
+    let header =
+        ["type", "name", "device"].into_iter().chain(COLUMNS.iter().map(|column| column.title));
+    let row = |node: &NodeReport| {
+        let figures = COLUMNS.iter().map(|column| (column.value)(node, report).to_string());
+        [&node.kind, &node.name, &node.device]
+            .map(|text| inert(text))
+            .into_iter()
+            .chain(figures)
+            .collect()
+    };
+    to_csv(
+        [header.map(String::from).collect()]
+            .into_iter()
+            .chain(slowest_first(&report.nodes).into_iter().map(row)),
+    )
+}

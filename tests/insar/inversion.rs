@@ -167,6 +167,9 @@ fn a_template_is_read_however_it_was_saved_and_arguments_beat_it() {
         sandbox.run(&words(&["template=a.cfg", "weight_func=fim"]));
         assert!(results(&sandbox) == want, "{text:?}");
     }
+    sandbox.write("a.cfg", "mintpy.networkInversion.weightfunc = no");
+    let printed = sandbox.run(&words(&["template=a.cfg"])).stderr;
+    assert!(printed.contains("weightfunc is ignored"), "{printed}");
 }
 
 #[test]

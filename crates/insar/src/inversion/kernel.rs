@@ -68,6 +68,26 @@ fn narrow(values: Lanes, solved: [bool; LANES], otherwise: f32) -> [f32; LANES] 
     out
 }
 
+/// Exchanges of pixels that bring those with gaps together, so that the other batches can share
+/// one factorisation. Making them twice restores the order.
+#[inline(always)]
+fn gathering(observed: &[[f32; LANES]], len: usize) -> Vec<(usize, usize)> {
+    let mut gaps = [0u32; TILE];
+    for pair in observed.as_chunks::<STRIDE>().0 {
+        for (gaps, value) in gaps.iter_mut().zip(pair.as_flattened()) {
+            *gaps += u32::from(value.is_nan());
+        }
+    }
+    let count = gaps[..len].iter().filter(|&&gaps| gaps > 0).count();
+    let complete = (0..count).filter(|&pixel| gaps[pixel] == 0);
+    complete.zip((count..len).filter(|&pixel| gaps[pixel] > 0)).collect()
+}
+
+#[inline(always)]
+fn exchange<T>(pixels: &mut [T], exchanges: &[(usize, usize)]) {
+    exchanges.iter().for_each(|&(a, b)| pixels.swap(a, b));
+}
+
 impl<'a> Tile<'a> {
     fn new(problem: &'a Problem) -> Result<Self> {
         let pairs = problem.network().pairs().len();
@@ -88,20 +108,27 @@ impl<'a> Tile<'a> {
         let (observed, roots) = (self.observed.batches()?, self.roots.batches()?);
         let series = self.series.batches()?;
         let part = |layer, pair| <[f32]>::get(layer, pair * pixels + start..).unwrap_or_default();
-        let wanted = |first: usize| {
-            std::array::from_fn(|l| first + l < len && input.wanted[start + first + l].get())
-        };
         for m in 0..network.pairs().len() {
             rules.observe(m, part(input.values, m), part(input.masks, m), row(observed, m, len));
             if rules.weighting != Weighting::None {
                 rules.weighting.roots(part(input.weights, m), row(roots, m, len));
             }
         }
+        let shares = self.problem.never_cut && !rules.uses_weights();
+        let exchanges = if shares { gathering(observed, len) } else { Vec::new() };
+        for m in 0..network.pairs().len() {
+            exchange(row(observed, m, len), &exchanges);
+        }
+        let mut wanted = [false; TILE];
+        wanted.iter_mut().zip(&input.wanted[start..]).for_each(|(own, given)| *own = given.get());
+        exchange(&mut wanted, &exchanges);
+        let wanted = wanted.as_chunks::<LANES>().0;
+
         let rows = |values| Rows { values, stride: STRIDE };
         let (exempt, no_quality) = (network.exempt(), if rules.is_phase { 0.0 } else { f32::NAN });
         for (index, first) in (0..len).step_by(LANES).enumerate() {
             batch.survey(rows(&observed[index..]));
-            let solved = batch.solvable(wanted(first), exempt);
+            let solved = batch.solvable(wanted[index], exempt);
             if solved.contains(&true) {
                 batch.solve(
                     rows(&observed[index..]),
@@ -118,7 +145,10 @@ impl<'a> Tile<'a> {
             out.quality[first..][..used].copy_from_slice(&quality[..used]);
             out.count[first..][..used].copy_from_slice(&count[..used]);
         }
+        exchange(out.quality, &exchanges);
+        exchange(out.count, &exchanges);
         for (date, mut out) in out.series.rows_mut().into_iter().enumerate() {
+            exchange(row(series, date, len), &exchanges);
             out.as_slice_mut().context("a strided row")?.copy_from_slice(row(series, date, len));
         }
 
@@ -134,7 +164,7 @@ impl<'a> Tile<'a> {
         for (index, first) in (0..len).step_by(LANES).enumerate() {
             let (observed, roots) = (rows(&observed[index..]), rows(&roots[index..]));
             batch.survey(observed);
-            let solved = batch.solvable(wanted(first), own.date);
+            let solved = batch.solvable(wanted[index], own.date);
             covariance::columns(
                 network,
                 pattern,

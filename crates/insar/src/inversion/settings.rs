@@ -8,6 +8,16 @@ use wcflow_core::{did_you_mean, listed};
 use super::template::Template;
 
 pub(super) const PREFIX: &str = "mintpy.networkInversion.";
+const OWN_KEYS: [&str; 6] = [
+    "weightFunc",
+    "minNormVelocity",
+    "maskDataset",
+    "maskThreshold",
+    "minRedundancy",
+    "waterMaskFile",
+];
+const METHOD_KEY: &str = "mintpy.unwrapError.method";
+const DATE_KEY: &str = "mintpy.reference.date";
 const WEIGHTS: [&str; 4] = ["var", "fim", "coh", "no"];
 const MASKS: [&str; 6] =
     ["coherence", "connectComponent", "offsetSNR", "rangeOffsetStd", "azimuthOffsetStd", "no"];
@@ -54,7 +64,7 @@ pub(super) struct Settings {
     pub weight_func: &'static str,
     pub min_norm_velocity: bool,
     pub mask_dataset: Option<&'static str>,
-    /// How MintPy would record having no mask dataset, which depends on who said so.
+    /// How MintPy would record having no mask dataset, which depends on whether a template has the key.
     pub no_mask: &'static str,
     pub mask_threshold: f64,
     pub min_redundancy: f64,
@@ -126,8 +136,7 @@ impl Options {
         stack: &Path,
         cx: &Context,
     ) -> Result<(String, String)> {
-        let given =
-            key("cov_ref_date", &self.cov_ref_date).or(template.get("mintpy.reference.date"));
+        let given = key("cov_ref_date", &self.cov_ref_date).or(template.get(DATE_KEY));
         let (value, origin) = given.filter(|given| word(&given.0) != "no").context(
             "calc_cov needs a date of the stack: give cov_ref_date, or mintpy.reference.date in \
              the template",
@@ -146,20 +155,19 @@ impl Options {
     pub fn settle(&self, stack: &Path, cx: &Context) -> Result<Settings> {
         let template = self.template.as_ref().map(|path| Template::read(path, cx));
         let template = template.transpose()?.unwrap_or_default();
+        let known = OWN_KEYS.iter().map(|name| format!("{PREFIX}{name}"));
+        template
+            .warn_of_case(&Vec::from_iter(known.chain([METHOD_KEY, DATE_KEY].map(Into::into))), cx);
         let or =
             |own: Option<_>, name: &str| own.or_else(|| template.get(&format!("{PREFIX}{name}")));
 
         let dataset = self.dataset.clone().map(Ok).unwrap_or_else(|| {
-            let given = template.get("mintpy.unwrapError.method");
+            let given = template.get(METHOD_KEY);
             let method = choose(given, &CORRECTIONS.map(|own| own.0), "no")?;
             anyhow::Ok(CORRECTIONS.iter().filter(|own| own.0 == method).map(|own| own.1).collect())
         })?;
         let mask = or(key("mask_dataset", &self.mask_dataset), "maskDataset");
-        let no_mask = match (&self.mask_dataset, &mask) {
-            (Some(_), _) => "no",
-            (None, Some(_)) => "False",
-            (None, None) => "None",
-        };
+        let no_mask = if or(None, "maskDataset").is_some() { "False" } else { "None" };
         let water_mask = or(key("water_mask", &self.water_mask), "waterMaskFile");
         let water_mask = water_mask.and_then(|(value, _)| match &*word(&value) {
             "no" | "" => None,

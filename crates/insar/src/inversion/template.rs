@@ -1,6 +1,6 @@
 //! MintPy's templates: lines of `key = value`.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use wcflow_core::prelude::*;
@@ -8,7 +8,7 @@ use wcflow_core::prelude::*;
 #[derive(Default)]
 pub(super) struct Template {
     path: PathBuf,
-    values: HashMap<String, String>,
+    values: BTreeMap<String, String>,
 }
 
 impl Template {
@@ -25,6 +25,15 @@ impl Template {
             (!value.is_empty()).then(|| (key.trim().to_string(), value.into_owned()))
         });
         Ok(Self { path: path.into(), values: settings.collect() })
+    }
+
+    /// Warns of keys that are one of `known` but for their case, which MintPy ignores too.
+    pub fn warn_of_case(&self, known: &[String], cx: &Context) {
+        for key in self.values.keys().filter(|key| !known.contains(key)) {
+            if let Some(meant) = known.iter().find(|own| own.eq_ignore_ascii_case(key)) {
+                cx.warn(format_args!("{:?}: {key} is ignored; did you mean {meant}?", self.path));
+            }
+        }
     }
 
     /// A key's value, with the words that name it in a message.

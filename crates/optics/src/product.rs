@@ -18,10 +18,10 @@ use crate::plan::{Plan, Side};
 const FLUSH: usize = 1024;
 /// Modes that are packed at once; a cache line of float64.
 const LANES: usize = 8;
-
-fn knob(name: &str, default: usize) -> usize {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
-} // KNOB
+/// The most points in a block: its planes then stay in the level-2 cache.
+const POINTS: usize = 128;
+/// The complex products in a piece that a thread takes, which is some milliseconds' work.
+const PIECE: usize = 30_000_000;
 
 /// Where a node's value comes from: up to four elements with their weights.
 #[derive(Clone, Copy, Default)]
@@ -51,11 +51,7 @@ impl Blocking {
             if sums <= budget / 2 {
                 // A fourth plane allows for what the library packs for itself.
                 let point = 4 * (pitch[0] + pitch[1]) * size + 2 * size_of::<Point>();
-                return Self {
-                    tile,
-                    pitch,
-                    points: ((budget - sums - 4096) / point).min(knob("KB", 64)),
-                };
+                return Self { tile, pitch, points: ((budget - sums - 4096) / point).min(POINTS) };
             }
             most /= 2;
         }
@@ -168,6 +164,29 @@ impl<'a> Operand<'a> {
         point
     }
 
+    /// Asks memory for one of `shares` shares of the block that should follow these points.
+    ///
+    /// Spread between the products, this hides the wait for memory behind the arithmetic.
+    fn prefetch(&self, points: &[Point], share: usize, shares: usize) {
+        let ([first, second, .., last], Ok(field)) =
+            (points, self.side.fields[self.component].host())
+        else {
+            return;
+        };
+        let [first, second, last] = [first, second, last].map(|point| point.taps[0].0);
+        let (step, size) = (second.saturating_sub(first), field.dtype().size());
+        let (count, stride, run) = match self.strides[2] {
+            0 | 1 => (points.len(), step, self.modes),
+            _ if step == 1 => (self.modes, self.strides[2], points.len()),
+            _ => return,
+        };
+        for index in share * count / shares..(share + 1) * count / shares {
+            let bytes =
+                field.bytes().get((last + step + index * stride) * size..).unwrap_or_default();
+            bytes.iter().take(run * size).step_by(64).for_each(prefetch);
+        }
+    }
+
     fn pack<T: Float>(&self, points: &[Point], pitch: usize, out: &mut [u8]) {
         let field = self.side.fields[self.component].host().expect("checked to be on the host");
         let (sizes, conjugate) = ([self.strides[2], self.modes, pitch], self.side.conjugate);
@@ -184,6 +203,16 @@ impl<'a> Operand<'a> {
     }
 }
 
+#[inline(always)]
+fn prefetch(_byte: &u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has the instruction, and it changes no memory.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(std::ptr::from_ref(_byte).cast())
+    };
+}
+
 /// Cuts `len` into nearly equal parts that are multiples of `unit` and at most `most`.
 fn parts(len: usize, most: usize, unit: usize) -> impl Iterator<Item = Range<usize>> {
     let part = len.div_ceil(len.div_ceil(most)).next_multiple_of(unit);
@@ -196,11 +225,18 @@ struct Kernel<'a> {
 }
 
 impl Kernel<'_> {
-    /// The three products of the packed block, for `columns` right modes.
-    fn multiply<T: Float + Scalar>(&self, scratch: &mut Scratch, columns: usize, add: bool) {
+    /// The three products of the packed block.
+    fn multiply<T: Float + Scalar>(&self, pair: &[Operand; 2], scratch: &mut Scratch, add: bool) {
         let ([m, n], k) = (self.blocking.pitch, scratch.points[0].len());
         let [left, right] =
             scratch.packed.each_ref().map(|bytes| bytemuck::cast_slice::<u8, T>(bytes));
+        // At these sizes the library takes the planes as they are, and packs no copy.
+        let columns = move || parts(pair[1].modes, 48, 6);
+        let pieces = || {
+            parts(m, 64, 64 / size_of::<T>())
+                .flat_map(move |i| columns().map(move |j| (i.clone(), j)))
+        };
+        let count = pieces().count();
         for (plane, sums) in
             bytemuck::cast_slice_mut(&mut scratch.sums).chunks_mut(m * n).enumerate()
         {
@@ -209,17 +245,17 @@ impl Kernel<'_> {
                 ArrayView2::from_shape((m, k).f(), &left[plane * k * m..][..k * m]).expect(fits);
             let b = ArrayView2::from_shape((k, n), &right[plane * k * n..][..k * n]).expect(fits);
             let mut sums = ArrayViewMut2::from_shape((m, n).f(), sums).expect(fits);
-            // At these sizes the library takes the planes as they are, and packs no copy.
-            for i in parts(m, 64, 64 / size_of::<T>()) {
-                for j in parts(columns, 48, 6) {
-                    let out = sums.slice_mut(s![i.clone(), j.clone()]);
-                    matmul(
-                        a.slice(s![i.clone(), ..]),
-                        b.slice(s![.., j]),
-                        out,
-                        Product { add, conjugate: false },
-                    );
+            for (index, (i, j)) in pieces().enumerate() {
+                for (operand, points) in pair.iter().zip(&scratch.points) {
+                    operand.prefetch(points, plane * count + index, 3 * count);
                 }
+                let out = sums.slice_mut(s![i.clone(), j.clone()]);
+                matmul(
+                    a.slice(s![i, ..]),
+                    b.slice(s![.., j]),
+                    out,
+                    Product { add, conjugate: false },
+                );
             }
         }
     }
@@ -288,7 +324,7 @@ impl Kernel<'_> {
                         &mut scratch.packed[i],
                     );
                 }
-                self.multiply::<T>(scratch, modes[1].len(), pending > 0);
+                self.multiply::<T>(&pair, scratch, pending > 0);
                 pending += scratch.points[0].len();
                 if pending >= FLUSH && plan.single {
                     self.flush::<T>(&scratch.sums, slice, half, &modes, out);
@@ -324,7 +360,7 @@ pub(crate) fn integrate(plan: &Plan, budget: usize, cx: &Context) -> Result<Arra
     let matrices = result.make_mut::<c64>()?.chunks_mut(m * n).enumerate();
 
     // Threads take whole slices if there are many, and else pieces of a few milliseconds.
-    let piece = (knob("PIECE", 30_000_000) / ((m + 8) * (n + 8))).max(256);
+    let piece = (PIECE / ((m + 8) * (n + 8))).max(256);
     let pieces = if plan.slices >= 64 || points <= piece {
         1
     } else {

@@ -6,7 +6,7 @@ mod cell_views;
 mod contraction;
 mod convolve;
 mod das;
-mod overlap;
+pub mod overlap;
 pub mod rebaseliner;
 mod ultrasound;
 

@@ -12,9 +12,10 @@ use crate::{dims, kind, unwrap, upload, wrap};
 /// The most points that are summed in float32.
 const MOST_SINGLE: usize = 1 << 13;
 
+/// The host's node, for sets whose fields are on a device.
 #[derive(Deserialize)]
 #[serde(transparent)]
-pub(super) struct Overlap(overlap::Overlap);
+pub struct Overlap(pub overlap::Overlap);
 
 /// One of the two taps of every node on an axis: the stored indices and their weights.
 type Column = [tch::Tensor; 2];
@@ -115,7 +116,7 @@ fn integrate(plan: &Plan, budget: usize, cx: &Context) -> Result<tch::Tensor> {
                 blocks(rows, points / line).flat_map(|u| blocks(line, points).map(move |v| [u, v]))
             {
                 let block = a.block(slice, nodes)?;
-                let block = if left.conjugate { block.f_mh()? } else { block.f_t()? };
+                let block = if left.conjugate { block.f_mh()? } else { block.f_mt()? };
                 sum = sum.f_add_(&block.f_matmul(&b.block(slice, nodes)?)?)?;
             }
             let corrected =

@@ -23,7 +23,7 @@ impl Map for TruncateRank {
             let x = whole.f_flatten(1, -1)?;
             let (result, (m, n)) = (x.f_empty_like()?, x.size2()?);
             let (x, out) =
-                if m > n { (x.f_t()?, result.f_t()?) } else { (x, result.shallow_clone()) };
+                if m > n { (x.f_mt()?, result.f_mt()?) } else { (x, result.shallow_clone()) };
             let (side, len) = (m.min(n), m.max(n) as usize);
             let columns = || blocks(len, BLOCK / side as usize);
             let mut gram = tch::Tensor::f_zeros([side, side], (wide, x.device()))?;

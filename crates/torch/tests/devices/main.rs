@@ -1,6 +1,7 @@
 //! The device path, on `torch-cpu`, or on the device that `WCFLOW_TEST_DEVICE` names.
 
 mod harness;
+mod imaging;
 mod kernels;
 mod models;
 mod placement;

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use super::geometry::{Tap, Transmit};
+use super::geometry::{Receive, Tap, Transmit};
 use super::passes::Stage;
 use crate::lanes::{Arithmetic, Lanes, MOST, load, splat, store};
 
@@ -68,6 +68,31 @@ fn fetch<S: Simd, T: Arithmetic, const P: usize>(
     values
 }
 
+/// `sum + gain·value`.
+#[inline(always)]
+fn accumulate<S: Simd, T: Arithmetic, const P: usize>(
+    mut sum: [Lanes<S, T>; P],
+    [re, im]: [Lanes<S, T>; 2],
+    value: [Lanes<S, T>; P],
+) -> [Lanes<S, T>; P] {
+    if P == 2 {
+        sum[0] += value[0].mul_sub(re, value[P - 1] * im);
+        sum[P - 1] += value[0].mul_add(im, value[P - 1] * re);
+    } else {
+        sum[0] = value[0].mul_add(re, sum[0]);
+    }
+    sum
+}
+
+/// A channel that sees some of the targets.
+pub struct Heard<S: Simd, T: Arithmetic> {
+    channel: usize,
+    receive: Receive<S, T>,
+    /// The whole samples that all lanes' distances have.
+    whole: T,
+    rotation: [Lanes<S, T>; 2],
+}
+
 /// Adds some channels to the sums of one vector of targets, which are `(part, target)`.
 #[inline(always)]
 pub fn add<S: Simd, T: Arithmetic, const P: usize>(
@@ -76,49 +101,74 @@ pub fn add<S: Simd, T: Arithmetic, const P: usize>(
     channels: Range<usize>,
     place: &[Lanes<S, T>; 3],
     terms: &[Transmit<S, T>],
+    heard: &mut Vec<Heard<S, T>>,
     sums: &mut [T],
 ) {
-    let (width, zero) = (Lanes::<S, T>::LEN, splat(simd, T::of(0.0)));
-    let (limits, window) = (stage.limits(simd), splat(simd, T::of(width as f64)));
-    let (mut total, plane) = ([zero; P], stage.rows);
+    let (width, zero, limits) = (Lanes::<S, T>::LEN, splat(simd, T::of(0.0)), stage.limits(simd));
+    // A loop of its own, in which the long chains of roots and series overlap.
+    heard.clear();
     for channel in channels {
         let receive = stage.geometry.receive(simd, place, channel);
-        if !receive.seen.any_true() {
-            continue;
-        }
-        let nearest = receive.seen.select(receive.distance, splat(simd, T::of(1e30))).reduce_min();
-        let data = &stage.data[(channel - stage.channels.start) * P * plane..];
-        let planes: [&[T]; P] = std::array::from_fn(|part| &data[part * plane..][..plane]);
-        let (mut sum, mut used) = ([zero; P], !zero.simd_eq(zero));
-        for term in terms {
-            let tap = term.tap(&receive, limits);
-            if !tap.valid.any_true() {
-                continue;
-            }
-            // No valid lane is earlier than this, and it needs no reduction per term.
-            let earliest = splat(simd, nearest + term.least_offset).max(limits[0]);
-            let (start, mut index) = (earliest.floor() + term.least_row, [0; MOST]);
-            T::indices::<S>(start, &mut index);
-            let value = match (tap.valid & (tap.row - start).simd_ge(window)).any_true() {
-                false => pick(simd, planes, index[0] as usize, tap.row - start, tap.fraction),
-                true => fetch(simd, planes, &tap),
+        if receive.seen.any_true() {
+            let whole = receive
+                .seen
+                .select(receive.distance.floor(), splat(simd, T::of(1e30)))
+                .reduce_min();
+            let rotation = if P == 2 {
+                stage.geometry.rotation.at(simd, receive.distance)
+            } else {
+                [zero + T::of(1.0); 2]
             };
-            let [re, im] = term.gain;
-            for part in 0..P {
-                let mut next = value[part].mul_add(re, sum[part]);
-                if P == 2 {
-                    next = value[P - 1 - part].mul_add(if part == 0 { -im } else { im }, next);
-                }
-                sum[part] = tap.valid.select(next, sum[part]);
-            }
-            used |= tap.valid;
+            heard.push(Heard { channel, receive, whole, rotation });
         }
-        if P == 2 {
-            let [cos, sin] = stage.geometry.rotation.at(simd, used.select(receive.distance, zero));
-            total[0] += sum[0].mul_sub(cos, sum[P - 1] * sin);
-            total[P - 1] += sum[0].mul_add(sin, sum[P - 1] * cos);
+    }
+    if heard.is_empty() {
+        return;
+    }
+    // If a channel's distances fit `room` and start in `inside`, each term lies in one window
+    // within the record, and needs no check of its own.
+    let (mut room, mut inside) = (T::of(width as f64), T::of(0.0)..T::of(1e6));
+    for term in terms {
+        let fits = T::of(width as f64 - 0.01) - term.spread;
+        let (low, high) =
+            (limits[0][0] - term.whole, limits[1][0] - term.whole - T::of(width as f64));
+        room = if fits < room { fits } else { room };
+        inside.start = if low > inside.start { low } else { inside.start };
+        inside.end = if high < inside.end { high } else { inside.end };
+    }
+    let mut total = [zero; P];
+    for Heard { channel, receive, whole, rotation } in heard.iter() {
+        let data = &stage.data[(channel - stage.channels.start) * P * stage.rows..];
+        let planes: [&[T]; P] =
+            std::array::from_fn(|part| &data[part * stage.rows..][..stage.rows]);
+        let (mut sum, mut used, rest) = ([zero; P], receive.seen, receive.distance - *whole);
+        if inside.contains(whole) && !(used & rest.simd_ge(splat(simd, room))).any_true() {
+            let shift = whole.cast::<i32>() as isize;
+            for term in terms {
+                let time = term.offset - term.whole + rest;
+                let (start, place) = ((term.start + shift) as usize, time.floor());
+                sum = accumulate::<S, T, P>(
+                    sum,
+                    term.gain,
+                    pick(simd, planes, start, place, time - place),
+                );
+            }
         } else {
-            total[0] += sum[0];
+            used = !zero.simd_eq(zero);
+            for term in terms {
+                let tap = term.tap(receive, limits);
+                if tap.valid.any_true() {
+                    let next = accumulate::<S, T, P>(sum, term.gain, fetch(simd, planes, &tap));
+                    for part in 0..P {
+                        sum[part] = tap.valid.select(next[part], sum[part]);
+                    }
+                    used |= tap.valid;
+                }
+            }
+        }
+        let next = accumulate::<S, T, P>(total, *rotation, sum);
+        for part in 0..P {
+            total[part] = used.select(next[part], total[part]);
         }
     }
     for (part, total) in total.into_iter().enumerate() {

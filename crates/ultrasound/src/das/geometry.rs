@@ -30,8 +30,12 @@ pub struct Transmit<S: Simd, T: Arithmetic> {
     pub row: Lanes<S, T>,
     /// The weight times the rotation.
     pub gain: [Lanes<S, T>; 2],
-    pub least_offset: T,
-    pub least_row: T,
+    /// The whole samples that all lanes' offsets have.
+    pub whole: T,
+    /// The staged row of that time.
+    pub start: isize,
+    /// The most that an offset has beyond `whole`; infinite unless all are finite and of one event.
+    pub spread: T,
 }
 
 /// The receive part for one channel.
@@ -132,8 +136,12 @@ impl<T: Arithmetic> Geometry<'_, T> {
             }
         }
         let [cos, sin] = self.rotation.at(simd, offset);
-        let (least_offset, least_row) = (offset.reduce_min_precise(), row.reduce_min());
-        Transmit { offset, row, gain: [weight * cos, weight * sin], least_offset, least_row }
+        let whole = offset.floor().reduce_min_precise();
+        let regular =
+            offset.abs().simd_lt(splat(simd, T::of(1e6))) & row.simd_eq(splat(simd, row[0]));
+        let spread = regular.select(offset - whole, splat(simd, T::of(f64::INFINITY))).reduce_max();
+        let start = (whole + row[0]).cast::<i32>() as isize;
+        Transmit { offset, row, gain: [weight * cos, weight * sin], whole, start, spread }
     }
 
     #[inline(always)]

@@ -17,10 +17,11 @@ use crate::lanes::{self, Arithmetic, Lanes, MOST, Rotation, splat};
 pub const MOST_ROWS: usize = 1 << 23;
 /// The size of a block of staged channels, which should stay in the last cache.
 const STAGE_BYTES: usize = 8 << 20;
-
-fn knob(name: &str, default: usize) -> usize {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
-} // KNOB
+/// The most targets, and the most targets times terms, in the tile that a thread takes.
+const TILE: [usize; 2] = [1024, 8192];
+/// The terms that a vector of targets sums before the next has its turn, across targets and across
+/// frames. Their samples should stay in cache meanwhile.
+const SWEEP: [usize; 2] = [320, 40];
 
 /// A block of channels, ready for a kernel.
 pub struct Stage<'a, T> {
@@ -36,7 +37,6 @@ pub struct Stage<'a, T> {
     pub rows: usize,
     /// Places for frames; 1 for the kernel that works across targets.
     pub width: usize,
-    sweep: usize,
 }
 
 impl<T: Arithmetic> Stage<'_, T> {
@@ -65,13 +65,17 @@ impl<T: Arithmetic> Stage<'_, T> {
                 terms.push(self.geometry.transmit(simd, first, j, self.reach.start, self.stride));
             }
         }
-        let (mut list, step) = ([Entry::default(); LIST], (self.sweep / count).max(1));
+        let (mut list, step) =
+            ([Entry::default(); LIST], (SWEEP[usize::from(self.width > 1)] / count).max(1));
+        let mut heard = Vec::new();
         for start in self.channels.clone().step_by(step) {
             for ((group, place), terms) in order.iter().zip(&places).zip(terms.chunks(count)) {
                 let (channels, sums) =
                     (start..self.channels.end.min(start + step), &mut sums[group * size..][..size]);
                 match self.width {
-                    1 => across_targets::add::<S, T, P>(simd, self, channels, place, terms, sums),
+                    1 => across_targets::add::<S, T, P>(
+                        simd, self, channels, place, terms, &mut heard, sums,
+                    ),
                     _ => across_frames::add::<S, T, P>(
                         simd, self, channels, place, terms, &mut list, sums,
                     ),
@@ -137,18 +141,18 @@ impl<T: Arithmetic> Job<'_, T> {
         let Problem { channels, events, targets, terms, .. } = *self.problem;
         let (lanes, reach, row) = (self.lanes, &self.records.reach, self.records.parts * width);
         // A window may start at the last sample. An odd count of lines spreads over the cache.
-        let stride =
-            if width == 1 { (reach.len().div_ceil(MOST) + 1 | 1) * MOST } else { reach.len() | 1 };
+        let stride = if width == 1 {
+            ((reach.len().div_ceil(MOST) + 1) | 1) * MOST
+        } else {
+            reach.len() | 1
+        };
         let rows = events * stride;
-        let fitting = (knob("STAGE", STAGE_BYTES) / (rows * row * size_of::<T>())).max(16 / terms);
+        let fitting = (STAGE_BYTES / (rows * row * size_of::<T>())).max(16 / terms);
         let block = channels.div_ceil(channels.div_ceil(fitting.min(MOST_ROWS / rows).max(1)));
         let mut data = Array::blank(T::DTYPE, &[block * rows + 2, row])?;
         let mut sums = Array::blank(T::DTYPE, &[targets.next_multiple_of(lanes), row])?;
         let (data, sums) = (data.make_mut::<T>()?, sums.make_mut::<T>()?);
-        let tile = (knob("TILE", 8192) / terms)
-            .min(targets / 16)
-            .clamp(1, knob("TMAX", 1024))
-            .next_multiple_of(lanes);
+        let tile = (TILE[1] / terms).min(targets / 16).clamp(1, TILE[0]).next_multiple_of(lanes);
         let line = self.problem.shape.last().copied().unwrap_or(1);
         for first in (0..channels).step_by(block) {
             let channels = first..channels.min(first + block);
@@ -156,16 +160,7 @@ impl<T: Arithmetic> Job<'_, T> {
             blank[..2 * row].fill(T::of(0.0));
             self.stage(&frames, first, [stride, width], staged, cx);
             let (geometry, reach) = (&self.geometry, reach.clone());
-            let stage = Stage {
-                geometry,
-                data,
-                channels,
-                reach,
-                stride,
-                rows,
-                width,
-                sweep: knob("SWEEP", 40),
-            };
+            let stage = Stage { geometry, data, channels, reach, stride, rows, width };
             cx.for_each(sums.chunks_mut(tile * row).enumerate(), |(index, sums)| {
                 if first == 0 {
                     sums.fill(T::of(0.0));

@@ -5,7 +5,7 @@ use std::f64::consts::TAU;
 use serde_json::json;
 use wcflow_core::c64;
 use wcflow_core::prelude::*;
-use wcflow_io::ArrayFile;
+use wcflow_io::{ArchiveWriter, ArrayFile, Container, npy};
 
 use crate::random::*;
 use crate::sandbox::Sandbox;
@@ -144,4 +144,69 @@ fn overlap_unfolds_and_corrects_a_tidy3d_file_and_names_its_axes() {
     set.grid[1].truncate(1);
     set.save(&sandbox.path("short.npz"), [0, 1, 2, 3]);
     refuses("short.npz", &["short.npz", "Ex has shape", "expected 1 along y"]);
+}
+
+#[test]
+fn overlap_pairs_sweep_axes_by_name_and_frequencies_by_value() {
+    let sandbox = Sandbox::new();
+    // On a unit square, Ex and Hy alone give half their product.
+    let save = |name: &str, dims: &[&str], shape: &[usize], f: &[f64]| {
+        let (path, shape) = (sandbox.path(name), [shape, &[2, 2]].concat());
+        let file = std::fs::File::create(&path).unwrap();
+        let mut writer = ArchiveWriter::new(Container::Zip, file, &path, 0).unwrap();
+        let (field, zero, axis) = (
+            table(&shape, |i| (1 + i / 4) as f64),
+            table(&shape, |_| 0.0),
+            table(&[2], |i| i as f64),
+        );
+        let f = table(&[f.len()], |i| f[i]);
+        let dims = Vec::from_iter(dims.iter().chain(&["x", "y"]).map(|dim| dim.to_string()));
+        Context::standalone(1, |cx| {
+            for (name, array) in [
+                ("Ex", &field),
+                ("Hy", &field),
+                ("Ey", &zero),
+                ("Hx", &zero),
+                ("x", &axis),
+                ("y", &axis),
+                ("f", &f),
+            ] {
+                writer.add_array(name, array, cx).unwrap();
+            }
+            writer.add("dims.npy", &[], &npy::encode_strings(&dims), cx).unwrap();
+        });
+        writer.finish().unwrap();
+    };
+    let run = words("overlap.jsonnet -A left=a.npz -A right=b.npz -A output=out.npz");
+    save("a.npz", &["f", "gap"], &[1, 2], &[7.0]);
+    save("b.npz", &["width", "gap", "f"], &[2, 2, 2], &[5.0, 7.0]);
+    sandbox.run(&run);
+    Context::standalone(1, |cx| {
+        let file = ArrayFile::open(&sandbox.path("out.npz"), cx).unwrap();
+        assert_eq!(file.read_strings("dims", cx).unwrap(), ["gap", "width", "f"]);
+        assert_close(
+            &file.read("overlap", cx).unwrap(),
+            &[1.0, 3.0, 4.0, 8.0].map(c64::from),
+            false,
+            "",
+        );
+    });
+    save("b.npz", &["gap", "f"], &[3, 1], &[7.0]);
+    sandbox.refuses(&run, &["gap", "a.npz", "b.npz", "broadcast"]);
+    save("b.npz", &["f"], &[1], &[5.0]);
+    sandbox.refuses(&run, &["no common frequency", "7e0", "5e0"]);
+}
+
+#[test]
+fn one_geometry_serves_a_stream_of_frames_unless_told_otherwise() {
+    let constant = |keys| {
+        Vec::from_iter(
+            wcflow::registry().ports("DAS", &keys).unwrap().inputs.iter().map(|port| port.constant),
+        )
+    };
+    assert_eq!(
+        constant(json!({"extra": ["out", "srcdir"]})),
+        [false, true, true, true, true, false, true]
+    );
+    assert_eq!(constant(json!({"constant_geometry": false})), [false; 5]);
 }

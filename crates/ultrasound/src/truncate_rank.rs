@@ -58,12 +58,12 @@ fn project<T: Scalar, W: Scalar>(x: &Array, kept: Range<usize>, cx: &Context) ->
             matmul(block.view(), block.t(), sum.view_mut(), Product { add: true, conjugate: true });
         }
     });
-    let vectors = eigenvectors(gram.iter().map(|x| x.widen()).collect(), side)?;
 
     // Subtracting the dropped components is less work when they are the fewer.
     let subtract = 2 * kept.len() > side;
     let chosen: Vec<_> = (0..side).filter(|i| kept.contains(i) != subtract).collect();
-    let basis = Array2::from_shape_vec((side, side), vectors)?.select(Axis(0), &chosen);
+    let vectors = eigenvectors(gram.iter().map(|x| x.widen()).collect(), side, &chosen, cx)?;
+    let basis = Array2::from_shape_vec((chosen.len(), side), vectors)?;
     let onto = basis.mapv(|z| W::narrow(z.conj()));
     let back = basis.mapv(|z| W::narrow(if subtract { -z } else { z }));
     cx.for_each(out.axis_chunks_iter_mut(Axis(1), BLOCK).enumerate(), |(index, mut out)| {

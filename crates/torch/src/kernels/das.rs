@@ -88,7 +88,7 @@ fn sum(keys: &das::Das, problem: &Problem, cx: &Context) -> Result<tch::Tensor> 
             if let Some(srcdir) = &srcdir {
                 let along =
                     dot(&[of_channel(srcdir, 0)?, of_channel(srcdir, 1)?, of_channel(srcdir, 2)?])?;
-                let seen = along.f_div(&r)?.f_gt_tensor(&of_channel(srcdir, 3)?)?;
+                let seen = along.f_gt_tensor(&r.f_mul(&of_channel(srcdir, 3)?)?)?;
                 r = r.f_masked_fill(&seen.f_logical_not()?, f64::NAN)?;
             }
             let records = tch::Tensor::f_arange_start(c, c + nc, (Kind::Int64, x.device()))?;

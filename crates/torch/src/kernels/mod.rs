@@ -6,8 +6,10 @@ mod cell_views;
 mod contraction;
 mod convolve;
 mod das;
+pub mod insar;
 pub mod overlap;
-pub mod rebaseliner;
+mod rebaseliner;
+mod roi;
 mod ultrasound;
 
 use tch::Tensor;
@@ -31,6 +33,10 @@ pub(crate) fn register(registry: &mut Registry) {
     registry.device_map::<convolve::KernelConvolve>("KernelConvolve");
     registry.device_map::<cell_views::CellViews>("CellViews");
     registry.device_map::<rebaseliner::Rebaseliner>("Rebaseliner");
+    registry.device_map::<roi::RoiFinder>("RoiFinder");
+    registry.device_join::<roi::RoiBaseline>("RoiBaseline");
+    registry.device_map::<insar::InsarMask>("InsarMask");
+    registry.device_map::<insar::Inversion>("Inversion");
 }
 
 /// In the type that the host does arithmetic in: float64 as it is, anything else as float32.

@@ -158,7 +158,8 @@ impl<T: Arithmetic> Geometry<'_, T> {
         let seen = match self.srcdir {
             Some(cones) => {
                 let [x, y, z, cosine] = cones[channel];
-                ((dx * x + dy * y + dz * z) / distance).simd_gt(splat(simd, cosine))
+                // Unfused, so that every processor and device decides alike on the cone's edge.
+                (dx * x + dy * y + dz * z).simd_gt(distance * cosine)
             }
             None => distance.simd_eq(distance),
         };

@@ -8,7 +8,7 @@ use crate::reduce::Arithmetic;
 use crate::{blank_lines, in_float, line_length, require_float};
 
 /// What rebinning keeps.
-#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, serde::Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Norm {
     /// The sum.

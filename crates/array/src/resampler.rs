@@ -8,8 +8,8 @@ use crate::metadata::Relabel;
 use crate::{in_float, line_length, require_float};
 
 /// What resampling keeps.
-#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
-#[serde(try_from = "String")]
+#[derive(Clone, Copy, Default, Deserialize, serde::Serialize, JsonSchema)]
+#[serde(try_from = "String", rename_all = "lowercase")]
 #[schemars(with = "String")]
 pub enum Norm {
     /// The samples' values.

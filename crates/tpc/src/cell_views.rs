@@ -7,7 +7,7 @@ use wcflow_core::vectorized;
 use crate::geometry::Anode;
 
 /// One of the images of an output.
-#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, PartialEq, Deserialize, serde::Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Image {
     /// The other two views agree, and this one is quiet.

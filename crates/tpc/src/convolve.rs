@@ -12,7 +12,7 @@ use crate::response::{Kernel, Spectrum, Unused};
 /// The longest transform.
 const MOST_SAMPLES: usize = 1 << 24;
 
-#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, serde::Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Padding {
     #[default]

@@ -7,7 +7,7 @@ mod contraction;
 mod convolve;
 mod das;
 pub mod insar;
-mod overlap;
+pub mod overlap;
 mod rebaseliner;
 mod roi;
 mod ultrasound;

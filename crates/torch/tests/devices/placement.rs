@@ -144,3 +144,47 @@ fn a_node_that_reads_element_by_element_is_counted_and_named() {
     assert_eq!(report.nodes[1].host_reads, 500);
     assert!(warnings.lock().unwrap().contains("Peek: 500 host reads"));
 }
+
+/// Stands for a slow node.
+#[derive(Deserialize, JsonSchema)]
+struct Nap {}
+
+impl Map for Nap {
+    type In = Tensor;
+    type Out = Tensor;
+
+    fn map(&mut self, input: Tensor, _: &Context) -> Result<Tensor> {
+        std::thread::sleep(std::time::Duration::from_millis(700));
+        Ok(input)
+    }
+}
+
+#[test]
+fn the_findings_name_each_planted_fault() {
+    let mut registry = registry();
+    registry.map::<Nap>("Nap");
+    registry.map::<Peek>("Peer");
+    registry.device_map::<Peek>("Peer");
+    let folder = tempfile::tempdir().unwrap();
+    let (graph, input) = (folder.path().join("g.jsonnet"), folder.path().join("in.npz"));
+    let text = "local wc = import 'wcflow.libsonnet';
+        local noop(name, device) = wc.node('Transform', name, { operations: [], device: device });
+        function(input, output, device) wc.main(wc.pipeline([
+          wc.source('ArraySource', '', { filename: input, arrays: ['in0'] }),
+          wc.node('Nap', 'slow'), noop('up', device), noop('stray', 'cpu'),
+          wc.node('Peer', 'reader', { device: device }),
+          wc.sink('ArraySink', '', { filename: output, arrays: ['x'] })]))";
+    std::fs::write(&graph, text).unwrap();
+    save(&input, &[Array::zeros(DType::F32, &[300]).unwrap()]);
+    let arguments = json!({"input": input, "device": device()});
+    let (_, report) =
+        run(&registry, graph.to_str().unwrap(), arguments, &Placement::default()).unwrap();
+    let findings = wcflow_report::findings(&report).join("\n");
+    for want in [
+        "Nap:slow is the slowest node",
+        "to cpu and back for Transform:stray:",
+        "Peer:reader reads from its device 300 times",
+    ] {
+        assert!(findings.contains(want), "{findings}");
+    }
+}

@@ -1,0 +1,63 @@
+"""The built command, and a folder with small inputs for every graph."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import samples
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAMS = Path(os.environ.get("WCFLOW_PROGRAMS", ROOT / "target" / "release"))
+
+
+class Command:
+    """Runs `wcflow` in a folder."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.env = {**os.environ, "PATH": f"{PROGRAMS}:{os.environ['PATH']}"}
+        for name in ("WIRECELL_PATH", "RUST_BACKTRACE"):
+            self.env.pop(name, None)
+
+    def start(self, *words, **options):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        words = [PROGRAMS / "wcflow", *map(str, words)]
+        return subprocess.Popen(words, cwd=self.folder, env=self.env, **pipes, **options)
+
+    def __call__(self, *words, **options):
+        process = self.start(*words, **options)
+        out, err = process.communicate(timeout=120)
+        assert process.returncode == 0, err
+        return out
+
+    def refuses(self, *words, **options):
+        """The one error of a command that must fail and change no file."""
+        before = self.files()
+        process = self.start(*words, **options)
+        _, err = process.communicate(timeout=120)
+        assert process.returncode in (1, 2), (process.returncode, err)
+        assert err.count("error: ") == 1 and "panic" not in err, err
+        assert self.files() == before
+        return err
+
+    def files(self):
+        found = (path for path in self.folder.rglob("*") if path.is_file())
+        return {path: path.stat().st_mtime_ns for path in found}
+
+
+@pytest.fixture(scope="session")
+def sample_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("samples")
+    samples.write_all(folder)
+    Command(folder)("run", "simulate.jsonnet", "-A", "events=4", "-A", "nticks=400")
+    return folder
+
+
+@pytest.fixture
+def wcflow(sample_folder, tmp_path, monkeypatch):
+    """The command, in a copy of the samples that is also the current folder."""
+    folder = shutil.copytree(sample_folder, tmp_path / "données 1")
+    monkeypatch.chdir(folder)
+    return Command(folder)

@@ -19,10 +19,11 @@ function(
 )
   local extra = ['srcdir', 'sparse_indices', 'out'];
   local arrays = ['x', 'srcpos', 'dstpos', 'offsets', 'weights'] + extra;
+  local batch = { arrays: ['x', 'out'], rank: if wc.flag('complex_pairs', complex_pairs) then 5 else 4 };
   local ports = std.length(arrays);
 
   wc.main(wc.pipeline([
-    wc.node('ArraySource', 'input', { filename: input, arrays: arrays, optional: extra }, inputs=0, outputs=ports),
+    wc.node('ArraySource', 'input', { filename: input, arrays: arrays, optional: extra, batch: batch }, inputs=0, outputs=ports),
     wc.node('DAS', '', wc.values({
       wavenum: wavenum,
       channels_trailing: channels_trailing,

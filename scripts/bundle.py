@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tarfile
@@ -25,8 +26,11 @@ LEFT_OUT = {"frames", "truth.npz", "depos.npz", "__pycache__"}
 
 def build() -> dict[str, Path]:
     """The two programs and the device tests, by their names in the bundle."""
-    words = [str(ROOT / "scripts" / "test"), "--no-run", "--message-format=json"]
-    printed = subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True).stdout
+    subprocess.run([ROOT / "scripts" / "setup", "--no-run"], check=True)
+    words = "cargo test --release --locked --workspace --no-run --message-format=json".split()
+    env = {**os.environ, "PATH": f"{ROOT}/.venv/bin:{os.environ['PATH']}"}
+    env.pop("LIBTORCH", None)
+    printed = subprocess.check_output(words, cwd=ROOT, env=env, text=True)
     programs = {name: ROOT / "target" / "release" / name for name in ("wcflow", "wcflow-torch")}
     for line in printed.splitlines():
         message = json.loads(line) if line.startswith("{") else {}

@@ -3,6 +3,7 @@
 //! A program with nodes of its own adds them to [`registry`] and passes that to [`cli::main`].
 
 pub mod cli;
+mod shards;
 
 pub use wcflow_core::{Registry, prelude};
 

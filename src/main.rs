@@ -1,4 +1,7 @@
-//! The `wcflow` command. It does not link libtorch; graphs that need it go to `wcflow-torch`.
+//! The `wcflow` command.
+
+#[global_allocator]
+static ALLOCATOR: wcflow::cli::Allocator = wcflow::cli::Allocator;
 
 fn main() -> std::process::ExitCode {
     wcflow::cli::main(wcflow::registry())

@@ -92,7 +92,8 @@ impl Graph {
             Format::Dot => wcflow_report::dot(&plan.outline()),
             Format::Svg => wcflow_report::svg(&plan.outline()),
         };
-        emit(self.output.as_deref(), &[], text.as_bytes())
+        let files: Vec<_> = self.graph.files().collect();
+        emit(self.output.as_deref(), &Vec::from_iter(files.iter().map(|f| &**f)), text.as_bytes())
     }
 }
 

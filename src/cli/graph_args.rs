@@ -91,7 +91,7 @@ impl GraphArgs {
             variables: arguments(&self.ext_str, &self.ext_code),
             registry: Some(registry),
         };
-        let mut description = loader.load(&names)?;
+        let mut description = super::limits::evaluating(&names.join(", "), || loader.load(&names))?;
         self.set.iter().try_for_each(|setting| setting.apply(&mut description, registry))?;
         self.tap.iter().try_for_each(|tap| tap.apply(&mut description, registry))?;
         Ok(description)
@@ -99,8 +99,17 @@ impl GraphArgs {
 
     /// Evaluates and checks the graph.
     pub fn plan<'r>(&self, registry: &'r Registry) -> Result<Plan<'r>> {
-        let description = self.description(registry)?;
+        Ok(self.plan_of(self.description(registry)?, registry))
+    }
+
+    pub fn plan_of<'r>(&self, description: Description, registry: &'r Registry) -> Plan<'r> {
         let placement = Placement { device: self.device, rules: self.place.clone() };
-        Ok(Plan::new(description, &self.app, &placement, registry))
+        Plan::new(description, &self.app, &placement, registry)
+    }
+
+    /// The configurations that are files.
+    pub fn files(&self) -> impl Iterator<Item = PathBuf> {
+        let search = self.search();
+        self.config.iter().chain(&self.graphs).filter_map(move |name| search.find(name))
     }
 }

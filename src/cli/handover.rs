@@ -1,8 +1,10 @@
 //! Replaces this process by `wcflow-torch`, so that libtorch loads only when a graph needs it.
 
+use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::{Error, Result, anyhow};
@@ -18,23 +20,32 @@ pub(super) fn started() -> Duration {
 }
 
 /// `wcflow-torch` beside `wcflow`; a program with nodes of its own has its own such twin.
-fn twin() -> Option<PathBuf> {
+pub(super) fn twin() -> Option<Vec<OsString>> {
     let mut path = std::env::current_exe().ok()?.into_os_string();
     path.push("-torch");
-    Some(PathBuf::from(path)).filter(|path| path.is_file())
+    Path::new(&path).is_file().then(|| vec![path])
+}
+
+/// The whole command line to hand over to, if there is a twin.
+static COMMAND: OnceLock<Vec<OsString>> = OnceLock::new();
+
+pub(super) fn prepare(twin: Option<Vec<OsString>>, words: &[OsString]) {
+    if let Some(twin) = twin {
+        COMMAND.get_or_init(|| [&twin, words].concat());
+    }
 }
 
 /// Whether `auto` is worth loading libtorch for.
 fn gpu_likely() -> bool {
     let driver = ["/dev/nvidiactl", "/dev/dxg"].iter().any(|node| Path::new(node).exists());
-    (driver || cfg!(target_os = "macos")) && twin().is_some()
+    (driver || cfg!(target_os = "macos")) && COMMAND.get().is_some()
 }
 
 /// Hands over if the graph needs libtorch. A faulty one that cannot be handed over has its own
 /// faults to report.
 pub(super) fn if_needed(plan: &Plan, registry: &Registry, started: Option<Duration>) -> Result<()> {
     let worth_trying =
-        registry.backend().is_none() && (plan.faults().is_empty() || twin().is_some());
+        registry.backend().is_none() && (plan.faults().is_empty() || COMMAND.get().is_some());
     plan.backend_needed(gpu_likely())
         .filter(|_| worth_trying)
         .map_or(Ok(()), |reason| Err(to_torch(&reason, started)))
@@ -42,19 +53,20 @@ pub(super) fn if_needed(plan: &Plan, registry: &Registry, started: Option<Durati
 
 /// Hands over if there is a twin.
 pub(super) fn if_possible() -> Result<()> {
-    twin().map_or(Ok(()), |_| Err(to_torch("", None)))
+    COMMAND.get().map_or(Ok(()), |_| Err(to_torch("", None)))
 }
 
 /// Runs the same command line in the twin. It returns only if it cannot.
 pub(super) fn to_torch(reason: &str, started: Option<Duration>) -> Error {
-    let Some(twin) = twin() else {
+    let Some((twin, words)) = COMMAND.get().and_then(|command| command.split_first()) else {
         return anyhow!(
             "{reason}, which needs libtorch; this build has only the device cpu. Run scripts/setup \
-             in wcflow's source folder to build wcflow-torch, and keep it beside wcflow"
+             in wcflow's source folder to build wcflow-torch, and keep it beside wcflow; \
+             or install wcflow[torch] with pip"
         );
     };
-    let mut command = Command::new(&twin);
-    command.args(std::env::args_os().skip(1));
+    let mut command = Command::new(twin);
+    command.args(words);
     command.envs(started.map(|time| (STARTED, time.as_nanos().to_string())));
     // libtorch's idle threads would otherwise spin beside the workers, outside `-t`.
     if std::env::var_os("OMP_WAIT_POLICY").is_none() {

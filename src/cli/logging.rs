@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context as _, Error, Result};
@@ -56,11 +57,24 @@ struct Sink {
     is_file: bool,
 }
 
+fn sink_and_level(word: &str) -> (&str, LevelFilter) {
+    let split = word.rsplit_once(':').and_then(|(name, suffix)| Some((name, level(suffix).ok()?)));
+    split.unwrap_or((word, LevelFilter::TRACE))
+}
+
+/// A log replaces its file before the run's inputs are known, so it must not look like one.
+fn create_log(name: &str) -> Result<File> {
+    let path = Path::new(name);
+    let is_data = wcflow_io::Container::of(path).is_ok()
+        || wcflow_io::is_hdf5(path)
+        || [".npy", ".jsonnet", ".libsonnet", ".off", ".hdr"].iter().any(|e| name.ends_with(e));
+    anyhow::ensure!(!is_data, "that is the name of a data file or a graph");
+    Ok(File::create(path)?)
+}
+
 impl Sink {
     fn open(word: &str) -> Result<Self> {
-        let split =
-            word.rsplit_once(':').and_then(|(name, suffix)| Some((name, level(suffix).ok()?)));
-        let (name, level) = split.unwrap_or((word, LevelFilter::TRACE));
+        let (name, level) = sink_and_level(word);
         let (writer, is_file): (Box<dyn Write + Send>, _) = match name
             .split_once(':')
             .unwrap_or((name, ""))
@@ -72,7 +86,7 @@ impl Sink {
             }
             _ => (
                 Box::new(
-                    File::create(name).with_context(|| format!("cannot write the log {name:?}"))?,
+                    create_log(name).with_context(|| format!("cannot write the log {name:?}"))?,
                 ),
                 true,
             ),
@@ -174,6 +188,11 @@ impl<S: Subscriber> Layer<S> for Logger {
 }
 
 impl LogArgs {
+    pub fn files(&self) -> impl Iterator<Item = PathBuf> {
+        let names = self.logsink.iter().map(|word| sink_and_level(word).0);
+        names.filter(|name| !["stdout", "stderr"].contains(name)).map(PathBuf::from)
+    }
+
     pub fn start(&self) -> Result<Log> {
         let sinks = self.logsink.iter().map(|word| Sink::open(word)).collect::<Result<_>>()?;
         let state = Arc::new(Mutex::new(State { sinks, held: Some(Vec::new()) }));

@@ -4,7 +4,9 @@ mod authoring;
 mod data;
 mod graph_args;
 mod handover;
+mod limits;
 mod logging;
+mod merge;
 mod nodes;
 mod progress;
 mod quality;
@@ -12,6 +14,7 @@ mod report;
 mod run;
 mod signals;
 
+use std::ffi::OsString;
 use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
@@ -19,6 +22,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use clap::{ArgAction, CommandFactory, Parser, Subcommand};
+pub use limits::Allocator;
 use wcflow_core::{Outputs, Registry};
 
 /// A dataflow runtime for scientific signal processing, with graphs written in Jsonnet.
@@ -36,6 +40,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(Box<run::Run>),
+    Merge(merge::Merge),
     Report(report::Report),
     Check(authoring::Check),
     Eval(authoring::Eval),
@@ -68,10 +73,7 @@ fn emit(path: Option<&Path>, inputs: &[&Path], bytes: &[u8]) -> Result<()> {
         });
     };
     let outputs = Outputs::default();
-    inputs
-        .iter()
-        .filter(|input| input.is_file())
-        .try_for_each(|input| outputs.open(input).map(drop))?;
+    inputs.iter().for_each(|input| outputs.protect(input));
     outputs
         .create(path)?
         .file
@@ -113,6 +115,7 @@ impl Command {
         }
         match self {
             Command::Run(run) => run.run(registry, started),
+            Command::Merge(merge) => merge.run(),
             Command::Report(report) => report.run(registry),
             Command::Check(check) => check.run(registry),
             Command::Eval(eval) => eval.run(registry),
@@ -134,13 +137,23 @@ impl Command {
 
 /// Runs the command line of this process with these types.
 pub fn main(registry: Registry) -> ExitCode {
+    ExitCode::from(main_with(registry, std::env::args_os().skip(1).collect(), handover::twin()))
+}
+
+/// Runs the command that these words give, and gives its status. `twin` is the start of a command
+/// that does the same with libtorch. It takes the process over, so call it once.
+pub fn main_with(registry: Registry, words: Vec<OsString>, twin: Option<Vec<OsString>>) -> u8 {
     let started = handover::started();
+    handover::prepare(twin, &words);
+    signals::ignore_file_size_limit();
+    let words = ["wcflow".into()].into_iter().chain(words);
     // A node's panic becomes an error that names the node.
     if std::env::var_os("RUST_BACKTRACE").is_none_or(|value| value == "0") {
         std::panic::set_hook(Box::new(|panic| tracing::debug!("{panic}")));
     }
-    let outcome = wcflow_core::catch_panic(|| Cli::parse().command.run(&registry, started));
-    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    let outcome =
+        wcflow_core::catch_panic(|| Cli::parse_from(words).command.run(&registry, started));
+    let Err(error) = outcome else { return 0 };
     logging::report_failure(&error);
-    signals::exit_code().unwrap_or(ExitCode::FAILURE)
+    signals::status().unwrap_or(1)
 }

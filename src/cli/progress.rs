@@ -1,5 +1,6 @@
 //! The progress bar, shown only on a terminal.
 
+use std::io::Write;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -55,5 +56,23 @@ impl Drop for Bar {
     fn drop(&mut self) {
         SHOWING.lock().into_iter().for_each(|mut showing| *showing = None);
         self.0.finish_and_clear();
+    }
+}
+
+/// Lines on standard error, for a program that shows the progress itself.
+#[derive(Default)]
+pub(super) struct Lines(Mutex<(usize, String)>);
+
+impl Progress for Lines {
+    fn start(&self, Extent { unit, count }: Extent) {
+        let of = count.map_or(String::new(), |count| format!("/{count}"));
+        self.0.lock().into_iter().for_each(|mut state| state.1 = format!("{of} {unit} read"));
+    }
+
+    fn advance(&self) {
+        for mut state in self.0.lock().into_iter() {
+            state.0 += 1;
+            writeln!(std::io::stderr(), "progress: {}{}", state.0, state.1).ok();
+        }
     }
 }

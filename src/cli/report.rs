@@ -1,10 +1,11 @@
-//! `wcflow report`.
+//! `wcflow report`, and the flags by which other commands give their timers.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
 use clap::Args;
-use wcflow_core::{Context, Id, Registry};
+use wcflow_core::{Context, Id, OutputFile, Outputs, Registry};
 
 use super::{emit, print};
 
@@ -57,5 +58,50 @@ impl Report {
             (None, false) if self.html.is_some() || self.trace.is_some() => String::new(),
             (None, false) => wcflow_report::full_table(&a),
         })
+    }
+}
+
+/// What becomes of a run's timers.
+#[derive(Args, Clone)]
+pub(super) struct ReportArgs {
+    /// Write the timers as JSON
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+    /// Write the timeline for Perfetto and chrome://tracing
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+    /// Print no table and no progress bar
+    #[arg(short, long)]
+    pub quiet: bool,
+}
+
+/// The files of `--report` and `--trace`.
+pub(super) struct ReportFiles([Option<OutputFile>; 2]);
+
+impl ReportArgs {
+    pub fn create(&self, outputs: &Outputs) -> Result<ReportFiles> {
+        let create = |path: &Option<PathBuf>| path.as_ref().map(|p| outputs.create(p)).transpose();
+        let files =
+            [create(&self.report).context("--report")?, create(&self.trace).context("--trace")?];
+        Ok(ReportFiles(files))
+    }
+
+    pub fn print(&self, report: &wcflow_core::Report) -> Result<()> {
+        if self.quiet { Ok(()) } else { print(&wcflow_report::table(report)) }
+    }
+}
+
+impl ReportFiles {
+    pub fn write(self, report: &wcflow_core::Report) -> Result<()> {
+        let [json, trace] = self.0;
+        if let Some(mut output) = json {
+            let bytes = serde_json::to_vec(report)?;
+            output.file.write_all(&bytes).context("cannot write the --report file")?;
+        }
+        if let Some(mut output) = trace {
+            let text = wcflow_report::trace(report).to_string();
+            output.file.write_all(text.as_bytes()).context("cannot write the --trace file")?;
+        }
+        Ok(())
     }
 }

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,18 @@ import samples
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = Path(os.environ.get("WCFLOW_PROGRAMS", ROOT / "target" / "release"))
+
+
+def pytest_configure():
+    """Lays the Python package out as its wheel does, round the modules that cargo has built."""
+    staged = PROGRAMS / "python"
+    shutil.rmtree(staged, ignore_errors=True)
+    for package in ("wcflow", "wcflow_command"):
+        shutil.copytree(ROOT / "python" / package, staged / package)
+    for module in ("_native", "_native_torch"):
+        (staged / "wcflow" / f"{module}.abi3.so").symlink_to(PROGRAMS / f"lib{module}.so")
+    sys.path.insert(0, str(staged))
+    os.environ["PYTHONPATH"] = str(staged)
 
 
 class Command:
@@ -56,7 +69,7 @@ def sample_folder(tmp_path_factory):
 
 
 @pytest.fixture
-def wcflow(sample_folder, tmp_path, monkeypatch):
+def cli(sample_folder, tmp_path, monkeypatch):
     """The command, in a copy of the samples that is also the current folder."""
     folder = shutil.copytree(sample_folder, tmp_path / "données 1")
     monkeypatch.chdir(folder)

@@ -23,15 +23,15 @@ def without_detector_files(script):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.name)
-def test_every_command_works(page, wcflow):
+def test_every_command_works(page, cli):
     for language, text in blocks(page):
         if language == "jsonnet":
-            (wcflow.folder / text.split()[1]).write_text(text)
+            (cli.folder / text.split()[1]).write_text(text)
         elif language == "sh":
             script = without_detector_files(text)
-            subprocess.run(["bash", "-euxc", script], env=wcflow.env, check=True)
+            subprocess.run(["bash", "-euxc", script], env=cli.env, check=True)
         else:
-            (wcflow.folder / "page.py").write_text(text.replace('"pdhd"', '"generated"'))
+            (cli.folder / "page.py").write_text(text.replace('"pdhd"', '"generated"'))
             subprocess.run([sys.executable, "page.py"], check=True)
 
 
@@ -45,17 +45,17 @@ def test_every_link_leads_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
-def test_every_command_has_help_with_an_example(wcflow):
-    listed = wcflow("--help").split("Commands:")[1].split("Options:")[0]
+def test_every_command_has_help_with_an_example(cli):
+    listed = cli("--help").split("Commands:")[1].split("Options:")[0]
     commands = set(re.findall(r"^  (\w+)", listed, re.M)) - {"help"}
     assert len(commands) >= 12
     manual = "".join(page.read_text() for page in PAGES)
     for command in commands:
-        assert re.search(rf"Examples?:\n  wcflow {command}\b", wcflow(command, "--help"))
+        assert re.search(rf"Examples?:\n  wcflow {command}\b", cli(command, "--help"))
         assert f"wcflow {command}" in manual
 
 
-def test_generated_pages_are_current(wcflow):
-    assert (ROOT / "docs/node-reference.md").read_text() == wcflow("nodes", "--markdown")
+def test_generated_pages_are_current(cli):
+    assert (ROOT / "docs/node-reference.md").read_text() == cli("nodes", "--markdown")
     example = (ROOT / "examples/own-node/src/main.rs").read_text().split("\n", 2)[2]
     assert example in (ROOT / "docs/own-node.md").read_text()

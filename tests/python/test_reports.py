@@ -26,11 +26,11 @@ def rows(text):
 
 
 @pytest.fixture
-def odd(wcflow):
+def odd(cli):
     """The command, beside the report of a graph whose nodes have awkward names."""
     Path("odd.jsonnet").write_text(GRAPH)
-    wcflow("run", "odd.jsonnet", "--report", "odd.json")
-    return wcflow
+    cli("run", "odd.jsonnet", "--report", "odd.json")
+    return cli
 
 
 def test_names_stay_text_in_csv_svg_and_dot(odd):
@@ -73,23 +73,23 @@ def test_the_page_sorts_and_needs_nothing_else(odd):
     assert (complaints, requests) == ([], [address])
 
 
-def test_a_wire_cell_log_pairs_with_a_report(wcflow):
-    wcflow("run", *job("adc-to-spng", roi="threshold"), "--report", "r.json", "-l", "own.log")
-    pairs = {row["node"]: row for row in rows(wcflow("report", "wire-cell.log", "r.json", "--csv"))}
+def test_a_wire_cell_log_pairs_with_a_report(cli):
+    cli("run", *job("adc-to-spng", roi="threshold"), "--report", "r.json", "-l", "own.log")
+    pairs = {row["node"]: row for row in rows(cli("report", "wire-cell.log", "r.json", "--csv"))}
     source = pairs["FrameSource:adc.npz"]
     assert (source["A wall s"], source["A core s"]) == ("2", "1.5")
     assert float(source["A / B"]) == pytest.approx(2 / float(source["B wall s"]))
     assert (pairs["CellViews"]["A core s"], pairs["CellViews"]["B core s"]) == ("70.25", "")
-    for row in rows(wcflow("report", "own.log", "r.json", "--csv")):
+    for row in rows(cli("report", "own.log", "r.json", "--csv")):
         assert float(row["A wall s"]) == pytest.approx(float(row["B wall s"]), abs=6e-4)
-    assert "in.npz" in wcflow.refuses("report", "in.npz")
+    assert "in.npz" in cli.refuses("report", "in.npz")
 
 
-def test_the_trace_and_the_tables_come_from_one_record(wcflow):
-    wcflow("run", *job("adc-to-spng"), "--report", "r.json", "--trace", "t.json")
+def test_the_trace_and_the_tables_come_from_one_record(cli):
+    cli("run", *job("adc-to-spng"), "--report", "r.json", "--trace", "t.json")
     nodes = json.loads(Path("r.json").read_text())["nodes"]
     events = [e for e in json.loads(Path("t.json").read_text())["traceEvents"] if e["ph"] == "X"]
-    table = {(row["type"], row["name"]): row for row in rows(wcflow("report", "r.json", "--csv"))}
+    table = {(row["type"], row["name"]): row for row in rows(cli("report", "r.json", "--csv"))}
     for node in nodes:
         label = f"{node['type']}:{node['name']}".rstrip(":")
         traced = sum(event["dur"] for event in events if event["name"] == label)

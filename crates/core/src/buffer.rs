@@ -47,6 +47,14 @@ impl Buffer {
         Ok(Self { start, len })
     }
 
+    /// Returns recycled memory to the system, all but the newest `kept` bytes.
+    pub fn trim(kept: usize) {
+        let mut pool = POOL.lock();
+        while pool.spare.iter().map(|mapping| mapping.len).sum::<usize>() > kept {
+            pool.spare.remove(0).unmap();
+        }
+    }
+
     /// Gives up ownership, for [`Buffer::from_raw`] to take back.
     pub fn into_raw(self) -> NonNull<u8> {
         std::mem::ManuallyDrop::new(self).start

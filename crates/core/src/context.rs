@@ -11,14 +11,14 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use parking_lot::Mutex;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Deserialize;
 
 use crate::exec::Pool;
 use crate::registry::Loaded;
-use crate::{Device, OutputFile, Outputs, SearchPath, clock, keys};
+use crate::{Device, OutputFile, Outputs, Place, SearchPath, Share, clock, keys};
 
 /// A key that names a [`Component`](crate::Component) which loads to a `T`, as `"Type:name"`.
 ///
@@ -52,6 +52,8 @@ impl<T> JsonSchema for Ref<T> {
 pub(crate) struct Environment {
     pub search: SearchPath,
     pub outputs: Arc<Outputs>,
+    /// What the sources give, in a sharded run.
+    pub share: OnceLock<Share>,
     /// By every spelling that some key uses.
     pub components: HashMap<String, Arc<OnceLock<Loaded>>>,
 }
@@ -89,7 +91,17 @@ impl Context<'_> {
     ///
     /// Files that it [creates](Context::create) are discarded.
     pub fn standalone<R>(threads: usize, work: impl FnOnce(&Context) -> R) -> R {
-        let (environment, meter) = (Environment::default(), Meter::default());
+        Self::writing(threads, Arc::default(), work)
+    }
+
+    /// Like [`Context::standalone`], with outputs that the caller commits.
+    pub fn writing<R>(
+        threads: usize,
+        outputs: Arc<Outputs>,
+        work: impl FnOnce(&Context) -> R,
+    ) -> R {
+        let (environment, meter) =
+            (Environment { outputs, ..Default::default() }, Meter::default());
         Pool::with_helpers(threads, |pool| {
             let (environment, meter) = (&environment, &meter);
             work(&Context { pool, environment, meter, label: "wcflow", device: Device::Cpu })
@@ -136,6 +148,18 @@ impl Context<'_> {
     /// Starts an output file, which gets its name when the whole run has succeeded.
     pub fn create(&self, path: &Path) -> Result<OutputFile> {
         self.environment.outputs.create(path)
+    }
+
+    /// Where a block of the array `name` goes in the output `path`. In a sharded run the file holds
+    /// only the shard's part, and `wcflow merge` is told which axis to join it along.
+    pub fn place_in(&self, path: &Path, name: &str, place: Option<Place>) -> Result<Option<Place>> {
+        let Some(Share { range, total }) = self.environment.share.get() else { return Ok(place) };
+        let Some(place) = place.filter(|place| place.total == *total) else {
+            ensure!(*total <= 1, "{name:?} is not cut as the source is, so it cannot be in shards");
+            return Ok(place);
+        };
+        self.environment.outputs.join_along(path, name, place.axis);
+        Ok(Some(Place { start: place.start - range.start, total: range.len(), ..place }))
     }
 
     /// Logs a warning that names the node.

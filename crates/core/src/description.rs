@@ -2,10 +2,13 @@
 
 use std::fmt;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use serde_json::Value;
 
 use crate::Metadata;
+
+/// The most nodes and components of one configuration.
+const MOST_ENTRIES: usize = 100_000;
 
 /// Identifies a component: its type and its name together.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -52,6 +55,8 @@ impl Description {
         let Value::Array(elements) = json else {
             bail!("expected an array of {{type, name, data}}, not {}", brief(&json));
         };
+        let count = elements.len();
+        ensure!(count <= MOST_ENTRIES, "{count} entries are more than the limit, {MOST_ENTRIES}");
         let elements = elements.into_iter().enumerate().filter(|(_, element)| !element.is_null());
         elements.map(|(index, element)| entry(index, element)).collect::<Result<_>>().map(Self)
     }

@@ -3,9 +3,11 @@
 //! Every kind has `check`, which refuses bad key values before any file is opened. A node is never
 //! called twice at once.
 
+use std::path::PathBuf;
+
 use anyhow::{Context as _, Result};
 
-use crate::{Context, Data, Item};
+use crate::{Context, Data, Item, Shard, Share};
 
 /// One input or output of a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,6 +92,17 @@ pub trait Node: Send + 'static {
         None
     }
 
+    /// For a source, keeps only one shard's part of what it has to give; asked after `open`.
+    /// The default declares that the job cannot be split.
+    fn take_share(&mut self, _shard: Shard, _cx: &Context) -> Result<Option<Share>> {
+        Ok(None)
+    }
+
+    /// What it writes, if anything. A job's shards are kept beside its first output.
+    fn output(&self) -> Option<PathBuf> {
+        None
+    }
+
     /// Handles one item from each input.
     fn call(&mut self, inputs: Vec<Item>, out: &mut Outbox, cx: &Context) -> Result<()>;
 
@@ -119,6 +132,12 @@ pub trait Source: Send + 'static {
         None
     }
 
+    /// Keeps only one shard's part of what it has to give; asked after `open`. The default
+    /// declares that the job cannot be split.
+    fn take_share(&mut self, _shard: Shard, _cx: &Context) -> Result<Option<Share>> {
+        Ok(None)
+    }
+
     /// The next item, or `None` at the end.
     fn next(&mut self, cx: &Context) -> Result<Option<Self::Out>>;
 }
@@ -136,6 +155,11 @@ pub trait Sink: Send + 'static {
     /// Creates files, with [`Context::create`], before any node is called.
     fn open(&mut self, _cx: &Context) -> Result<()> {
         Ok(())
+    }
+
+    /// What it writes, if anything. A job's shards are kept beside its first output.
+    fn output(&self) -> Option<PathBuf> {
+        None
     }
 
     /// Handles one item.
@@ -255,6 +279,10 @@ impl<N: Source> Node for AsSource<N> {
         self.0.extent()
     }
 
+    fn take_share(&mut self, shard: Shard, cx: &Context) -> Result<Option<Share>> {
+        self.0.take_share(shard, cx)
+    }
+
     fn call(&mut self, _: Vec<Item>, out: &mut Outbox, cx: &Context) -> Result<()> {
         match self.0.next(cx)? {
             Some(item) => out.send(0, item),
@@ -275,6 +303,10 @@ impl<N: Sink> Node for AsSink<N> {
 
     fn open(&mut self, cx: &Context) -> Result<()> {
         self.0.open(cx)
+    }
+
+    fn output(&self) -> Option<PathBuf> {
+        self.0.output()
     }
 
     fn call(&mut self, inputs: Vec<Item>, _: &mut Outbox, cx: &Context) -> Result<()> {

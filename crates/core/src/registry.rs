@@ -31,6 +31,7 @@ pub struct Registration {
     pub(crate) aliases: Vec<&'static str>,
     pub(crate) structural: bool,
     pub(crate) needs_backend: bool,
+    pub(crate) shardable: bool,
     signature: String,
     make_schema: fn() -> Value,
     schema: OnceLock<Value>,
@@ -52,6 +53,13 @@ impl Registration {
     /// Marks a type that needs the device back end even on the host.
     pub fn needs_backend(&mut self) -> &mut Self {
         self.needs_backend = true;
+        self
+    }
+
+    /// Says whether it works on one shard of a stream as on the whole, and `wcflow merge` can join
+    /// any files that it writes. Sinks and general nodes start as false, all others as true.
+    pub fn shardable(&mut self, shardable: bool) -> &mut Self {
+        self.shardable = shardable;
         self
     }
 
@@ -129,6 +137,7 @@ impl Registry {
             aliases: self.types.remove(name).map(|old| old.aliases).unwrap_or_default(),
             structural: false,
             needs_backend: false,
+            shardable: true,
             signature: "as its keys say".into(),
             make_schema: schema_of::<K>,
             schema: OnceLock::new(),
@@ -138,7 +147,7 @@ impl Registry {
 
     /// Registers a general [`Node`].
     pub fn node<N: Node + Keys>(&mut self, name: &'static str) -> &mut Registration {
-        self.add::<N>(name, Factory::Node(node_factory::<N, N>(|node| node)))
+        self.add::<N>(name, Factory::Node(node_factory::<N, N>(|node| node))).shardable(false)
     }
 
     /// Registers a [`Source`].
@@ -151,6 +160,7 @@ impl Registry {
     pub fn sink<N: Sink + Keys>(&mut self, name: &'static str) -> &mut Registration {
         self.add::<N>(name, Factory::Node(node_factory(AsSink::<N>)))
             .ports(format!("takes {}", N::In::KIND))
+            .shardable(false)
     }
 
     /// Registers a [`Map`].

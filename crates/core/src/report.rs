@@ -28,6 +28,9 @@ pub struct Report {
     pub components: Vec<LoadReport>,
     /// The copies between devices, per receiving port.
     pub transfers: Vec<TransferReport>,
+    /// In a sharded run, its part of the job.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub share: Option<crate::Share>,
 }
 
 impl Report {

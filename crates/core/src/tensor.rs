@@ -135,11 +135,7 @@ impl Tensor {
     }
 
     /// Puts the array on `device`. Returns whether that took a copy.
-    pub(crate) fn move_to(
-        &mut self,
-        device: Device,
-        backend: Option<&dyn Backend>,
-    ) -> Result<bool> {
+    pub fn move_to(&mut self, device: Device, backend: Option<&dyn Backend>) -> Result<bool> {
         if self.device() == device {
             return Ok(false);
         }

@@ -11,10 +11,10 @@ use wcflow_core::prelude::*;
 pub fn register(registry: &mut Registry) {
     registry.source::<mask::OffsetSource>("OffsetSource");
     registry.map::<mask::InsarMask>("InsarMask");
-    registry.sink::<mask::MaskSink>("MaskSink");
+    registry.sink::<mask::MaskSink>("MaskSink").shardable(true);
     registry.source::<inversion::IfgramStackSource>("IfgramStackSource");
     registry.map::<inversion::Inversion>("Inversion");
-    registry.sink::<inversion::TimeSeriesSink>("TimeSeriesSink");
+    registry.sink::<inversion::TimeSeriesSink>("TimeSeriesSink").shardable(true);
 }
 
 /// Stands for a layer of a block that the run does not have.

@@ -145,7 +145,7 @@ impl ArchiveWriter {
     /// Adds a member whose content is `head` and then `body`.
     pub fn add(&mut self, name: &str, head: &[u8], body: &[u8], cx: &Context) -> Result<()> {
         let added = match &mut self.format {
-            Format::Zip(zip) => zip.add(name, head, body, cx),
+            Format::Zip(zip) => zip.add(name, head, [Ok(body)], cx),
             Format::Tar(tar) => {
                 let mut header = tar::Header::new_gnu();
                 header.set_entry_type(tar::EntryType::Regular);

@@ -23,6 +23,15 @@ enum Format {
     Zip(ZipReader),
     Npy,
     Hdf5(hdf5::File),
+    Memory(Vec<Held>),
+}
+
+/// An array that is in memory already.
+pub enum Held {
+    /// Numbers, and whether the axes are stored in reverse, as those of a Fortran array are.
+    Numbers(Tensor, bool),
+    /// Strings.
+    Texts(Vec<String>),
 }
 
 /// A file's arrays, by name. Any ending but `.npy` and HDF5's is taken for a zip.
@@ -53,12 +62,11 @@ fn datasets(file: &hdf5::File, group: &str, depth: usize, names: &mut Vec<String
 impl ArrayFile {
     /// Opens the file and lists its arrays.
     pub fn open(path: &Path, cx: &Context) -> Result<Self> {
+        if is_hdf5(path) {
+            return Self::open_hdf5(path, cx);
+        }
         let mut names = Vec::new();
-        let format = if is_hdf5(path) {
-            let file = hdf5::File::open(path, cx)?;
-            datasets(&file, "", 0, &mut names)?;
-            Format::Hdf5(file)
-        } else if ends_in(path, &["npy"]) {
+        let format = if ends_in(path, &["npy"]) {
             cx.open(path)?;
             names.extend(path.file_stem().map(|stem| stem.to_string_lossy().into_owned()));
             Format::Npy
@@ -69,6 +77,24 @@ impl ArrayFile {
             Format::Zip(zip)
         };
         Ok(Self { path: path.into(), format, names })
+    }
+
+    /// Opens an HDF5 file, whatever its name.
+    pub fn open_hdf5(path: &Path, cx: &Context) -> Result<Self> {
+        let (file, mut names) = (hdf5::File::open(path, cx)?, Vec::new());
+        datasets(&file, "", 0, &mut names)?;
+        Ok(Self { path: path.into(), format: Format::Hdf5(file), names })
+    }
+
+    /// Arrays that stand for a file; `label` is for messages.
+    pub fn in_memory(label: &str, arrays: impl IntoIterator<Item = (String, Held)>) -> Self {
+        let (names, arrays) = arrays.into_iter().unzip();
+        Self { path: label.into(), format: Format::Memory(arrays), names }
+    }
+
+    /// The name that it was opened under.
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     /// The arrays' names, in order: a zip's without folders or `.npy`, an HDF5 file's as paths.
@@ -122,18 +148,21 @@ impl ArrayFile {
                 let dataset = file.dataset(&self.names[index])?;
                 return Ok((dataset.dtype()?, dataset.shape().into()));
             }
+            Format::Memory(_) => {
+                return self.read(&self.names[index], cx).map(|a| (a.dtype(), a.shape().into()));
+            }
             Format::Zip(zip) => start = zip.start_of(index, HEADER)?,
             Format::Npy => drop(cx.open(&self.path)?.take(HEADER).read_to_end(&mut start)?),
         }
-        npy::Header::parse(&start).map(|header| (header.dtype, header.shape))
+        let header = npy::Header::parse(&start);
+        let header = header.with_context(|| format!("{:?}: {:?}", self.path, self.names[index]))?;
+        Ok((header.dtype, header.shape))
     }
 
     /// Reads one array.
     pub fn read(&self, name: &str, cx: &Context) -> Result<Array> {
-        match &self.format {
-            Format::Hdf5(file) => file.dataset(&self.names[self.find(name)?])?.read(cx),
-            _ => self.decode(name, cx, |bytes| npy::decode(bytes, cx)),
-        }
+        let (tensor, reversed) = self.read_as_stored(name, cx)?;
+        npy::in_row_order(tensor.into_host()?, reversed, cx)
     }
 
     /// Reads a range of each axis of one array. From HDF5, nothing else is read.
@@ -151,17 +180,28 @@ impl ArrayFile {
     }
 
     /// Reads one array without reordering it; see [`npy::decode_as_stored`].
-    pub fn read_as_stored(&self, name: &str, cx: &Context) -> Result<(Array, bool)> {
-        match &self.format {
-            Format::Hdf5(_) => Ok((self.read(name, cx)?, false)),
-            _ => self.decode(name, cx, |bytes| npy::decode_as_stored(bytes, cx)),
-        }
+    ///
+    /// Only an array in memory may be on a device.
+    pub fn read_as_stored(&self, name: &str, cx: &Context) -> Result<(Tensor, bool)> {
+        let (array, reversed) = match &self.format {
+            Format::Hdf5(file) => (file.dataset(&self.names[self.find(name)?])?.read(cx)?, false),
+            Format::Memory(held) => match &held[self.find(name)?] {
+                Held::Numbers(tensor, reversed) => return Ok((tensor.clone(), *reversed)),
+                Held::Texts(_) => bail!("{name} holds text; expected numbers"),
+            },
+            _ => self.decode(name, cx, |bytes| npy::decode_as_stored(bytes, cx))?,
+        };
+        Ok((array.into(), reversed))
     }
 
     /// Reads an array of strings.
     pub fn read_strings(&self, name: &str, cx: &Context) -> Result<Vec<String>> {
         match &self.format {
             Format::Hdf5(file) => file.dataset(name)?.read_text(),
+            Format::Memory(held) => match &held[self.find(name)?] {
+                Held::Texts(texts) => Ok(texts.clone()),
+                Held::Numbers(..) => bail!("{name} holds numbers; expected text"),
+            },
             _ => self.decode(name, cx, |bytes| npy::decode_strings(&bytes)),
         }
     }

@@ -4,6 +4,7 @@ mod archive;
 mod array_file;
 mod bzip;
 pub mod hdf5;
+mod join;
 mod nodes;
 pub mod npy;
 mod pickle;
@@ -14,7 +15,8 @@ mod zip_reader;
 mod zip_writer;
 
 pub use archive::{ArchiveWriter, Codec, Container};
-pub use array_file::{ArrayFile, is_hdf5};
+pub use array_file::{ArrayFile, Held, is_hdf5};
+pub use join::join;
 pub use nodes::is_absent;
 pub use tar_reader::{TarEvent, TarReader};
 use wcflow_core::Registry;
@@ -22,8 +24,8 @@ pub use zip_reader::ZipReader;
 
 /// Registers this crate's nodes.
 pub fn register(registry: &mut Registry) {
-    registry.node::<nodes::ArraySource>("ArraySource").ports("gives tensor, ...");
-    registry.node::<nodes::ArraySink>("ArraySink").ports("takes tensor, ...");
+    registry.node::<nodes::ArraySource>("ArraySource").ports("gives tensor, ...").shardable(true);
+    registry.node::<nodes::ArraySink>("ArraySink").ports("takes tensor, ...").shardable(true);
     registry.node::<nodes::Tap>("Tap").ports("takes anything, ...");
     registry.source::<nodes::ArraySetSource>("ArraySetSource");
     registry.sink::<nodes::ArraySetSink>("ArraySetSink");

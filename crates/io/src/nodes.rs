@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use wcflow_core::prelude::*;
-use wcflow_core::{Item, Node, Outbox, Port, Ports};
+use wcflow_core::{Item, Node, Outbox, Place, Port, Ports, Shard, Share};
 
 use crate::array_file::{ArrayFile, ArrayWriter};
 
@@ -27,8 +27,39 @@ pub(crate) struct ArraySource {
     /// metadata has the key `absent`.
     #[serde(default)]
     optional: Vec<String>,
+    /// Lets the job run in shards.
+    batch: Option<Batch>,
     #[serde(skip)]
     file: Option<ArrayFile>,
+    #[serde(skip)]
+    share: Option<Share>,
+}
+
+/// Arrays whose first axis counts frames that the graph treats apart.
+#[derive(Deserialize, JsonSchema)]
+struct Batch {
+    /// The arrays that each shard takes its frames of.
+    arrays: Vec<String>,
+    /// The number of axes of the first of them. With another number it is a single frame.
+    rank: usize,
+}
+
+impl ArraySource {
+    fn read(&self, file: &ArrayFile, name: &str, cx: &Context) -> Result<Tensor> {
+        let batched = self.batch.iter().any(|batch| batch.arrays.iter().any(|own| own == name));
+        let Some(Share { range, total }) = self.share.as_ref().filter(|_| batched) else {
+            return Ok(file.read(name, cx)?.into());
+        };
+        let (_, shape) = file.describe(file.find(name)?, cx)?;
+        ensure!(
+            shape.first() == Some(total),
+            "{name} has shape {shape:?}; expected {total} frames"
+        );
+        let slab = [range.clone()].into_iter().chain(shape[1..].iter().map(|&len| 0..len));
+        let mut tensor = Tensor::from(file.read_slab(name, &slab.collect::<Vec<_>>(), cx)?);
+        tensor.place = Some(Place { axis: 0, start: range.start, total: *total });
+        Ok(tensor)
+    }
 }
 
 impl Node for ArraySource {
@@ -42,15 +73,24 @@ impl Node for ArraySource {
         required.try_for_each(|name| file.find(name).map(drop))
     }
 
+    fn take_share(&mut self, shard: Shard, cx: &Context) -> Result<Option<Share>> {
+        let (Some(file), Some(Batch { arrays, rank })) = (&self.file, &self.batch) else {
+            return Ok(None);
+        };
+        let first = arrays.first().context("key \"batch.arrays\" is empty")?;
+        let (_, shape) = file.describe(file.find(first)?, cx)?;
+        self.share = shape.first().filter(|_| shape.len() == *rank).map(|&n| shard.share(n));
+        Ok(Some(self.share.clone().unwrap_or(shard.share(1))))
+    }
+
     fn call(&mut self, _: Vec<Item>, out: &mut Outbox, cx: &Context) -> Result<()> {
         let file = self.file.take().context("not open")?;
-        let present: Vec<_> = self.arrays.iter().filter(|name| file.has(name)).cloned().collect();
-        let mut tensors = file.read_all(&present, cx)?.into_iter();
+        let read = |name: &String| file.has(name).then(|| self.read(&file, name, cx)).transpose();
+        let tensors = cx.collect(&self.arrays, read);
         let mut absent = Tensor::from(Array::zeros(DType::F32, &[0])?);
         absent.metadata.insert(ABSENT.into(), true.into());
-        for (port, name) in self.arrays.iter().enumerate() {
-            let tensor = if file.has(name) { tensors.next() } else { None };
-            out.send(port, tensor.unwrap_or_else(|| absent.clone()));
+        for (port, tensor) in tensors.into_iter().enumerate() {
+            out.send(port, tensor?.unwrap_or_else(|| absent.clone()));
         }
         out.end();
         Ok(())
@@ -112,7 +152,7 @@ impl ArrayOutput {
         let writer = self.writer.as_mut().context("not open")?;
         for (name, tensor) in named {
             let mut array = tensor.host()?.clone();
-            if let Some(place) = tensor.place {
+            if let Some(place) = cx.place_in(&self.filename, &name, tensor.place)? {
                 let last = array
                     .shape()
                     .get(place.axis)
@@ -163,6 +203,10 @@ impl Node for ArraySink {
 
     fn open(&mut self, cx: &Context) -> Result<()> {
         self.output.open(cx)
+    }
+
+    fn output(&self) -> Option<PathBuf> {
+        Some(self.output.filename.clone())
     }
 
     fn call(&mut self, inputs: Vec<Item>, _: &mut Outbox, cx: &Context) -> Result<()> {

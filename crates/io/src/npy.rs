@@ -96,6 +96,11 @@ fn header_of(descr: &str, shape: &[usize]) -> Vec<u8> {
 /// The array in a file's bytes, row-major and in this machine's byte order.
 pub fn decode(file: Buffer, cx: &Context) -> Result<Array> {
     let (array, fortran_order) = decode_as_stored(file, cx)?;
+    in_row_order(array, fortran_order, cx)
+}
+
+/// Undoes the reversal of [`decode_as_stored`].
+pub fn in_row_order(array: Array, fortran_order: bool, cx: &Context) -> Result<Array> {
     let reversed: Vec<_> = (0..array.shape().len()).rev().collect();
     if fortran_order { array.permute(&reversed, cx) } else { Ok(array) }
 }

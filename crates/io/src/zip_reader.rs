@@ -16,20 +16,20 @@ const MOST_RATIO: u64 = 1032;
 /// Bytes read and summed at once: they stay in cache between the two.
 const PIECE: usize = 1 << 19;
 
-struct Member {
-    name: String,
-    place: ZipArchiveEntryWayfinder,
-    method: CompressionMethod,
+pub(crate) struct Member {
+    pub name: String,
+    pub place: ZipArchiveEntryWayfinder,
+    pub method: CompressionMethod,
     encrypted: bool,
-    crc: u32,
+    pub crc: u32,
 }
 
 /// An open zip archive.
 pub struct ZipReader {
     path: PathBuf,
     file: File,
-    archive: ZipArchive<FileReader>,
-    members: Vec<Member>,
+    pub(crate) archive: ZipArchive<FileReader>,
+    pub(crate) members: Vec<Member>,
 }
 
 impl ZipReader {

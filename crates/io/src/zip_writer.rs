@@ -8,6 +8,9 @@ use flate2::{Compress, Compression, FlushCompress};
 use rawzip::{CompressionMethod, DataDescriptorOutput, ZipArchiveWriter};
 use wcflow_core::prelude::*;
 
+use crate::ZipReader;
+
+const MODE: u32 = 0o100644;
 /// Pieces are deflated apart and end on byte boundaries, so that joined they are one stream.
 const PIECE: usize = 1 << 20;
 /// Pieces held at once.
@@ -38,29 +41,55 @@ impl ZipWriter {
         Self { archive: ZipArchiveWriter::new(file), level }
     }
 
-    pub fn add(&mut self, name: &str, head: &[u8], body: &[u8], cx: &Context) -> Result<()> {
+    /// Adds a member whose content is `head` and then each of `bodies`.
+    pub fn add<B: AsRef<[u8]>>(
+        &mut self,
+        name: &str,
+        head: &[u8],
+        bodies: impl IntoIterator<Item = Result<B>>,
+        cx: &Context,
+    ) -> Result<()> {
         let level = self.level;
         let method = if level == 0 { CompressionMethod::STORE } else { CompressionMethod::DEFLATE };
         let member = self.archive.new_file(name).compression_method(method);
-        let (mut member, _) = member.unix_permissions(0o100644).start()?;
-        let mut crc = Hasher::new();
-        let pieces: Vec<_> = head.chunks(PIECE).chain(body.chunks(PIECE)).collect();
-        for batch in pieces.chunks(BATCH) {
-            let encoded = cx.collect(batch, |piece| {
-                let mut crc = Hasher::new();
-                crc.update(piece);
-                (crc, (level > 0).then(|| deflate(piece, level)))
-            });
-            for (piece, (piece_crc, deflated)) in batch.iter().zip(encoded) {
-                crc.combine(&piece_crc);
-                member.write_all(deflated.transpose()?.as_deref().unwrap_or(piece))?;
+        let (mut member, _) = member.unix_permissions(MODE).start()?;
+        let (mut crc, mut len) = (Hasher::new(), 0);
+        let mut append = |bytes: &[u8]| {
+            len += bytes.len() as u64;
+            for batch in bytes.chunks(PIECE * BATCH) {
+                let encoded = cx.collect(batch.chunks(PIECE), |piece| {
+                    let mut crc = Hasher::new();
+                    crc.update(piece);
+                    (crc, (level > 0).then(|| deflate(piece, level)))
+                });
+                for (piece, (piece_crc, deflated)) in batch.chunks(PIECE).zip(encoded) {
+                    crc.combine(&piece_crc);
+                    member.write_all(deflated.transpose()?.as_deref().unwrap_or(piece))?;
+                }
             }
-        }
+            anyhow::Ok(())
+        };
+        append(head)?;
+        bodies.into_iter().try_for_each(|body| append(body?.as_ref()))?;
         if level > 0 {
             member.write_all(&END_OF_DEFLATE)?;
         }
-        member
-            .finish(DataDescriptorOutput::new(crc.finalize(), (head.len() + body.len()) as u64))?;
+        member.finish(DataDescriptorOutput::new(crc.finalize(), len))?;
+        Ok(())
+    }
+
+    /// Adds every member of another archive as it is packed there.
+    pub fn copy_all(&mut self, from: &ZipReader) -> Result<()> {
+        for member in &from.members {
+            let copy =
+                self.archive.new_file(member.name.as_str()).compression_method(member.method);
+            let (mut copy, _) = copy.unix_permissions(MODE).start()?;
+            std::io::copy(&mut from.archive.get_entry(member.place)?.reader(), &mut copy)?;
+            copy.finish(DataDescriptorOutput::new(
+                member.crc,
+                member.place.uncompressed_size_hint(),
+            ))?;
+        }
         Ok(())
     }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use wcflow_core::prelude::*;
 use wcflow_core::{Data, c64};
+use wcflow_io::ArrayFile;
 
 pub(crate) const LETTERS: [&str; 3] = ["x", "y", "z"];
 pub(crate) const FREQUENCY: &str = "f";
@@ -131,10 +132,21 @@ impl FieldSet {
             .read_to_end(&mut start)
             .with_context(|| format!("cannot read {path:?}"))?;
         let set = match &start[..] {
-            b"PK" => crate::npz::read(path, cx),
+            b"PK" => crate::npz::read(&ArrayFile::open(path, cx)?, cx),
             [0x1f, 0x8b] => Err(anyhow!("it is packed by gzip; unpack it first")),
-            _ => crate::tidy3d::read(path, cx),
+            _ => crate::tidy3d::read(&ArrayFile::open_hdf5(path, cx)?, cx),
         };
+        Self::named(set, path)
+    }
+
+    /// Takes arrays with the names that either kind of file has.
+    pub fn of(arrays: &ArrayFile, cx: &Context) -> Result<Self> {
+        let is_tidy3d = arrays.has(crate::tidy3d::DESCRIPTION);
+        let read = if is_tidy3d { crate::tidy3d::read } else { crate::npz::read };
+        Self::named(read(arrays, cx), arrays.path())
+    }
+
+    fn named(set: Result<Self>, path: &Path) -> Result<Self> {
         let name = format!("{path:?}");
         set.map_err(
             |error| if format!("{error:#}").contains(&name) { error } else { error.context(name) },
@@ -142,13 +154,15 @@ impl FieldSet {
     }
 
     /// Takes components of the shape in the description; real ones become complex.
-    pub(crate) fn new(description: Description, arrays: Vec<Array>, cx: &Context) -> Result<Self> {
+    pub(crate) fn new(description: Description, arrays: Vec<Tensor>, cx: &Context) -> Result<Self> {
         let f = &description.frequencies;
         if let Some(at) = (0..f.len()).find(|&i| f[..i].contains(&f[i])) {
             bail!("f has {:e} twice; expected frequencies without repeats", f[at]);
         }
         let dtype = arrays.iter().fold(DType::C32, |dtype, array| dtype.promote(array.dtype()));
-        let fields = arrays.into_iter().map(|array| Ok(array.cast(dtype, cx)?.into()));
+        let fields = arrays.into_iter().map(|own| {
+            if own.dtype() == dtype { Ok(own) } else { own.map_host(|array| array.cast(dtype, cx)) }
+        });
         let fields = fields
             .collect::<Result<Vec<Tensor>>>()?
             .try_into()

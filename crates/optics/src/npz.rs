@@ -1,7 +1,5 @@
 //! Reads a field set from plain NumPy arrays.
 
-use std::path::Path;
-
 use wcflow_core::prelude::*;
 use wcflow_io::ArrayFile;
 
@@ -49,8 +47,7 @@ fn windows(file: &ArrayFile, cx: &Context) -> Result<[[f64; 2]; 2]> {
     Ok([[w[0], w[1]], [w[2], w[3]]])
 }
 
-pub(crate) fn read(path: &Path, cx: &Context) -> Result<FieldSet> {
-    let file = &ArrayFile::open(path, cx)?;
+pub(crate) fn read(file: &ArrayFile, cx: &Context) -> Result<FieldSet> {
     let normal = if file.has("normal") { list(file, "normal", cx)? } else { vec![2.0] };
     let [normal @ (0.0 | 1.0 | 2.0)] = normal[..] else {
         bail!("normal is {normal:?}; expected 0, 1 or 2")
@@ -90,7 +87,7 @@ pub(crate) fn read(path: &Path, cx: &Context) -> Result<FieldSet> {
     let length = |name: &str| dims.iter().position(|dim| dim == name).map(|at| shape[at]);
     let modes = match length(MODE) {
         Some(_) if file.has(MODE) => Some(list(file, MODE, cx)?),
-        count => count.map(|count| (0..count.min(arrays[0].len()) as i64).collect()),
+        count => count.map(|count| (0..count.min(arrays[0].size()) as i64).collect()),
     };
     ensure!(!shape.contains(&0), "{first} has shape {shape:?}; expected no empty axis");
     let counts = [
@@ -107,7 +104,7 @@ pub(crate) fn read(path: &Path, cx: &Context) -> Result<FieldSet> {
         );
     }
     let description = Description {
-        path: path.into(),
+        path: file.path().into(),
         normal,
         dims: std::array::from_fn(|_| dims.iter().cloned().zip(shape.clone()).collect()),
         reversed: std::array::from_fn(|c| reversed[c]),

@@ -1,18 +1,17 @@
 //! Reads a field set from the HDF5 file of tidy3d's mode or field data.
 
-use std::path::Path;
-
 use serde_json::Value;
 use wcflow_core::c64;
 use wcflow_core::prelude::*;
-use wcflow_io::hdf5::File;
+use wcflow_io::ArrayFile;
 
 use crate::field_set::*;
 
+pub(crate) const DESCRIPTION: &str = "JSON_STRING";
 const VALUES: &str = "__xarray_dataarray_variable__";
 
-fn list<T: Real>(file: &File, name: &str, cx: &Context) -> Result<Vec<T>> {
-    numbers(name, file.dataset(name)?.read(cx)?, cx)
+fn list<T: Real>(file: &ArrayFile, name: &str, cx: &Context) -> Result<Vec<T>> {
+    numbers(name, file.read(name, cx)?, cx)
 }
 
 /// The list of numbers at a dotted path. Infinity is written as a string.
@@ -45,7 +44,7 @@ fn unfold(stored: &[f64], wanted: &[f64], centre: f64, parity: f64) -> Vec<Sampl
 }
 
 fn correction(
-    file: &File,
+    file: &ArrayFile,
     json: &Value,
     name: &str,
     shape: [usize; 2],
@@ -60,19 +59,18 @@ fn correction(
             factor.with_context(|| format!("{name} is {value}; expected a number or an array"))?,
         ]);
     }
-    let mut factors = file.dataset(&format!("{name}/{VALUES}"))?.read(cx)?.cast(DType::C64, cx)?;
+    let mut factors = file.read(&format!("{name}/{VALUES}"), cx)?.cast(DType::C64, cx)?;
     if let [count] = *factors.shape() {
         factors = factors.reshape(&[count, 1])?;
     }
     Ok(factors.broadcast(&shape, cx).with_context(|| name.to_string())?.as_slice()?.to_vec())
 }
 
-pub(crate) fn read(path: &Path, cx: &Context) -> Result<FieldSet> {
-    let file = &File::open(path, cx)?;
+pub(crate) fn read(file: &ArrayFile, cx: &Context) -> Result<FieldSet> {
     // A long description goes on in JSON_STRING_1 and so on.
-    let mut text = file.dataset("JSON_STRING")?.read_text()?.concat();
+    let mut text = file.read_strings(DESCRIPTION, cx)?.concat();
     for name in (1..).map(|i| format!("JSON_STRING_{i}")).take_while(|name| file.has(name)) {
-        text += &file.dataset(&name)?.read_text()?.concat();
+        text += &file.read_strings(&name, cx)?.concat();
     }
     let json: &Value = &serde_json::from_str(&text).context("JSON_STRING is damaged")?;
     let monitor = &json["monitor"];
@@ -130,17 +128,17 @@ pub(crate) fn read(path: &Path, cx: &Context) -> Result<FieldSet> {
         }
         dims.push((FREQUENCY.into(), frequencies.len()));
         dims.extend(modes.as_ref().map(|modes| (MODE.into(), modes.len())));
-        let (dataset, want) = (
-            file.dataset(&format!("{name}/{VALUES}"))?,
+        let (array, want) = (
+            file.read(&format!("{name}/{VALUES}"), cx)?,
             Vec::from_iter(dims.iter().map(|dim| dim.1)),
         );
         ensure!(
-            dataset.shape() == want,
+            array.shape() == want,
             "{name} has shape {:?}; expected {want:?}, as its coordinates say",
-            dataset.shape()
+            array.shape()
         );
         ensure!(!want.contains(&0), "{name} has shape {want:?}; expected no empty axis");
-        arrays.push(dataset.read(cx)?);
+        arrays.push(array.into());
     }
 
     let parity = |c: usize, axis: usize| {
@@ -175,7 +173,7 @@ pub(crate) fn read(path: &Path, cx: &Context) -> Result<FieldSet> {
     let shape = [frequencies.len(), modes.as_ref().map_or(1, Vec::len)];
     let factors = |name| correction(file, json, name, shape, cx);
     let description = Description {
-        path: path.into(),
+        path: file.path().into(),
         normal,
         dims,
         reversed: [false; 4],

@@ -21,6 +21,11 @@ impl Torch {
         });
         Self(())
     }
+
+    /// Leaves libtorch's threads and memory as they are, for a process that has it for its own use.
+    pub fn guest() -> Self {
+        Self(())
+    }
 }
 
 /// The line of a libtorch error that says what is wrong, without its stack traces.

@@ -5,6 +5,7 @@
 
 mod backend;
 mod convert;
+pub mod dlpack;
 mod forward;
 pub mod kernels;
 mod shim;
@@ -15,7 +16,12 @@ use wcflow_core::Registry;
 
 /// Adds the back end, the device kernels and TorchScript to a registry of the built-in types.
 pub fn register(registry: &mut Registry) {
-    registry.set_backend(Torch::new());
+    register_with(registry, Torch::new());
+}
+
+/// Like [`register`], with a back end of the caller's choice.
+pub fn register_with(registry: &mut Registry, backend: Torch) {
+    registry.set_backend(backend);
     registry.component::<forward::TensorForwardTS>("TensorForwardTS");
     registry.map::<forward::TensorForward>("TensorForward");
     registry.device_map::<forward::TensorForward>("TensorForward");

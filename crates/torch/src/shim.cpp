@@ -1,5 +1,6 @@
-// What tch does not reach: libtorch's allocator, its operator callbacks, and NVTX.
+// What tch does not reach: libtorch's allocator, its operator callbacks, DLPack and NVTX.
 
+#include <ATen/DLConvertor.h>
 #include <ATen/detail/MPSHooksInterface.h>
 #include <ATen/record_function.h>
 #include <c10/core/CPUAllocator.h>
@@ -87,5 +88,21 @@ extern "C" bool wcflow_synchronize_mps() {
     return true;
   } catch (...) {
     return false;
+  }
+}
+
+extern "C" at::Tensor* wcflow_from_dlpack(DLManagedTensor* managed) {
+  try {
+    return new at::Tensor(at::fromDLPack(managed));
+  } catch (...) {
+    return nullptr;
+  }
+}
+
+extern "C" DLManagedTensor* wcflow_to_dlpack(const at::Tensor* tensor) {
+  try {
+    return at::toDLPack(*tensor);
+  } catch (...) {
+    return nullptr;
   }
 }

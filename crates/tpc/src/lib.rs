@@ -19,11 +19,11 @@ use wcflow_core::prelude::*;
 /// Registers this crate's nodes and components.
 pub fn register(registry: &mut Registry) {
     registry.source::<frame::FrameSource>("FrameSource").alias("FrameFileSource");
-    registry.sink::<frame::FrameSink>("FrameSink").alias("FrameFileSink");
+    registry.sink::<frame::FrameSink>("FrameSink").alias("FrameFileSink").shardable(true);
     registry.map::<frame::FrameToTdm>("FrameToTdm").alias("SPNGFrameToTdm");
     registry.map::<frame::TdmToFrame>("TdmToFrame").alias("SPNGTdmToFrame");
-    registry.node::<frame::Hdf5FrameTap>("HDF5FrameTap").ports("frame -> frame");
-    registry.sink::<frame::DumpFrames>("DumpFrames");
+    registry.node::<frame::Hdf5FrameTap>("HDF5FrameTap").ports("frame -> frame").shardable(true);
+    registry.sink::<frame::DumpFrames>("DumpFrames").shardable(true);
     registry.map::<frame::FillMasked>("FillMasked");
     registry.map::<frame::RemoveCoherent>("RemoveCoherent");
 

@@ -4,6 +4,7 @@ mod pool;
 mod record;
 mod runner;
 mod schedule;
+mod tally;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -17,8 +18,10 @@ use self::pool::Ticket;
 pub use self::runner::catch_panic;
 use self::runner::{Runner, Runtime};
 use self::schedule::Schedule;
+use self::tally::Running;
+pub use self::tally::Tally;
 use crate::context::Environment;
-use crate::{Extent, Graph, Outputs, Report, SearchPath, clock};
+use crate::{Extent, Graph, Outputs, Report, SearchPath, Shard, clock};
 
 /// Hears how far the graph's longest source has got.
 pub trait Progress: Sync {
@@ -43,6 +46,10 @@ pub struct RunOptions<'a> {
     pub cancel: Option<&'a AtomicBool>,
     /// Told of the run's progress.
     pub progress: Option<&'a dyn Progress>,
+    /// Runs only this part of the job; see [`Graph::sharded_output`] and [`Outputs::divert`].
+    pub shard: Option<Shard>,
+    /// Kept up to date during the run.
+    pub tally: Option<&'a Tally>,
 }
 
 struct Executor<'a> {
@@ -69,7 +76,7 @@ impl Executor<'_> {
         anyhow::ensure!(!self.cancel.is_some_and(|flag| flag.load(Relaxed)), "interrupted");
         let (step, unblocked) = self.schedule.lock().begin(task);
         self.runtime.pool.submit(unblocked);
-        let out = self.runners[task].lock().step(step, self.runtime)?;
+        let out = self.runners[task].lock().step(task, step, self.runtime)?;
         match self.progress {
             Some((source, progress)) if source == task && !out.items.is_empty() => {
                 progress.advance()
@@ -87,19 +94,36 @@ impl Executor<'_> {
         Ok(ready)
     }
 
-    /// Opens every node's files, so that a wrong path is reported before any work.
-    fn open(&self) -> Result<Option<(usize, Extent)>> {
-        let mut sources = Vec::new();
-        for (task, runner) in self.runners.iter().enumerate() {
-            sources.extend(runner.lock().open(self.runtime)?.map(|extent| (task, extent)));
+    /// Opens every node's files, so that a wrong path is reported before any work. Sources come
+    /// first. Gives false for a shard that has nothing to do.
+    fn open(&self, shard: Option<Shard>) -> Result<bool> {
+        for runner in &self.runners {
+            let mut runner = runner.lock();
+            let Some(own) = runner.open(shard, self.runtime)? else { continue };
+            let (share, label) =
+                (self.runtime.environment.share.get_or_init(|| own.clone()), runner.label());
+            anyhow::ensure!(
+                own == *share,
+                "{label}: has {} items and another source {}, so they cannot share shards",
+                own.total,
+                share.total
+            );
+            if own.range.is_empty() && shard.is_some_and(|shard| shard.index > 0) {
+                return Ok(false);
+            }
         }
-        Ok(sources.into_iter().max_by_key(|(_, extent)| extent.count))
+        Ok(true)
+    }
+
+    fn longest_source(&self) -> Option<(usize, Extent)> {
+        let extents = self.runners.iter().map(|runner| runner.lock().extent()).enumerate();
+        extents.filter_map(|(task, extent)| Some((task, extent?))).max_by_key(|(_, e)| e.count)
     }
 }
 
 /// Runs a graph. The report holds what was measured even if the run failed.
 pub fn run(graph: Graph, options: RunOptions) -> (Report, Result<()>) {
-    let RunOptions { threads, search, outputs, started, cancel, progress } = options;
+    let RunOptions { threads, search, outputs, started, cancel, progress, shard, tally } = options;
     let core_before = if started.is_some() { Duration::ZERO } else { clock::process_cpu() };
     let started = started.unwrap_or_else(clock::monotonic);
     let wall = || clock::monotonic().saturating_sub(started).as_secs_f64();
@@ -108,15 +132,22 @@ pub fn run(graph: Graph, options: RunOptions) -> (Report, Result<()>) {
     let processors = std::thread::available_parallelism().map_or(1, usize::from);
     let threads = [threads, graph.max_threads].into_iter().find(|&n| n > 0).unwrap_or(processors);
     let pool = Pool::new(threads);
-    let environment = Environment { search, outputs, components: graph.components };
+    let environment =
+        Environment { search, outputs, components: graph.components, share: Default::default() };
     let (units, wirings): (Vec<_>, Vec<_>) = graph.tasks.into_iter().unzip();
     let runners: Vec<_> = units.into_iter().map(|unit| Runner::new(unit, wirings.len())).collect();
+    if let Some(tally) = tally {
+        let running =
+            |runner: &Runner| Mutex::new(Running { timers: runner.heading(), since: None });
+        tally.0.get_or_init(|| (started, runners.iter().map(running).collect()));
+    }
     let mut executor = Executor {
         runtime: Runtime {
             pool: &pool,
             environment: &environment,
             backend: graph.backend.as_deref(),
             started,
+            tally,
         },
         labels: runners.iter().map(|runner| runner.label().into()).collect(),
         runners: runners.into_iter().map(Mutex::new).collect(),
@@ -128,10 +159,14 @@ pub fn run(graph: Graph, options: RunOptions) -> (Report, Result<()>) {
 
     let edges = graph.links.iter().map(|link| link.report()).collect();
     let mut report = Report { version: Report::VERSION, threads, edges, ..Report::default() };
-    let opened = executor.open();
+    let opened = executor.open(shard);
+    report.share = environment.share.get().cloned();
     (report.startup_wall_s, report.startup_core_s) = (wall(), core());
-    let outcome = opened.and_then(|source| {
-        if let (Some((task, extent)), Some(progress)) = (source, progress) {
+    let outcome = opened.and_then(|has_work| {
+        if !has_work {
+            return Ok(());
+        }
+        if let (Some((task, extent)), Some(progress)) = (executor.longest_source(), progress) {
             progress.start(extent);
             executor.progress = Some((task, progress));
         }

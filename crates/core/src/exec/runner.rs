@@ -9,10 +9,12 @@ use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use super::pool::{self, Pool};
 use super::record::{Event, Record};
 use super::schedule::Step;
+use super::tally::Tally;
 use crate::context::{Environment, Meter};
 use crate::graph::{Unit, Work};
 use crate::{
-    Backend, Context, Extent, Item, LoadReport, NodeReport, Outbox, Report, TransferReport, clock,
+    Backend, Context, Extent, Item, LoadReport, NodeReport, Outbox, Report, Shard, Share,
+    TransferReport, clock,
 };
 
 /// A call with more host reads than this may be reading element by element.
@@ -26,6 +28,7 @@ pub(super) struct Runtime<'a> {
     pub backend: Option<&'a dyn Backend>,
     /// When the job began, by [`clock::monotonic`].
     pub started: Duration,
+    pub tally: Option<&'a Tally>,
 }
 
 pub(super) struct Runner {
@@ -86,18 +89,35 @@ impl Runner {
         &self.unit.label
     }
 
-    /// Opens a node's files, and gives its extent if it is a source.
-    pub fn open(&mut self, runtime: Runtime) -> Result<Option<Extent>> {
-        let Unit { work: Work::Node(node, _), label, device, .. } = &mut self.unit else {
+    /// A node's line of the report, before any call.
+    pub fn heading(&self) -> Option<NodeReport> {
+        matches!(self.unit.work, Work::Node(..)).then(|| self.timers.clone())
+    }
+
+    /// Opens a node's files, and gives a source's share of a sharded job.
+    pub fn open(&mut self, shard: Option<Shard>, runtime: Runtime) -> Result<Option<Share>> {
+        let Unit { work: Work::Node(node, ports), label, device, .. } = &mut self.unit else {
             return Ok(None);
         };
         let Runtime { pool, environment, .. } = runtime;
         let cx = Context { pool, environment, meter: &self.meter, label, device: *device };
-        catch_panic(|| node.open(&cx)).with_context(|| label.clone())?;
-        Ok(node.extent())
+        let opened = catch_panic(|| {
+            node.open(&cx)?;
+            let Some(shard) = shard.filter(|_| ports.inputs.is_empty()) else { return Ok(None) };
+            let share = node.take_share(shard, &cx)?;
+            share.context("cannot be split, so this graph cannot run in shards").map(Some)
+        });
+        opened.with_context(|| label.clone())
     }
 
-    pub fn step(&mut self, mut step: Step, runtime: Runtime) -> Result<Outbox> {
+    pub fn extent(&self) -> Option<Extent> {
+        match &self.unit.work {
+            Work::Node(node, _) => node.extent(),
+            Work::Load(..) => None,
+        }
+    }
+
+    pub fn step(&mut self, task: usize, mut step: Step, runtime: Runtime) -> Result<Outbox> {
         let outcome = catch_panic(|| {
             // Copies cost the receiver CPU time, but their real time is the edge's.
             let core = clock::thread_cpu();
@@ -106,13 +126,16 @@ impl Runner {
                 _ => 0,
             };
             let start = clock::monotonic().saturating_sub(runtime.started);
+            runtime.tally.inspect(|tally| tally.begin(task, start));
             let out = self.call(step, bytes, runtime);
             let end = clock::monotonic().saturating_sub(runtime.started);
             let taken = |counter: &AtomicU64| Duration::from_nanos(counter.swap(0, Relaxed));
             let start = end.min(start + taken(&self.meter.waited_ns));
             let core = clock::thread_cpu() - core + taken(&self.meter.helper_ns);
             tracing::debug!(target: "flow", "{}: {bytes} bytes in, {:.6} s", self.unit.label, (end - start).as_secs_f64());
-            self.record.add(Event { start, end, core, worker: pool::worker() });
+            let event = Event { start, end, core, worker: pool::worker() };
+            runtime.tally.inspect(|tally| tally.end(task, &event, self.timers.calls));
+            self.record.add(event);
             out
         });
         outcome.with_context(|| self.unit.label.clone())

@@ -6,9 +6,10 @@ mod placement;
 mod topology;
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use anyhow::{Result, bail};
+use anyhow::{Context as _, Result, bail};
 
 use self::catalogue::{Built, Catalogue};
 pub use self::placement::Placement;
@@ -60,6 +61,7 @@ pub(crate) struct Unit {
     pub device: Device,
     pub wanted: Device,
     pub structural: bool,
+    pub shardable: bool,
     /// The node that feeds each input.
     pub senders: Vec<Id>,
 }
@@ -73,6 +75,21 @@ pub struct Graph {
     pub(crate) backend: Option<Arc<dyn Backend>>,
     pub(crate) max_threads: usize,
     pub(crate) capacity: usize,
+}
+
+impl Graph {
+    /// The graph's first output, if its nodes let it run in shards.
+    pub fn sharded_output(&self) -> Result<PathBuf> {
+        let units = || self.tasks.iter().map(|(unit, _)| unit);
+        if let Some(unit) = units().find(|unit| !unit.shardable) {
+            bail!("{}: needs the whole stream, so this graph cannot run in shards", unit.label);
+        }
+        let output = units().find_map(|unit| match &unit.work {
+            Work::Node(node, _) => node.output(),
+            Work::Load(..) => None,
+        });
+        output.context("this graph names no output to keep its shards beside")
+    }
 }
 
 /// What checking has found, each a whole message.
@@ -179,6 +196,7 @@ impl<'r> Plan<'r> {
                 device: if on_device.is_some() { wanted } else { Device::Cpu },
                 wanted,
                 structural,
+                shardable: registration.shardable,
                 senders: std::mem::take(&mut senders[index]),
             };
             let after = member

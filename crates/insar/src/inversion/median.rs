@@ -44,7 +44,7 @@ pub(super) fn medians(
         medians.extend(cx.collect(images.zip(references), |((image, deviations), &reference)| {
             let mut count = 0;
             for (pixel, &deviation) in deviations.iter().enumerate() {
-                let value = referenced(image[pixel], reference, rules.is_phase);
+                let value = referenced(image[pixel], reference, rules.zero_is_gap);
                 image[count] = value;
                 count += usize::from(!value.is_nan() && or_zero(deviation) <= threshold);
             }

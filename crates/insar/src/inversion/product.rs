@@ -33,6 +33,7 @@ pub struct Product {
 fn baselines(network: &Network, of_pairs: &[f32], cx: &Context) -> Result<Vec<f32>> {
     let rules = Rules {
         is_phase: false,
+        zero_is_gap: false,
         reference: vec![0.0; of_pairs.len()],
         mask: Mask::None,
         weighting: Weighting::None,

@@ -32,8 +32,10 @@ pub struct Covariance {
 /// Everything but the network that decides a pixel's answer.
 #[derive(Clone, Debug)]
 pub struct Rules {
-    /// Phase, for which 0 is a gap and the quality is temporal coherence; or else offsets.
+    /// Phase, whose quality is temporal coherence; or else offsets.
     pub is_phase: bool,
+    /// Whether 0 is missing, as it is in a stack of phase.
+    pub zero_is_gap: bool,
     /// Each pair's value at the reference pixel; zeros for no reference.
     pub reference: Vec<f32>,
     /// The rule for the mask dataset.
@@ -52,9 +54,9 @@ pub struct Rules {
 
 /// A stored value less the reference, or NaN if it is missing.
 #[inline(always)]
-pub(super) fn referenced(value: f32, reference: f32, is_phase: bool) -> f32 {
+pub(super) fn referenced(value: f32, reference: f32, zero_is_gap: bool) -> f32 {
     let value = if value != 0.0 { value - reference } else { value };
-    if value.is_finite() & ((value != 0.0) | !is_phase) { value } else { f32::NAN }
+    if value.is_finite() & ((value != 0.0) | !zero_is_gap) { value } else { f32::NAN }
 }
 
 #[inline(always)]
@@ -71,9 +73,9 @@ impl Rules {
     /// One pair's observations, with NaN for a gap.
     #[inline(always)]
     pub(super) fn observe(&self, pair: usize, values: &[f32], masks: &[f32], out: &mut [f32]) {
-        let (reference, is_phase) = (self.reference[pair], self.is_phase);
+        let (reference, zero_is_gap) = (self.reference[pair], self.zero_is_gap);
         for (out, &value) in out.iter_mut().zip(values) {
-            *out = referenced(value, reference, is_phase);
+            *out = referenced(value, reference, zero_is_gap);
         }
         macro_rules! keep_if {
             (|$y:pat_param, $q:ident| $stays:expr) => {

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use wcflow_core::Place;
 use wcflow_core::prelude::*;
 use wcflow_io::hdf5::{Reserved, Strings, Writer};
 
@@ -17,12 +18,20 @@ pub struct TimeSeriesSink {
 }
 
 impl TimeSeriesSink {
+    fn place(&self, block: &SeriesBlock, index: usize, cx: &Context) -> Result<Place> {
+        let layer = &block.product.layers[index];
+        let place =
+            cx.place_in(&self.output.join(layer.file), layer.dataset, block.layers[index].place);
+        place?.context("a block has no place")
+    }
+
     /// The names depend on the stack and the template, so they come with the first block.
     fn create(&mut self, block: &SeriesBlock, cx: &Context) -> Result<()> {
         let (product, dates) = (&block.product, block.product.dates.len());
         ensure!(!product.layers.is_empty(), "the blocks name no output files");
-        for (layer, tensor) in product.layers.iter().zip(&block.layers) {
+        for (index, (layer, tensor)) in product.layers.iter().zip(&block.layers).enumerate() {
             let writer = Writer::create(&self.output.join(layer.file), cx)?;
+            let place = self.place(block, index, cx)?;
             for (name, value) in &layer.attributes {
                 writer.set_attribute("/", name, &value.as_str().into())?;
             }
@@ -33,7 +42,7 @@ impl TimeSeriesSink {
             if leading.len() == 1 {
                 writer.write("bperp", &Array::from_slice(&[dates], &product.baselines)?)?;
             }
-            let shape = [leading, &product.shape].concat();
+            let shape = [leading, &[place.total, product.shape[1]]].concat();
             let reserved = writer.reserve(layer.dataset, DType::F32, &shape)?;
             self.files.push((writer, reserved));
         }
@@ -53,13 +62,16 @@ impl Sink for TimeSeriesSink {
         Ok(())
     }
 
+    fn output(&self) -> Option<PathBuf> {
+        Some(self.output.join("wcflow"))
+    }
+
     fn take(&mut self, block: SeriesBlock, cx: &Context) -> Result<()> {
         if self.files.is_empty() {
             self.create(&block, cx)?;
         }
-        for ((_, reserved), layer) in self.files.iter().zip(&block.layers) {
-            let (place, mut start) =
-                (layer.place.context("a block has no place")?, vec![0; layer.shape().len()]);
+        for (index, ((_, reserved), layer)) in self.files.iter().zip(&block.layers).enumerate() {
+            let (place, mut start) = (self.place(&block, index, cx)?, vec![0; layer.shape().len()]);
             start[place.axis] = place.start;
             reserved.write(&start, layer.host()?)?;
         }

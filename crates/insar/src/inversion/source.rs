@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use wcflow_core::prelude::*;
-use wcflow_core::{Extent, listed};
+use wcflow_core::{Extent, Shard, Share, listed};
 use wcflow_io::hdf5::{Dataset, File};
 
 use super::median::medians;
@@ -168,6 +168,7 @@ impl Stream {
         let threshold = settings.mask_threshold as f32;
         let rules = Rules {
             is_phase,
+            zero_is_gap: is_phase,
             mask: match mask_name {
                 None => Mask::None,
                 Some("connectComponent") => Mask::NonZero,
@@ -282,6 +283,16 @@ impl Source for IfgramStackSource {
 
     fn extent(&self) -> Option<Extent> {
         Some(Extent { unit: "blocks", count: self.stream.as_ref().map(|own| own.blocks.len()) })
+    }
+
+    fn take_share(&mut self, shard: Shard, _: &Context) -> Result<Option<Share>> {
+        let stream = self.stream.as_mut().context("not open")?;
+        let share = shard.share(stream.stack.shape[1]);
+        let cut =
+            |rows: Range<usize>| rows.start.max(share.range.start)..rows.end.min(share.range.end);
+        let blocks = stream.blocks.by_ref().map(cut).filter(|rows| !rows.is_empty());
+        stream.blocks = blocks.collect::<Vec<_>>().into_iter();
+        Ok(Some(share))
     }
 
     fn next(&mut self, cx: &Context) -> Result<Option<StackBlock>> {

@@ -15,6 +15,8 @@ pub enum Weighting {
     Variance(Box<[f32; Weighting::STEPS]>),
     /// One over the square of the standard deviation.
     Deviation,
+    /// The values are the roots themselves; one that is not finite counts as 0.
+    Given,
 }
 
 /// The density of the phase at each angle, for multilooked data (Tough et al. 1995).
@@ -78,6 +80,11 @@ impl Weighting {
         }
         match self {
             Self::None => out.fill(1.0),
+            Self::Given => {
+                for (out, &value) in out.iter_mut().zip(values) {
+                    *out = if value.is_finite() { value.abs() } else { 0.0 };
+                }
+            }
             Self::Coherence => {
                 for (out, &value) in out.iter_mut().zip(values) {
                     *out = coherence(value).sqrt() as f32;

@@ -60,12 +60,17 @@ impl Sink for MaskSink {
         Ok(())
     }
 
-    fn take(&mut self, block: Tensor, _: &Context) -> Result<()> {
+    fn output(&self) -> Option<PathBuf> {
+        Some(self.output.clone())
+    }
+
+    fn take(&mut self, block: Tensor, cx: &Context) -> Result<()> {
         let (array, dtype) = (block.host()?, block.dtype());
         let &[rows, width] = block.shape() else {
             bail!("a block has shape {:?}; expected 2 axes", block.shape())
         };
-        let (start, total) = block.place.map_or((0, rows), |place| (place.start, place.total));
+        let place = cx.place_in(&self.output, NAME, block.place)?;
+        let (start, total) = place.map_or((0, rows), |place| (place.start, place.total));
         let shape = [total, width];
         let follows = self.progress.unwrap_or((0, dtype, shape)) == (start, dtype, shape);
         ensure!(follows, "the block at row {start} does not continue the blocks before it");

@@ -1,11 +1,12 @@
 //! Streams the offsets and exceptions under the mask's rows.
 
 use std::num::NonZeroUsize;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use wcflow_core::prelude::*;
-use wcflow_core::{Extent, Place, with_types};
+use wcflow_core::{Extent, Place, Shard, Share, with_types};
 use wcflow_io::raster::Raster;
 
 use super::exceptions::{self, Exceptions};
@@ -90,7 +91,8 @@ struct Stream {
     /// Reference, then secondary.
     exceptions: [Option<Exceptions>; 2],
     block_rows: usize,
-    done: usize,
+    /// The rows still to give.
+    left: Range<usize>,
 }
 
 /// The pixel under each index. The mask is 0 outside, so there any pixel will do.
@@ -115,9 +117,9 @@ impl Stream {
     }
 
     fn block(&mut self, cx: &Context) -> Result<OffsetBlock> {
-        let (start, total) = (self.done, self.rows.len());
-        self.done = total.min(start.saturating_add(self.block_rows));
-        let rows = self.rows[start..self.done].to_vec();
+        let (start, total) = (self.left.start, self.rows.len());
+        self.left.start = self.left.end.min(start.saturating_add(self.block_rows));
+        let rows = self.rows[start..self.left.start].to_vec();
         let lines = pixels(&rows, self.grid.reference.lines());
         let azimuth = self.at_columns(self.offsets[0].read_lines(&lines, cx)?, cx)?;
         let range = self.at_columns(self.offsets[1].read_lines(&lines, cx)?, cx)?;
@@ -185,6 +187,7 @@ impl Source for OffsetSource {
         let columns = across.indices(samples, &self.reference, |n| reference.range_centres(n))?;
         let chosen = BLOCK.div_ceil(samples.max(columns.len()));
         self.stream = Some(Stream {
+            left: 0..rows.len(),
             rows,
             samples: Some(pixels(&columns, samples))
                 .filter(|own| !own.iter().copied().eq(0..samples)),
@@ -199,18 +202,24 @@ impl Source for OffsetSource {
             ],
             exceptions: [reference.exceptions()?, secondary.exceptions()?],
             block_rows: self.block_rows.map_or(chosen, NonZeroUsize::get),
-            done: 0,
         });
         Ok(())
     }
 
     fn extent(&self) -> Option<Extent> {
-        let count = self.stream.as_ref().map(|own| own.rows.len().div_ceil(own.block_rows));
+        let count = self.stream.as_ref().map(|own| own.left.len().div_ceil(own.block_rows));
         Some(Extent { unit: "blocks", count })
     }
 
+    fn take_share(&mut self, shard: Shard, _: &Context) -> Result<Option<Share>> {
+        let stream = self.stream.as_mut().context("not open")?;
+        let share = shard.share(stream.rows.len());
+        stream.left = share.range.clone();
+        Ok(Some(share))
+    }
+
     fn next(&mut self, cx: &Context) -> Result<Option<OffsetBlock>> {
-        let stream = self.stream.as_mut().filter(|own| own.done < own.rows.len());
+        let stream = self.stream.as_mut().filter(|own| !own.left.is_empty());
         stream.map(|stream| stream.block(cx)).transpose()
     }
 }

@@ -90,6 +90,7 @@ fn rules(rng: &mut Rng, network: &Network) -> Rules {
     let date = rng.random_range(0..network.dates());
     Rules {
         is_phase,
+        zero_is_gap: is_phase,
         reference,
         mask: masks.choose(rng).unwrap().clone(),
         weighting: weightings[..if is_phase { 4 } else { 2 }].choose(rng).unwrap().clone(),

@@ -16,7 +16,7 @@ use super::{Value, slab};
 /// An HDF5 file open for reading. Objects are named by their paths; `"/"` is the root.
 pub struct File {
     path: PathBuf,
-    file: hdf5_metno::File,
+    pub(super) file: hdf5_metno::File,
     bytes: Arc<std::fs::File>,
 }
 

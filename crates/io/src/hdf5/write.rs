@@ -155,6 +155,12 @@ impl Writer {
         write().with_context(|| format!("cannot write attribute {name:?} to {:?}", self.path))
     }
 
+    /// Copies a group or dataset of another file as it is stored there.
+    pub fn copy(&self, from: &super::File, name: &str) -> Result<()> {
+        let copy = || anyhow::Ok(read::object(&from.file, name)?.copy_to(&self.file, name)?);
+        copy().with_context(|| self.label(name))
+    }
+
     /// Completes the file.
     pub fn finish(self) -> Result<()> {
         let Self { path, file, .. } = self;

@@ -163,7 +163,6 @@ impl Join for Das {
                 &unwrap(out)?.f_to_kind(kind(problem.dtype))?.f_mul(&factor(problem.beta)?)?,
             )?;
         }
-        Ok(Tensor::from(wrap(image, problem.dtype, cx.device())?)
-            .with_metadata(inputs[0].metadata.clone()))
+        Ok(inputs[0].clone().replace(wrap(image, problem.dtype, cx.device())?))
     }
 }

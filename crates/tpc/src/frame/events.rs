@@ -41,9 +41,9 @@ impl Name {
         Some(Self { kind, tag: tag.into(), ident: ident.parse().ok()? })
     }
 
-    /// Whether a source that asks for these tags reads the member.
-    pub fn is_loaded(&self, tags: &[String]) -> bool {
-        self.kind == Kind::Chanmask || is_untagged(&self.tag) || tags.contains(&self.tag)
+    /// Whether a source that asks for these tags, or else for all, reads the member.
+    pub fn is_loaded(&self, tags: Option<&[String]>) -> bool {
+        self.kind == Kind::Chanmask || is_selected(&self.tag, tags)
     }
 }
 
@@ -55,6 +55,10 @@ impl std::fmt::Display for Name {
 
 fn is_untagged(tag: &str) -> bool {
     matches!(tag, "*" | "")
+}
+
+fn is_selected(tag: &str, tags: Option<&[String]>) -> bool {
+    is_untagged(tag) || tags.is_none_or(|tags| tags.iter().any(|own| own == tag))
 }
 
 /// The members of one event, each with a `T` if it is loaded.
@@ -191,15 +195,14 @@ impl Event<Array> {
     }
 
     /// The frame of the loaded blocks, if there is one.
-    pub fn into_frame(mut self, tags: &[String], cx: &Context) -> Result<Option<Frame>> {
+    pub fn into_frame(mut self, tags: Option<&[String]>, cx: &Context) -> Result<Option<Frame>> {
         let ident = self
             .ident
             .try_into()
             .map_err(|_| anyhow!("ident {} is not a 32-bit integer", self.ident))?;
         let mut frame = Frame { ident, ..Frame::default() };
         let present = self.tags().into_iter().map(String::from);
-        for tag in present.filter(|tag| is_untagged(tag) || tags.contains(tag)).collect::<Vec<_>>()
-        {
+        for tag in present.filter(|tag| is_selected(tag, tags)).collect::<Vec<_>>() {
             let (block, [time, tick]) = self.block(&tag, cx)?;
             if frame.blocks.is_empty() {
                 (frame.time, frame.tick) = (time, tick);

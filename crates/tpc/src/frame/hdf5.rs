@@ -124,6 +124,10 @@ impl Node for Hdf5FrameTap {
         Ok(())
     }
 
+    fn output(&self) -> Option<PathBuf> {
+        Some(self.filename.clone())
+    }
+
     fn call(&mut self, inputs: Vec<Item>, out: &mut Outbox, cx: &Context) -> Result<()> {
         for item in inputs {
             let frame: Frame = item.take()?;

@@ -174,6 +174,10 @@ impl Sink for FrameSink {
         Ok(())
     }
 
+    fn output(&self) -> Option<PathBuf> {
+        Some(self.outname.clone())
+    }
+
     fn take(&mut self, frame: Frame, cx: &Context) -> Result<()> {
         let ident = frame.ident;
         if !self.idents.insert(ident) {

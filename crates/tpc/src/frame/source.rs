@@ -1,10 +1,11 @@
 //! Reads frame files.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use wcflow_core::prelude::*;
-use wcflow_core::{Extent, did_you_mean, listed};
+use wcflow_core::{Extent, Shard, Share, did_you_mean, listed};
 use wcflow_io::{Container, TarEvent, TarReader, ZipReader};
 
 use super::Frame;
@@ -18,6 +19,9 @@ pub(crate) struct FrameSource {
     /// The tagged blocks to load. Untagged blocks and masks always load.
     #[serde(default)]
     tags: Vec<String>,
+    /// Whether every tagged block loads, whatever `tags` says.
+    #[serde(default)]
+    all_tags: bool,
     /// Frame tags to put on every frame.
     #[serde(default)]
     frame_tags: BTreeSet<String>,
@@ -28,6 +32,9 @@ pub(crate) struct FrameSource {
     reader: Option<Reader>,
     #[serde(skip)]
     skipped: Skipped,
+    /// In a shard, the events of a tar still to give, counted from the next one.
+    #[serde(skip)]
+    share: Option<Range<usize>>,
 }
 
 enum Reader {
@@ -54,7 +61,28 @@ impl FrameSource {
         source.open(cx).map(|()| source)
     }
 
+    fn selection(&self) -> Option<Vec<String>> {
+        (!self.all_tags).then(|| self.tags.clone())
+    }
+
+    /// Reads the rest of a tar without decoding it.
+    fn count_events(&self, cx: &Context) -> Result<usize> {
+        let (mut tar, mut events) = (TarReader::open(&self.inname, cx)?, Events::<()>::new());
+        while let TarEvent::Member(name, _) = tar.next(|_| false, cx)? {
+            Name::parse(&name).into_iter().for_each(|name| events.add(name, None));
+        }
+        Ok(events.queue.len())
+    }
+
+    fn next_in_share(&mut self, cx: &Context) -> Result<Option<Event<Array>>> {
+        let Some(Range { start, end }) = self.share.clone() else { return self.next_event(cx) };
+        self.share = Some(0..(end - start).saturating_sub(1));
+        (0..start).try_for_each(|_| self.next_event(cx).map(drop))?;
+        if start < end { self.next_event(cx) } else { Ok(None) }
+    }
+
     fn next_event(&mut self, cx: &Context) -> Result<Option<Event<Array>>> {
+        let tags = self.selection();
         let (tar, events) = match self.reader.as_mut().context("not open")? {
             Reader::Zip(zip, events) => {
                 let read = |event: Event<usize>| event.read(|index| zip.array(index, cx));
@@ -64,7 +92,7 @@ impl FrameSource {
         };
         while let Some(archive) = tar {
             let wanted =
-                |name: &str| Name::parse(name).is_some_and(|name| name.is_loaded(&self.tags));
+                |name: &str| Name::parse(name).is_some_and(|name| name.is_loaded(tags.as_deref()));
             match archive.next(wanted, cx)? {
                 TarEvent::Member(name, array) => match Name::parse(&name) {
                     Some(name) => events.add(name, array),
@@ -121,6 +149,7 @@ impl Source for FrameSource {
     }
 
     fn open(&mut self, cx: &Context) -> Result<()> {
+        let tags = self.selection();
         self.reader = Some(match Container::of(&self.inname)? {
             Container::Tar(_) => {
                 Reader::Tar(Some(TarReader::open(&self.inname, cx)?), Events::new())
@@ -129,9 +158,8 @@ impl Source for FrameSource {
                 let (zip, mut events) = (ZipReader::open(&self.inname, cx)?, Events::new());
                 for (index, path) in zip.names().enumerate() {
                     match Name::parse(path) {
-                        Some(name) => {
-                            events.add(name.clone(), name.is_loaded(&self.tags).then_some(index))
-                        }
+                        Some(name) => events
+                            .add(name.clone(), name.is_loaded(tags.as_deref()).then_some(index)),
                         None => self.skipped.members.push(path.into()),
                     }
                 }
@@ -144,17 +172,29 @@ impl Source for FrameSource {
     fn extent(&self) -> Option<Extent> {
         let count = match &self.reader {
             Some(Reader::Zip(_, events)) => Some(events.queue.len()),
-            _ => None,
+            _ => self.share.as_ref().map(Range::len),
         };
         Some(Extent { unit: "events", count })
     }
 
+    fn take_share(&mut self, shard: Shard, cx: &Context) -> Result<Option<Share>> {
+        let Some(Reader::Zip(_, events)) = &mut self.reader else {
+            let share = shard.share(self.count_events(cx)?);
+            self.share = Some(share.range.clone());
+            return Ok(Some(share));
+        };
+        let share = shard.share(events.queue.len());
+        events.queue = events.queue.drain(share.range.clone()).collect();
+        Ok(Some(share))
+    }
+
     fn next(&mut self, cx: &Context) -> Result<Option<Frame>> {
-        while let Some(event) = self.next_event(cx)? {
+        while let Some(event) = self.next_in_share(cx)? {
             self.skipped.tags.extend(event.tags().into_iter().map(String::from));
             let ident = event.ident;
-            let frame =
-                event.into_frame(&self.tags, cx).with_context(|| format!("{:?}", self.inname))?;
+            let frame = event
+                .into_frame(self.selection().as_deref(), cx)
+                .with_context(|| format!("{:?}", self.inname))?;
             let Some(frame) = frame else {
                 self.skipped.events.push(ident);
                 continue;

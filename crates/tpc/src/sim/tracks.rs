@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use rand::{Rng, RngExt};
 use rand_distr::Exp1;
-use wcflow_core::Extent;
 use wcflow_core::prelude::*;
+use wcflow_core::{Extent, Shard, Share};
 
 use super::{Depo, DepoSet, Purpose, random};
 use crate::geometry::{Anode, Face};
@@ -158,7 +158,13 @@ impl Source for TrackSource {
     }
 
     fn extent(&self) -> Option<Extent> {
-        Some(Extent { unit: "events", count: Some(self.events.into()) })
+        Some(Extent { unit: "events", count: Some((self.events - self.given).into()) })
+    }
+
+    fn take_share(&mut self, shard: Shard, _: &Context) -> Result<Option<Share>> {
+        let share = shard.share(self.events.into());
+        (self.given, self.events) = (share.range.start as u16, share.range.end as u16);
+        Ok(Some(share))
     }
 
     fn next(&mut self, cx: &Context) -> Result<Option<DepoSet>> {

@@ -293,6 +293,7 @@ impl Join for Das {
     }
 
     fn join(&mut self, inputs: Vec<Tensor>, cx: &Context) -> Result<Tensor> {
-        Ok(Tensor::from(self.beamform(&inputs, cx)?).with_metadata(inputs[0].metadata.clone()))
+        let image = self.beamform(&inputs, cx)?;
+        Ok(inputs[0].clone().replace(image))
     }
 }

@@ -237,14 +237,20 @@ pub fn sum<T: Arithmetic>(
 
     let mut image = Array::blank(dtype, &problem.shape)?;
     let (numbers, mut first) = (bytemuck::cast_slice_mut::<u8, T>(image.bytes_mut()?), 0);
+    // A frame gets the kernel that it would in the whole batch, so that shards round alike.
+    let (start, total) = problem.x.place.map_or((0, frames), |place| (place.start, place.total));
+    let singles = match (keys.algorithm, total % (2 * job.lanes)) {
+        (Algorithm::AcrossTargets, _) => total,
+        (Algorithm::Default, rest) if rest <= (job.lanes / 4).max(1) => rest,
+        _ => 0,
+    };
+    let together = (total - singles).saturating_sub(start).min(frames);
     while first < frames {
-        let width = match (keys.algorithm, frames - first) {
-            (Algorithm::AcrossTargets, _) => 1,
-            (Algorithm::Default, left) if left <= (job.lanes / 4).max(1) => 1,
-            (_, left) if left <= job.lanes => job.lanes,
-            _ => 2 * job.lanes,
+        let (width, end) = match together.saturating_sub(first) {
+            0 => (1, first + 1),
+            left if left <= job.lanes => (job.lanes, together),
+            _ => (2 * job.lanes, together.min(first + 2 * job.lanes)),
         };
-        let end = frames.min(first + width);
         job.pass(
             first..end,
             width,

@@ -17,7 +17,7 @@ pub(super) fn observe(
     let by_pair = |values: &[f32]| list(values, &[-1, 1], device);
     let y = values.f_sub(&by_pair(&rules.reference)?)?.f_where_self(&values.f_ne(0)?, values)?;
     let mut present = y.f_isfinite()?;
-    if rules.is_phase {
+    if rules.zero_is_gap {
         present = present.f_logical_and_(&y.f_ne(0)?)?;
     }
     if rules.mask != Mask::None {
@@ -47,6 +47,7 @@ pub(super) fn weights(weighting: &Weighting, values: &Tensor, device: Device) ->
     let coherence = || raised(0.0, Weighting::LEAST_COHERENCE)?.f_to_kind(Kind::Double);
     let roots = match weighting {
         Weighting::None => values.f_ones_like()?,
+        Weighting::Given => values.f_nan_to_num(0.0, 0.0, 0.0)?,
         Weighting::Coherence => coherence()?.f_sqrt_()?,
         Weighting::Fisher(looks) => {
             let square = coherence()?.f_clamp_max_(Weighting::MOST_COHERENCE)?.f_square_()?;

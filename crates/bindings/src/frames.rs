@@ -1,0 +1,92 @@
+//! Frame files, through the nodes that read and write them.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use pyo3::prelude::*;
+use wcflow_core::prelude::*;
+use wcflow_core::{Device, Item, Lone};
+use wcflow_tpc::frame::{Block, Frame};
+
+use crate::arrays::{Given, HostArray};
+use crate::{open, raised};
+
+/// Samples, channels, tbin, tag and summary.
+type BlockOf<A> = (A, Vec<i32>, i32, String, Option<Vec<f64>>);
+/// Ident, time, tick, blocks and masks.
+type FrameOf<A> = (i32, f64, f64, Vec<BlockOf<A>>, BTreeMap<String, Vec<[i32; 3]>>);
+
+struct Open(Mutex<Option<Lone>>);
+
+impl Open {
+    fn new(kind: &str, keys: &str, threads: usize) -> PyResult<Self> {
+        Ok(Self(Some(open(kind, keys, Device::Cpu, threads).map_err(raised)?).into()))
+    }
+
+    fn with<R: Send>(
+        &self,
+        py: Python,
+        work: impl FnOnce(&mut Option<Lone>) -> Result<R> + Send,
+    ) -> PyResult<R> {
+        let locked = || work(&mut *self.0.lock().map_err(|_| anyhow!("the file is broken"))?);
+        py.detach(locked).map_err(raised)
+    }
+
+    fn call(&self, py: Python, inputs: Vec<Item>) -> PyResult<Vec<Item>> {
+        self.with(py, |node| node.as_mut().context("the file is closed")?.call(inputs))
+    }
+}
+
+#[pyclass(module = "wcflow._native", frozen)]
+pub(crate) struct FrameReader(Open);
+
+#[pymethods]
+impl FrameReader {
+    #[new]
+    fn new(keys: &str, threads: usize) -> PyResult<Self> {
+        Open::new("FrameSource", keys, threads).map(Self)
+    }
+
+    fn read(&self, py: Python) -> PyResult<Option<FrameOf<HostArray>>> {
+        let Some(item) = self.0.call(py, Vec::new())?.pop() else { return Ok(None) };
+        let Frame { ident, time, tick, blocks, masks, .. } = item.take().map_err(raised)?;
+        let block = |Block { samples, channels, tbin, tag, summary }| {
+            Ok((HostArray::new(samples)?, channels, tbin, tag, summary))
+        };
+        let blocks = blocks.into_iter().map(block).collect::<PyResult<_>>()?;
+        Ok(Some((ident, time, tick, blocks, masks)))
+    }
+}
+
+#[pyclass(module = "wcflow._native", frozen)]
+pub(crate) struct FrameWriter(Open);
+
+#[pymethods]
+impl FrameWriter {
+    #[new]
+    fn new(keys: &str, threads: usize) -> PyResult<Self> {
+        Open::new("FrameSink", keys, threads).map(Self)
+    }
+
+    fn write(&self, py: Python, frame: FrameOf<Given>) -> PyResult<()> {
+        let (ident, time, tick, blocks, masks) = frame;
+        let block = |(samples, channels, tbin, tag, summary): BlockOf<Given>| {
+            let (samples, rows) = (samples.0.into_host()?, channels.len());
+            let (shape, summaries) = (samples.shape(), summary.as_ref().map_or(rows, Vec::len));
+            ensure!(
+                matches!(*shape, [own, _] if own == rows) && summaries == rows,
+                "event {ident}, tag {tag:?}: the samples have shape {shape:?}; expected a row, \
+                 and any summary a value, for each of the {rows} channels"
+            );
+            Ok(Block { samples, channels, tbin, tag, summary })
+        };
+        let blocks = blocks.into_iter().map(block).collect::<Result<_>>().map_err(raised)?;
+        let frame = Frame { ident, time, tick, blocks, masks, ..Frame::default() };
+        self.0.call(py, vec![Item::new(frame)]).map(drop)
+    }
+
+    /// Gives the file its name; or else removes it.
+    fn close(&self, py: Python, keep: bool) -> PyResult<()> {
+        self.0.with(py, |node| node.take().filter(|_| keep).map_or(Ok(()), Lone::finish))
+    }
+}

@@ -1,0 +1,80 @@
+//! One node outside any graph, for bindings and benchmarks.
+
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result, bail};
+
+use crate::context::{Environment, Meter};
+use crate::exec::Pool;
+use crate::registry::Factory;
+use crate::{
+    Backend, Context, Device, Item, Metadata, Node, Outbox, Registry, catch_panic, keys, listed,
+};
+
+/// A node that is called directly. It cannot name components.
+pub struct Lone {
+    node: Box<dyn Node>,
+    environment: Environment,
+    meter: Meter,
+    backend: Option<Arc<dyn Backend>>,
+    label: String,
+    device: Device,
+    threads: usize,
+}
+
+impl Lone {
+    /// Makes the node from its keys, and opens its files.
+    pub fn open(
+        registry: &Registry,
+        kind: &str,
+        keys: Metadata,
+        device: Device,
+        threads: usize,
+    ) -> Result<Self> {
+        let registration = registry.get(kind).with_context(|| format!("unknown type {kind:?}"))?;
+        let others = registry.backend().map(|backend| backend.devices(device.is_gpu()));
+        let others = others.into_iter().flatten().map(|(device, _)| device);
+        let present: Vec<_> = [Device::Cpu].into_iter().chain(others).collect();
+        if !present.contains(&device) {
+            bail!("there is no device {device}; the devices present are {}", listed(present));
+        }
+        let make = match (&registration.factory, &registration.device_factory, device) {
+            (Factory::Node(make), _, Device::Cpu) => make,
+            (_, Some(make), _) => make,
+            _ => bail!("{kind} does not run on {device}"),
+        };
+        let node = make(&keys::prepare(keys)).with_context(|| kind.to_string())?;
+        let (environment, meter) = Default::default();
+        let (backend, label) = (registry.backend.clone(), kind.into());
+        let mut lone = Self { node, environment, meter, backend, label, device, threads };
+        lone.with(|node, cx| node.open(cx)).map(|()| lone)
+    }
+
+    fn with(&mut self, mut work: impl FnMut(&mut dyn Node, &Context) -> Result<()>) -> Result<()> {
+        let Self { node, environment, meter, backend, label, device, threads } = self;
+        let outcome = Pool::with_helpers(*threads, |pool| {
+            let cx = Context { pool, environment, meter, label, device: *device };
+            catch_panic(|| match backend {
+                Some(backend) => backend.call(&cx, &mut || work(&mut **node, &cx)),
+                None => work(&mut **node, &cx),
+            })
+        });
+        outcome.with_context(|| label.clone())
+    }
+
+    /// Brings the inputs to the node's device, and gives what one call makes of them.
+    pub fn call(&mut self, mut inputs: Vec<Item>) -> Result<Vec<Item>> {
+        for tensor in inputs.iter_mut().flat_map(Item::tensors_mut) {
+            tensor.move_to(self.device, self.backend.as_deref())?;
+        }
+        let mut out = Outbox::default();
+        self.with(|node, cx| node.call(std::mem::take(&mut inputs), &mut out, cx))?;
+        Ok(out.items.into_iter().map(|(_, item)| item).collect())
+    }
+
+    /// Ends the stream, and gives the node's files their names.
+    pub fn finish(mut self) -> Result<()> {
+        self.with(|node, cx| node.finish(&mut Outbox::default(), cx))?;
+        self.environment.outputs.commit()
+    }
+}

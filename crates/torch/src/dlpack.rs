@@ -1,0 +1,35 @@
+//! Tensors to and from other libraries, without a copy.
+
+use std::ffi::c_void;
+use std::ptr::NonNull;
+
+use wcflow_core::prelude::*;
+use wcflow_core::{Device, DeviceArray};
+
+use crate::convert::{dtype_of, handle, wrap};
+
+unsafe extern "C" {
+    fn wcflow_from_dlpack(managed: *mut c_void) -> *mut c_void;
+    fn wcflow_to_dlpack(tensor: *const c_void) -> *mut c_void;
+}
+
+/// The array of a `DLManagedTensor` that lives on `device`.
+///
+/// # Safety
+/// `managed` must be valid, and is consumed.
+pub unsafe fn import(managed: NonNull<c_void>, device: Device) -> Result<DeviceArray> {
+    // SAFETY: the caller gives it up.
+    let tensor = unsafe { wcflow_from_dlpack(managed.as_ptr()) };
+    ensure!(!tensor.is_null(), "libtorch does not take this array");
+    // SAFETY: it is an `at::Tensor` made by `new`, which is what `tch` owns.
+    let tensor = unsafe { tch::Tensor::from_ptr(tensor.cast()) };
+    let dtype = dtype_of(&tensor)?;
+    wrap(tensor, dtype, device)
+}
+
+/// A new `DLManagedTensor` that shares the array, in the type that its device holds it in.
+pub fn export(array: &DeviceArray) -> Result<NonNull<c_void>> {
+    let tensor = handle(array)?.f_resolve_conj()?.f_contiguous()?;
+    // SAFETY: the tensor lives until the call has taken its own reference.
+    NonNull::new(unsafe { wcflow_to_dlpack(tensor.as_ptr().cast()) }).context("cannot export")
+}

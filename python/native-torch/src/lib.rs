@@ -1,0 +1,25 @@
+//! `wcflow._native_torch`: the same as `wcflow._native`, with the user's libtorch.
+
+use pyo3::prelude::*;
+use wcflow::Registry;
+use wcflow_bindings::{DlPack, Flavour};
+use wcflow_torch::{Torch, dlpack};
+
+#[global_allocator]
+static ALLOCATOR: wcflow::cli::Allocator = wcflow::cli::Allocator;
+
+fn registry(backend: Torch) -> Registry {
+    let mut registry = wcflow::registry();
+    wcflow_torch::register_with(&mut registry, backend);
+    registry
+}
+
+#[pymodule]
+fn _native_torch(module: &Bound<PyModule>) -> PyResult<()> {
+    let flavour = Flavour {
+        command: || registry(Torch::new()),
+        kernels: || registry(Torch::guest()),
+        dlpack: Some(DlPack { import: dlpack::import, export: dlpack::export }),
+    };
+    wcflow_bindings::fill(module, flavour)
+}

@@ -1,0 +1,13 @@
+//! `wcflow._native`: the command and the kernels, on the host.
+
+use pyo3::prelude::*;
+use wcflow_bindings::Flavour;
+
+#[global_allocator]
+static ALLOCATOR: wcflow::cli::Allocator = wcflow::cli::Allocator;
+
+#[pymodule]
+fn _native(module: &Bound<PyModule>) -> PyResult<()> {
+    let flavour = Flavour { command: wcflow::registry, kernels: wcflow::registry, dlpack: None };
+    wcflow_bindings::fill(module, flavour)
+}

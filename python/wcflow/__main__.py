@@ -1,0 +1,5 @@
+import sys
+
+from wcflow_command import main
+
+sys.exit(main())

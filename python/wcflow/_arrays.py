@@ -1,0 +1,128 @@
+"""Takes arrays of NumPy, PyTorch and CuPy to a kernel, and its results back to their library."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+from typing import Any
+
+import numpy as np
+
+from wcflow_command import torch_folder
+from ._command import to_json
+
+# An array of any library.
+Array = Any
+
+# DLPack's numbers for memory that the host can read.
+HOST_MEMORY = (1, 3)
+
+
+def threads() -> int:
+    """WCFLOW_THREADS, or else one per processor that this process may use."""
+    text = os.environ.get("WCFLOW_THREADS")
+    if text is None:
+        return len(os.sched_getaffinity(0))
+    if not (text.isdecimal() and 1 <= int(text) <= 4096):
+        raise ValueError(f"WCFLOW_THREADS is {text!r}; expected 1 to 4096")
+    return int(text)
+
+
+def is_foreign(array: Array) -> bool:
+    return hasattr(array, "__dlpack__") and not isinstance(array, np.ndarray)
+
+
+def is_remote(array: Array) -> bool:
+    return is_foreign(array) and array.__dlpack_device__()[0] not in HOST_MEMORY
+
+
+def torch() -> Any:
+    if torch_folder() is None:
+        raise ImportError("devices need PyTorch 2.11: install wcflow[torch] with pip")
+    return importlib.import_module("torch")
+
+
+def plain(array: Array) -> Array:
+    """Without what DLPack cannot carry of a PyTorch tensor."""
+    is_tensor = hasattr(array, "resolve_conj")
+    return array.detach().resolve_conj().resolve_neg() if is_tensor else array
+
+
+def to_host(array: Array) -> Array:
+    """A NumPy array in this machine's byte order; a view wherever that can be."""
+    if is_remote(array):
+        array = torch().from_dlpack(plain(array)).cpu()
+    array = np.from_dlpack(plain(array)) if is_foreign(array) else np.asarray(array)
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def cast(array: Array, dtype: str) -> Array:
+    if isinstance(array, np.ndarray):
+        return array.astype(dtype, order="C", copy=False)
+    return array.to(getattr(torch(), dtype))
+
+
+def dtype_of(array: Array) -> str:
+    return str(array.dtype).removeprefix("torch.")
+
+
+class Call:
+    """One call of a kernel. By default it runs, and its result lives, where `first` does."""
+
+    def __init__(self, first: Array, device: object) -> None:
+        self.first = first
+        self.home = str(torch().from_dlpack(plain(first)).device) if is_remote(first) else "cpu"
+        self.device = self.home if device is None else str(device).lower()
+        if self.device == "auto":
+            self.device = "cuda" if torch_folder() and torch().cuda.is_available() else "cpu"
+        if self.device != "cpu":
+            torch()
+        module = "._native" if self.device == "cpu" else "._native_torch"
+        self.native: Any = importlib.import_module(module, __package__)
+
+    def how(self, **keys: Any) -> tuple[str, str, int]:
+        return to_json(keys), self.device, threads()
+
+    def take(self, array: Array) -> Array:
+        """A PyTorch tensor if a device will read it, and otherwise a NumPy array."""
+        if self.device != "cpu" and is_foreign(array):
+            return torch().from_dlpack(plain(array))
+        return to_host(array)
+
+    def lend(self, array: Array) -> Any:
+        """The form that the extension module reads. Only other layouts than rows are copied."""
+        if array is None:
+            return None
+        array = self.take(array)
+        if isinstance(array, np.ndarray):
+            return np.asarray(array, order="C")
+        device = "torch-cpu" if array.device.type == "cpu" else str(array.device)
+        return torch().to_dlpack(array.contiguous()), device
+
+    def result(self, given: Any, out: Array = None) -> Array:
+        if isinstance(given, tuple):
+            array = cast(torch().from_dlpack(given[0]), given[1])
+        else:
+            array = np.asarray(given)
+        array = self.like(array, self.first if out is None else out)
+        if out is None:
+            return array
+        if tuple(out.shape) != tuple(array.shape) or out.dtype != array.dtype:
+            raise ValueError(
+                f"out is {out.dtype} of shape {tuple(out.shape)};"
+                f" expected {array.dtype} of shape {tuple(array.shape)}"
+            )
+        out[...] = array
+        return out
+
+    @staticmethod
+    def like(array: Array, model: Array) -> Array:
+        if is_remote(model):
+            array = torch().as_tensor(array).to(torch().from_dlpack(plain(model)).device)
+        else:
+            array = to_host(array)
+        if not is_foreign(model):
+            return array
+        libraries = (sys.modules[kind.__module__.split(".")[0]] for kind in type(model).__mro__)
+        return next((m for m in libraries if hasattr(m, "from_dlpack")), np).from_dlpack(array)

@@ -1,0 +1,98 @@
+"""Overlap on arrays and on tidy3d's data objects."""
+
+from __future__ import annotations
+
+import importlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ._arrays import Array, Call, cast, dtype_of, to_host
+
+COMPONENTS = [field + axis for field in "EH" for axis in "xyz"]
+VALUES = "__xarray_dataarray_variable__"
+
+
+def _as_in_file(data: Any) -> dict[str, Any]:
+    """A tidy3d object's arrays and description, under the names that its HDF5 file has."""
+    if not hasattr(data, "grid_expanded"):
+        raise TypeError(f"got a {type(data).__name__}; expected tidy3d's field data, or a mapping")
+    if data.grid_expanded is None:
+        raise ValueError("the data have no grid_expanded")
+    monitor, edges = data.monitor, data.grid_expanded.boundaries
+    settings = ("center", "colocate", "use_colocated_integration", "interval_space")
+    about = {
+        "monitor": {name: getattr(monitor, name, None) for name in settings}
+        | {"size": [repr(float(length)) for length in monitor.size]},
+        "grid_expanded": {"boundaries": {a: list(map(float, getattr(edges, a))) for a in "xyz"}},
+        "symmetry": data.symmetry,
+        "symmetry_center": data.symmetry_center,
+    }
+    arrays = {}
+    for name in [*COMPONENTS, "grid_primal_correction", "grid_dual_correction"]:
+        value = getattr(data, name, None)
+        if value is None or not hasattr(value, "dims"):
+            about[name] = None if value is None else {"real": value.real, "imag": value.imag}
+            continue
+        about[name] = "array"
+        order = [axis for axis in ("x", "y", "z", "f", "mode_index") if axis in value.dims]
+        arrays[f"{name}/{VALUES}"] = value.transpose(*order).data
+        arrays.update({f"{name}/{axis}": value.coords[axis].values for axis in order})
+    return {**arrays, "JSON_STRING": [json.dumps(about, default=float)]}
+
+
+def _is_component(name: str) -> bool:
+    return name.removesuffix(f"/{VALUES}") in COMPONENTS
+
+
+def _lend(fields: Mapping[str, Any], call: Call) -> tuple[dict[str, Any], dict[str, list[str]]]:
+    texts = {name: list(map(str, fields[name])) for name in ("dims", "JSON_STRING") if name in fields}
+    arrays = {name: fields[name] for name in fields if name not in texts}
+    bulk = {name: call.take(arrays.pop(name)) for name in list(filter(_is_component, arrays))}
+    lent = {name: (call.lend(to_host(array)), False) for name, array in arrays.items()}
+    is_double = any(dtype_of(array) in ("float64", "complex128") for array in bulk.values())
+    for name, array in bulk.items():
+        if not isinstance(array, np.ndarray):
+            array = cast(array, "complex128" if is_double else "complex64")
+        is_fortran = isinstance(array, np.ndarray) and array.flags.fnc
+        lent[name] = (call.lend(array.T if is_fortran else array), is_fortran)
+    return lent, texts
+
+
+def outer_dot(
+    left: Any,
+    field_data: Any = None,
+    conjugate: bool = True,
+    bidirectional: bool = True,
+    truncate_to_monitor_bounds: bool = False,
+    *,
+    precision: str = "auto",
+    device: object = None,
+) -> Array:
+    """The overlap of every field of `left` with every one of `field_data`, as tidy3d's method.
+
+    Each set is tidy3d's mode or field data, or a mapping with the arrays of the `.npz` form;
+    without `field_data`, `left` is taken with itself. If `left` is tidy3d's, so is the result.
+    Otherwise it is an array: any sweep axes, the common frequencies, the left and the right modes.
+    """
+    given = [left] if field_data is None or field_data is left else [left, field_data]
+    sets = [dict(own) if isinstance(own, Mapping) else _as_in_file(own) for own in given]
+    call = Call(next((sets[0][name] for name in sets[0] if _is_component(name)), None), device)
+    how = call.how(
+        conjugate=conjugate,
+        bidirectional=bidirectional,
+        truncate_to_monitor_bounds=truncate_to_monitor_bounds,
+        precision=precision,
+    )
+    lent = [*(_lend(fields, call) for fields in sets), None]
+    [values], dims, f, modes = call.native.overlap(how, *lent[:2])
+    if isinstance(left, Mapping):
+        return call.result(values)
+    labels = {"f": f, "mode_index_0": modes[0], "mode_index_1": modes[1]}
+    if not set(dims) <= set(labels):
+        raise ValueError(f"the result has the axes {dims}, which tidy3d's arrays cannot hold")
+    classes = importlib.import_module("tidy3d.components.data.data_array")
+    kind = classes.MixedModeDataArray if len(dims) > 1 else classes.FreqDataArray
+    return kind(call.result(values), coords={name: labels[name] for name in dims})

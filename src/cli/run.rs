@@ -27,6 +27,9 @@ pub(super) struct Run {
     /// The most threads at work at once [default: one per processor]
     #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u16).range(..=4096))]
     threads: Option<u16>,
+    /// Run every node exactly as written, without letting neighbours share work
+    #[arg(long)]
+    no_fuse: bool,
     /// Do only part I, from 0, of N of the events, rows or frames; `wcflow merge` joins the parts
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
@@ -64,7 +67,10 @@ impl Run {
         handover::if_needed(&plan, registry, Some(started))?;
         log.release();
         let (warnings, logs_timers) = (plan.warnings().to_vec(), plan.logs_timers());
-        let graph = plan.into_graph(self.graph.strict)?;
+        let mut graph = plan.into_graph(self.graph.strict)?;
+        if !self.no_fuse {
+            graph.fuse();
+        }
         warnings.iter().for_each(|warning| tracing::warn!(target: "config", "{warning}"));
         let job =
             identity.map(|(shard, identity)| Job::new(&graph, shard, identity)).transpose()?;

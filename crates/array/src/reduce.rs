@@ -1,7 +1,7 @@
 //! Makes one tensor of several.
 
 use wcflow_core::prelude::*;
-use wcflow_core::{Place, axis_index, vectorized, with_float, with_types};
+use wcflow_core::{Fusion, Place, axis_index, vectorized, with_float, with_types};
 
 use crate::{in_float, metadata};
 
@@ -178,6 +178,12 @@ impl Join for Reduce {
 
     fn inputs(&self) -> usize {
         self.multiplicity
+    }
+
+    fn fusion(&self) -> Option<Fusion> {
+        // Only an axis counted from the end is known not to be the last.
+        let keeps_rows = self.operation == Operation::Cat && self.dim < -1;
+        keeps_rows.then_some(Fusion::Passes(crate::fft::SPECTRA))
     }
 
     fn join(&mut self, inputs: Vec<Tensor>, cx: &Context) -> Result<Tensor> {

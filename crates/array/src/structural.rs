@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use wcflow_core::prelude::*;
-use wcflow_core::{Data, listed};
+use wcflow_core::{Data, Fusion, listed};
 
 use crate::metadata::{self, Pattern};
 
@@ -29,6 +29,10 @@ impl<T: Data> Split for Fanout<T> {
 
     fn outputs(&self) -> usize {
         self.multiplicity
+    }
+
+    fn fusion(&self) -> Option<Fusion> {
+        Some(Fusion::Passes(crate::fft::SPECTRA))
     }
 
     fn split(&mut self, input: T, _: &Context) -> Result<Vec<T>> {

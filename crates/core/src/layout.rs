@@ -4,8 +4,10 @@ use std::ops::Range;
 
 use anyhow::{Result, ensure};
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use fearless_simd::prelude::*;
 
-use crate::{Array, Context, listed};
+use crate::simd::prefetch;
+use crate::{Array, Context, listed, with_simd};
 
 /// The side of the squares that a transpose moves at once, in elements.
 const TILE: usize = 32;
@@ -62,6 +64,57 @@ fn gather<T: Pod + Send + Sync>(input: &[u8], axes: &[Axis], out: &mut [u8], cx:
     });
 }
 
+/// Writes `out[row][column] = input[row + column * step]` in squares of vectors, for a band of
+/// rows. No processor foresees these strides, so the next lines are asked for by hand.
+#[inline(always)]
+fn transpose_band<S: Simd>(simd: S, input: &[u32], (width, step): Axis, out: &mut [u32]) {
+    const LINE: usize = 16;
+    let (lanes, rows) = (S::u32s::LEN, out.len() / width);
+    let (whole_rows, whole_columns) = (rows - rows % lanes, width - width % lanes);
+    for column in (0..whole_columns).step_by(lanes) {
+        for row in (0..whole_rows).step_by(lanes) {
+            let mut square = [S::u32s::splat(simd, 0); LINE];
+            for (lane, vector) in square[..lanes].iter_mut().enumerate() {
+                let at = row + (column + lane) * step;
+                *vector = S::u32s::from_slice(simd, &input[at..at + lanes]);
+                prefetch(input, at + LINE * step);
+            }
+            for _ in 0..lanes.trailing_zeros() {
+                let old = square;
+                for i in 0..lanes / 2 {
+                    (square[2 * i], square[2 * i + 1]) = old[i].interleave(old[i + lanes / 2]);
+                }
+            }
+            for (lane, vector) in square[..lanes].iter().enumerate() {
+                let at = (row + lane) * width + column;
+                vector.store_slice(&mut out[at..at + lanes]);
+                prefetch(out, at + LINE);
+            }
+        }
+    }
+    for (row, out) in out.chunks_exact_mut(width).enumerate() {
+        let first = if row < whole_rows { whole_columns } else { 0 };
+        (first..width).for_each(|column| out[column] = input[row + column * step]);
+    }
+}
+
+/// Like [`gather`], and fast where the last two axes are exchanged.
+fn gather_words(input: &[u8], axes: &[Axis], out: &mut [u8], cx: &Context) {
+    const BAND: usize = 128;
+    let (outer, height, across) = match *axes {
+        [ref outer @ .., (height @ TILE.., 1), across @ (TILE.., _)] => (outer, height, across),
+        _ => return gather::<u32>(input, axes, out, cx),
+    };
+    let (input, out): (&[u32], &mut [u32]) = (cast_slice(input), cast_slice_mut(out));
+    let bands = out.chunks_mut(height * across.0).enumerate().flat_map(|(image, out)| {
+        out.chunks_mut(BAND * across.0).zip((offset(outer, image)..).step_by(BAND))
+    });
+    cx.for_each(
+        bands,
+        |(out, at)| with_simd!(simd => transpose_band(simd, &input[at..], across, out)),
+    );
+}
+
 impl Array {
     /// The array of this shape whose axes step through the elements from `start` by `strides`.
     fn strided(
@@ -84,7 +137,7 @@ impl Array {
         let copy = match dtype.size() {
             1 => gather::<u8>,
             2 => gather::<u16>,
-            4 => gather::<u32>,
+            4 => gather_words,
             8 => gather::<u64>,
             _ => gather::<[u64; 2]>,
         };

@@ -30,6 +30,7 @@
 //! registry.map::<AddConstant>("AddConstant");
 //! ```
 
+mod adapters;
 mod array;
 mod buffer;
 pub mod clock;
@@ -63,7 +64,9 @@ pub use exec::{Progress, RunOptions, Tally, catch_panic, run};
 pub use graph::{Graph, Placement, Plan};
 pub use item::{Data, Item};
 pub use lone::Lone;
-pub use node::{Component, Extent, Join, Map, Node, Outbox, Port, Ports, Sink, Source, Split};
+pub use node::{
+    Component, Extent, Fusion, Join, Map, Node, Outbox, Port, Ports, Sink, Source, Split,
+};
 pub use output::{OutputFile, Outputs, Part};
 pub use registry::{Keys, Registration, Registry};
 pub use report::{EdgeReport, LoadReport, NodeReport, Report, Span, TransferReport};

@@ -5,7 +5,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 
 use crate::{Context, Data, Item, Shard, Share};
 
@@ -49,6 +49,25 @@ pub struct Extent {
     pub unit: &'static str,
     /// How many there are, if that is known beforehand.
     pub count: Option<usize>,
+}
+
+/// A node's part in passing data in a form that saves work; see [`Graph::fuse`](crate::Graph::fuse).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fusion {
+    /// It can give this form in place of its usual output.
+    Gives(&'static str),
+    /// It works on the form as it does on the usual data.
+    Passes(&'static str),
+    /// It can take the form, and gives its usual output.
+    Takes(&'static str),
+}
+
+impl Fusion {
+    /// The form's name, in the plural.
+    pub fn form(self) -> &'static str {
+        let (Self::Gives(form) | Self::Passes(form) | Self::Takes(form)) = self;
+        form
+    }
 }
 
 /// Collects what one call of a [`Node`] gives.
@@ -102,6 +121,14 @@ pub trait Node: Send + 'static {
     fn output(&self) -> Option<PathBuf> {
         None
     }
+
+    /// The form that it can give, pass or take on the host, if any.
+    fn fusion(&self) -> Option<Fusion> {
+        None
+    }
+
+    /// Its neighbours have agreed to the form of its `fusion`.
+    fn fuse(&mut self) {}
 
     /// Handles one item from each input.
     fn call(&mut self, inputs: Vec<Item>, out: &mut Outbox, cx: &Context) -> Result<()>;
@@ -183,6 +210,14 @@ pub trait Map: Send + 'static {
         Ok(())
     }
 
+    /// The form that it can give, pass or take on the host, if any.
+    fn fusion(&self) -> Option<Fusion> {
+        None
+    }
+
+    /// Its neighbours have agreed to the form of its `fusion`.
+    fn fuse(&mut self) {}
+
     /// Handles one item.
     fn map(&mut self, input: Self::In, cx: &Context) -> Result<Self::Out>;
 }
@@ -207,6 +242,11 @@ pub trait Join: Send + 'static {
         false
     }
 
+    /// The form that it can give, pass or take on the host, if any.
+    fn fusion(&self) -> Option<Fusion> {
+        None
+    }
+
     /// Handles one item from each input, in port order.
     fn join(&mut self, inputs: Vec<Self::In>, cx: &Context) -> Result<Self::Out>;
 }
@@ -226,6 +266,11 @@ pub trait Split: Send + 'static {
     /// The number of outputs.
     fn outputs(&self) -> usize;
 
+    /// The form that it can give, pass or take on the host, if any.
+    fn fusion(&self) -> Option<Fusion> {
+        None
+    }
+
     /// Gives one item per output, in port order.
     fn split(&mut self, input: Self::In, cx: &Context) -> Result<Vec<Self::Out>>;
 }
@@ -242,128 +287,4 @@ pub trait Component: Send + 'static {
 
     /// Called once, after the components that it names and before those that name it.
     fn load(&self, cx: &Context) -> Result<Self::Loaded>;
-}
-
-/// The most ports on one side of a node.
-const MAX_PORTS: usize = 100_000;
-
-fn check_port_count(count: usize) -> Result<()> {
-    anyhow::ensure!((1..=MAX_PORTS).contains(&count), "{count} ports; expected 1 to {MAX_PORTS}");
-    Ok(())
-}
-
-fn only<T: Data>(mut inputs: Vec<Item>) -> Result<T> {
-    inputs.pop().context("the call has no input")?.take()
-}
-
-pub(crate) struct AsSource<N>(pub N);
-pub(crate) struct AsSink<N>(pub N);
-pub(crate) struct AsMap<N>(pub N);
-pub(crate) struct AsJoin<N>(pub N);
-pub(crate) struct AsSplit<N>(pub N);
-
-impl<N: Source> Node for AsSource<N> {
-    fn ports(&self) -> Ports {
-        Ports { inputs: vec![], outputs: vec![Port::of::<N::Out>()] }
-    }
-
-    fn check(&self) -> Result<()> {
-        self.0.check()
-    }
-
-    fn open(&mut self, cx: &Context) -> Result<()> {
-        self.0.open(cx)
-    }
-
-    fn extent(&self) -> Option<Extent> {
-        self.0.extent()
-    }
-
-    fn take_share(&mut self, shard: Shard, cx: &Context) -> Result<Option<Share>> {
-        self.0.take_share(shard, cx)
-    }
-
-    fn call(&mut self, _: Vec<Item>, out: &mut Outbox, cx: &Context) -> Result<()> {
-        match self.0.next(cx)? {
-            Some(item) => out.send(0, item),
-            None => out.end(),
-        }
-        Ok(())
-    }
-}
-
-impl<N: Sink> Node for AsSink<N> {
-    fn ports(&self) -> Ports {
-        Ports { inputs: vec![Port::of::<N::In>()], outputs: vec![] }
-    }
-
-    fn check(&self) -> Result<()> {
-        self.0.check()
-    }
-
-    fn open(&mut self, cx: &Context) -> Result<()> {
-        self.0.open(cx)
-    }
-
-    fn output(&self) -> Option<PathBuf> {
-        self.0.output()
-    }
-
-    fn call(&mut self, inputs: Vec<Item>, _: &mut Outbox, cx: &Context) -> Result<()> {
-        self.0.take(only(inputs)?, cx)
-    }
-
-    fn finish(&mut self, _: &mut Outbox, cx: &Context) -> Result<()> {
-        self.0.finish(cx)
-    }
-}
-
-impl<N: Map> Node for AsMap<N> {
-    fn ports(&self) -> Ports {
-        Ports { inputs: vec![Port::of::<N::In>()], outputs: vec![Port::of::<N::Out>()] }
-    }
-
-    fn check(&self) -> Result<()> {
-        self.0.check()
-    }
-
-    fn call(&mut self, inputs: Vec<Item>, out: &mut Outbox, cx: &Context) -> Result<()> {
-        out.send(0, self.0.map(only(inputs)?, cx)?);
-        Ok(())
-    }
-}
-
-impl<N: Join> Node for AsJoin<N> {
-    fn ports(&self) -> Ports {
-        let input = |port| Port { kind: N::In::KIND, constant: self.0.is_constant(port) };
-        let inputs = (0..self.0.inputs()).map(input).collect();
-        Ports { inputs, outputs: vec![Port::of::<N::Out>()] }
-    }
-
-    fn check(&self) -> Result<()> {
-        self.0.check().and_then(|()| check_port_count(self.0.inputs()))
-    }
-
-    fn call(&mut self, inputs: Vec<Item>, out: &mut Outbox, cx: &Context) -> Result<()> {
-        let inputs = inputs.into_iter().map(Item::take).collect::<Result<_>>()?;
-        out.send(0, self.0.join(inputs, cx)?);
-        Ok(())
-    }
-}
-
-impl<N: Split> Node for AsSplit<N> {
-    fn ports(&self) -> Ports {
-        let outputs = vec![Port::of::<N::Out>(); self.0.outputs()];
-        Ports { inputs: vec![Port::of::<N::In>()], outputs }
-    }
-
-    fn check(&self) -> Result<()> {
-        self.0.check().and_then(|()| check_port_count(self.0.outputs()))
-    }
-
-    fn call(&mut self, inputs: Vec<Item>, out: &mut Outbox, cx: &Context) -> Result<()> {
-        let items = self.0.split(only(inputs)?, cx)?;
-        items.into_iter().enumerate().for_each(|(port, item)| out.send(port, item));
-        Ok(())
-    }
 }

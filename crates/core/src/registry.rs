@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::node::{AsJoin, AsMap, AsSink, AsSource, AsSplit};
+use crate::adapters::{AsJoin, AsMap, AsSink, AsSource, AsSplit};
 use crate::{
     Backend, Component, Context, Data, Id, Join, Map, Node, Ports, Sink, Source, Split, keys,
 };

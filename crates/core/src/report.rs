@@ -52,6 +52,9 @@ pub struct NodeReport {
     /// The device that was asked for, if the node cannot run there.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub requested_device: Option<String>,
+    /// The form of data that it shared with its neighbours, if it was fused with them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fused: Option<String>,
     /// Items handled; the end of the stream is not counted.
     pub calls: u64,
     /// Real time inside its calls.

@@ -57,3 +57,14 @@ pub fn baseline() -> impl Simd {
 pub fn vectorized<R>(work: impl FnOnce() -> R) -> R {
     with_simd!(_ => work())
 }
+
+/// Asks for the cache line of an element that will soon be used. Any index will do.
+#[inline(always)]
+pub fn prefetch<T>(values: &[T], index: usize) {
+    let _address = values.as_ptr().wrapping_add(index);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and x86-64 has SSE.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch(_address.cast(), std::arch::x86_64::_MM_HINT_T0)
+    };
+}

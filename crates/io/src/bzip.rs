@@ -11,7 +11,7 @@ const BLOCK_MARK: u64 = 0x3141_5926_5359;
 const END_MARK: u64 = 0x1772_4538_5090;
 const MARK_BITS: usize = 48;
 /// The most that one file may expand to.
-const LIMIT: u64 = 2 << 30;
+const LIMIT: u64 = 1 << 30;
 
 /// `count` bits, at most 56, from bit `start`; zeros past the end.
 fn bits(bytes: &[u8], start: usize, count: usize) -> u64 {

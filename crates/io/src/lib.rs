@@ -9,6 +9,7 @@ mod nodes;
 pub mod npy;
 mod pickle;
 pub mod raster;
+mod sparse_deflate;
 mod tar_reader;
 pub mod text;
 mod zip_reader;
@@ -21,6 +22,9 @@ pub use nodes::is_absent;
 pub use tar_reader::{TarEvent, TarReader};
 use wcflow_core::Registry;
 pub use zip_reader::ZipReader;
+
+/// Deflate cannot shrink data more than this, so a header that claims more is damaged.
+const MOST_RATIO: u64 = 1032;
 
 /// Registers this crate's nodes.
 pub fn register(registry: &mut Registry) {

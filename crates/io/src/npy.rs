@@ -145,7 +145,13 @@ pub fn decode_strings(file: &[u8]) -> Result<Vec<String>> {
         char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER)
     };
     let word = |bytes: &[u8]| bytes.chunks(width).map(letter).take_while(|&c| c != '\0').collect();
-    Ok(file[start..].chunks_exact(usize::from(letters) * width).map(word).collect())
+    let shape = parse_shape(field(&text, "shape")?).context("the .npy header has a bad shape")?;
+    let (count, words) = (
+        Array::size_of(DType::U8, &shape)?,
+        file[start..].chunks_exact(usize::from(letters) * width),
+    );
+    ensure!(words.len() >= count, "cut short: it has {} of {count} strings", words.len());
+    Ok(words.take(count).map(word).collect())
 }
 
 /// The bytes of a file that holds a list of strings.

@@ -23,6 +23,19 @@ impl Read for Counted {
     }
 }
 
+/// Reads as many bytes as a header claims, allocating little more than have really come.
+fn read_claimed(reader: &mut impl Read, len: usize) -> Result<Buffer> {
+    const TRUSTED: usize = 128 << 20;
+    let mut bytes = Buffer::new(0)?;
+    while bytes.len() < len {
+        let mut longer = Buffer::new(len.min(TRUSTED.max(4 * bytes.len())))?;
+        longer[..bytes.len()].copy_from_slice(&bytes);
+        reader.read_exact(&mut longer[bytes.len()..])?;
+        bytes = longer;
+    }
+    Ok(bytes)
+}
+
 /// What comes next in a tar.
 pub enum TarEvent {
     /// A member's name, and its array if it was wanted.
@@ -97,9 +110,8 @@ impl TarReader {
             Entry::NotAFile
         } else if wanted(name) {
             ensure!(!kind.is_hard_link() && !kind.is_symlink(), "it is a link, not a file");
-            let mut bytes = Buffer::new(entry.size() as usize).context(DAMAGED)?;
-            entry.read_exact(&mut bytes).context(DAMAGED)?;
-            Entry::File(Some(bytes))
+            let len = entry.size() as usize;
+            Entry::File(Some(read_claimed(&mut entry, len).context(DAMAGED)?))
         } else {
             let skipped = io::copy(&mut entry, &mut io::sink()).context(DAMAGED)?;
             ensure!(skipped == entry.size(), DAMAGED);

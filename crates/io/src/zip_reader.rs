@@ -9,10 +9,8 @@ use rawzip::{CompressionMethod, FileReader, ZipArchive, ZipArchiveEntryWayfinder
 use wcflow_core::Buffer;
 use wcflow_core::prelude::*;
 
-use crate::npy;
+use crate::{MOST_RATIO, npy};
 
-/// Deflate cannot shrink data more than this, so a header that claims more is damaged.
-const MOST_RATIO: u64 = 1032;
 /// Bytes read and summed at once: they stay in cache between the two.
 const PIECE: usize = 1 << 19;
 

@@ -24,6 +24,9 @@ pub(crate) struct ZipWriter {
 }
 
 fn deflate(piece: &[u8], level: u32) -> Result<Vec<u8>> {
+    if let Some(sparse) = (level == 1).then(|| crate::sparse_deflate::deflate(piece)).flatten() {
+        return Ok(sparse);
+    }
     let mut compressor = Compress::new(Compression::new(level), false);
     let mut out = Vec::with_capacity(piece.len() / 16 + 64);
     loop {

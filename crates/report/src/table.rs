@@ -13,8 +13,8 @@ fn rows(
 ) -> Vec<Vec<String>> {
     let header = columns.iter().map(|column| column.title).chain(last).map(String::from).collect();
     let row = |node: &&NodeReport| {
-        let device =
-            format!("{}{}", node.device, if node.requested_device.is_some() { "*" } else { "" });
+        let marks = [(node.requested_device.is_some(), '*'), (node.fused.is_some(), '+')];
+        let device = node.device.chars().chain(marks.iter().filter(|m| m.0).map(|m| m.1)).collect();
         columns.iter().map(|column| column.text(node, report)).chain([device, node.id()]).collect()
     };
     [header].into_iter().chain(nodes.iter().map(row)).collect()
@@ -34,6 +34,9 @@ fn nodes(report: &Report, count: usize) -> String {
     let mut text = align(&rows, columns.len());
     if let Some(device) = report.nodes.iter().find_map(|node| node.requested_device.as_ref()) {
         text += &format!("* cannot run on {}, so it ran on the host\n", printable(device));
+    }
+    if let Some(form) = report.nodes.iter().find_map(|node| node.fused.as_ref()) {
+        text += &format!("+ fused: these share {}; --no-fuse turns that off\n", printable(form));
     }
     text
 }

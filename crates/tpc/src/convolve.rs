@@ -1,11 +1,11 @@
 //! Convolution of images with a kernel, by FFT.
 
-use wcflow_array::fft::{Framing, PlaneFilter, faster_size, filter_lines};
+use wcflow_array::fft::{Form, Framing, PlaneFilter, SPECTRA, faster_size, filter_lines};
 use wcflow_array::metadata::{self, Relabel};
 use wcflow_array::transform::subtract_median;
 use wcflow_array::working_float;
-use wcflow_core::c64;
 use wcflow_core::prelude::*;
+use wcflow_core::{Fusion, c64};
 
 use crate::response::{Kernel, Spectrum, Unused};
 
@@ -109,6 +109,9 @@ pub struct KernelConvolve {
     _unused: Unused,
     #[serde(skip)]
     cached: Option<(Convolution, Engine)>,
+    /// The forms of its input's rows and of its output's.
+    #[serde(skip)]
+    forms: [Form; 2],
 }
 
 /// What a [`KernelConvolve`] does with one input. If only channels are transformed, the image is
@@ -193,7 +196,13 @@ impl Convolution {
         })
     }
 
-    fn apply(&self, engine: &Engine, images: Array, cx: &Context) -> Result<Array> {
+    fn apply(
+        &self,
+        engine: &Engine,
+        images: Array,
+        [from, to]: [Form; 2],
+        cx: &Context,
+    ) -> Result<Array> {
         let mut images = images.cast(self.dtype, cx)?;
         let (channels, ticks) = (images.shape().len() - 2, images.shape().len() - 1);
         // Along rows, the median is taken as each row is loaded.
@@ -205,12 +214,12 @@ impl Convolution {
         let turn = |array: Array| {
             if self.transposed { array.swap_axes(channels, ticks, cx) } else { Ok(array) }
         };
-        let images = turn(images)?;
+        let (images, from) = (turn(images)?, if baseline { Form::OnBaseline } else { from });
         turn(match engine {
             Engine::Rows([across, along]) => {
-                filter_lines(&images, baseline, self.framing[1], [across, along], cx)?
+                filter_lines(&images, from, self.framing[1], [across, along], cx)?
             }
-            Engine::Planes(filter) => filter.apply(&images, baseline, cx)?,
+            Engine::Planes(filter) => filter.apply(&images, [from, to], cx)?,
         })
     }
 }
@@ -266,6 +275,23 @@ impl Map for KernelConvolve {
         Ok(())
     }
 
+    fn fusion(&self) -> Option<Fusion> {
+        let [channels, ticks] = self.axis.first_chunk().filter(|[_, ticks]| ticks.dft)?;
+        let is_kept = (ticks.roll, ticks.crop) == (0, 0)
+            && ticks.roll_mode.is_empty()
+            && ticks.crop_to.is_empty();
+        let is_unpadded = ticks.cyclic || ticks.padding == Padding::None;
+        match channels.dft {
+            true => is_kept.then_some(Fusion::Gives(SPECTRA)),
+            false => (is_unpadded && !channels.baseline && !ticks.baseline)
+                .then_some(Fusion::Takes(SPECTRA)),
+        }
+    }
+
+    fn fuse(&mut self) {
+        self.forms[usize::from(self.axis[0].dft)] = Form::Spectra;
+    }
+
     fn map(&mut self, input: Tensor, cx: &Context) -> Result<Tensor> {
         let Some(plan) = self.plan(&input, cx)? else { return self.relabel.apply(input) };
         let engine = match self.cached.take().filter(|(cached, _)| *cached == plan) {
@@ -273,6 +299,6 @@ impl Map for KernelConvolve {
             None => plan.engine(self.spectrum(&plan, cx)?, cx)?,
         };
         let (plan, engine) = self.cached.insert((plan, engine));
-        self.relabel.apply(input.map_host(|images| plan.apply(engine, images, cx))?)
+        self.relabel.apply(input.map_host(|images| plan.apply(engine, images, self.forms, cx))?)
     }
 }

@@ -4,7 +4,7 @@ use std::f64::consts::TAU;
 use std::path::Path;
 
 use serde::Serialize;
-use wcflow_array::fft::{Framing, PlaneFilter};
+use wcflow_array::fft::{Form, Framing, PlaneFilter};
 use wcflow_core::c64;
 use wcflow_core::prelude::*;
 
@@ -44,8 +44,11 @@ fn distance(signal: &[f32], truth: &Array, delay: f64, cx: &Context) -> Result<f
         (truth.shape()[1], [0, 1].map(|axis| truth.shape()[axis]).map(|n| Framing::plain(n, n, n)));
     let phase =
         |bin: usize, out: &mut [c64]| out.fill(c64::cis(-TAU * delay * bin as f64 / len as f64));
-    let moved =
-        PlaneFilter::new(DType::F32, framing, false, &phase, cx)?.apply(truth, false, cx)?;
+    let moved = PlaneFilter::new(DType::F32, framing, false, &phase, cx)?.apply(
+        truth,
+        [Form::Samples; 2],
+        cx,
+    )?;
     let rows = cx.collect(
         signal.chunks_exact(len).zip(moved.as_slice::<f32>()?.chunks_exact(len)),
         |(s, t)| s.chunks(4).zip(t.chunks(4)).map(|(s, t)| (sum(s) - sum(t)).abs()).sum::<f64>(),

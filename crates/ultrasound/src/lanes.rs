@@ -17,8 +17,8 @@ pub trait Arithmetic: Float {
     /// Whole numbers as indices.
     fn indices<S: Simd>(whole: Lanes<S, Self>, out: &mut [u32; MOST]);
 
-    /// The bytes with which `swizzle_dyn` picks the lanes of these numbers.
-    fn selector<S: Simd>(whole: Lanes<S, Self>) -> Lanes<S, Self>;
+    /// The lanes of `window` that these whole numbers name; any lane for one out of range.
+    fn permute<S: Simd>(simd: S, window: Lanes<S, Self>, whole: Lanes<S, Self>) -> Lanes<S, Self>;
 }
 
 impl Arithmetic for f32 {
@@ -30,8 +30,22 @@ impl Arithmetic for f32 {
     }
 
     #[inline(always)]
-    fn selector<S: Simd>(whole: S::f32s) -> S::f32s {
-        (whole.to_int::<S::i32s>() * 0x0404_0404 + 0x0302_0100).bitcast()
+    fn permute<S: Simd>(simd: S, window: S::f32s, whole: S::f32s) -> S::f32s {
+        let lane = whole.to_int::<S::i32s>();
+        // AVX2 permutes words in one instruction, and bytes only in four.
+        #[cfg(target_arch = "x86_64")]
+        if let (Some(_), Ok(window), Ok(lane)) = (
+            simd.level().as_avx2(),
+            <[f32; 8]>::try_from(window.as_slice()),
+            <[i32; 8]>::try_from(lane.as_slice()),
+        ) {
+            use bytemuck::cast;
+            // SAFETY: the level has AVX2.
+            let picked =
+                unsafe { std::arch::x86_64::_mm256_permutevar8x32_ps(cast(window), cast(lane)) };
+            return S::f32s::from_slice(simd, &cast::<_, [f32; 8]>(picked));
+        }
+        window.swizzle_dyn((lane * 0x0404_0404 + 0x0302_0100).bitcast::<S::f32s>().to_bytes())
     }
 }
 
@@ -46,9 +60,11 @@ impl Arithmetic for f64 {
     }
 
     #[inline(always)]
-    fn selector<S: Simd>(whole: S::f64s) -> S::f64s {
+    fn permute<S: Simd>(_: S, window: S::f64s, whole: S::f64s) -> S::f64s {
         let lane = (whole + (1u64 << 52) as f64).to_bits() & 7;
-        (lane * 0x0808_0808_0808_0808 + 0x0706_0504_0302_0100).bitcast()
+        window.swizzle_dyn(
+            (lane * 0x0808_0808_0808_0808 + 0x0706_0504_0302_0100).bitcast::<S::f64s>().to_bytes(),
+        )
     }
 }
 

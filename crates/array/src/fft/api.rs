@@ -29,16 +29,32 @@ impl Framing {
     }
 }
 
+/// The name of [`Form::Spectra`] among fused nodes.
+pub const SPECTRA: &str = "spectra";
+
+/// What the lines of an array hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Form {
+    /// Samples.
+    #[default]
+    Samples,
+    /// Samples, whose median is to be subtracted first.
+    OnBaseline,
+    /// The spectrum of `n` samples, over `n`, in `n` numbers: the real parts of bins 0 to `n/2`,
+    /// and then the imaginary parts from bin 1 on.
+    Spectra,
+}
+
 fn refuse_nan(found: bool) -> Result<()> {
     ensure!(!found, "the input holds NaN");
     Ok(())
 }
 
 /// Multiplies the spectrum of each line by the real `gains` of bins 0 to `padded/2`, and line `r`
-/// by `row_gains[r % row_gains.len()]`. With `baseline`, each line's median is subtracted first.
+/// by `row_gains[r % row_gains.len()]`. Spectra cannot be padded.
 pub fn filter_lines(
     lines: &Array,
-    baseline: bool,
+    form: Form,
     framing: Framing,
     [row_gains, gains]: [&[f64]; 2],
     cx: &Context,
@@ -46,7 +62,7 @@ pub fn filter_lines(
     let mut out = blank_lines(lines.dtype(), lines.shape(), framing.output)?;
     if !out.is_empty() {
         refuse_nan(with_float!(lines.dtype(), T => {
-            let rows = Rows::<T> { values: lines.as_slice()?, baseline };
+            let rows = Rows::<T> { values: lines.as_slice()?, form };
             filter::filter_rows(rows, framing, [row_gains, gains], out.make_mut()?, cx)
         }))?;
     }
@@ -95,11 +111,12 @@ impl PlaneFilter {
         Ok(Self { planes, framing })
     }
 
-    /// Filters each image. With `baseline`, each row's median is subtracted first.
-    pub fn apply(&self, images: &Array, baseline: bool, cx: &Context) -> Result<Array> {
+    /// Filters each image, whose rows come in the first form and go in the second. Spectra cannot
+    /// be padded on the way in, nor rolled or cut on the way out.
+    pub fn apply(&self, images: &Array, forms: [Form; 2], cx: &Context) -> Result<Array> {
         match &self.planes {
-            Typed::Single(planes) => self.each(planes, images, baseline, cx),
-            Typed::Double(planes) => self.each(planes, images, baseline, cx),
+            Typed::Single(planes) => self.each(planes, images, forms, cx),
+            Typed::Double(planes) => self.each(planes, images, forms, cx),
         }
     }
 
@@ -107,7 +124,7 @@ impl PlaneFilter {
         &self,
         planes: &Planes<T>,
         images: &Array,
-        baseline: bool,
+        [form, to]: [Form; 2],
         cx: &Context,
     ) -> Result<Array> {
         let [a, b] = self.framing;
@@ -118,7 +135,7 @@ impl PlaneFilter {
         let mut out = Array::blank(T::DTYPE, &[batch, &[a.output, b.output]].concat())?;
         let outs = out.make_mut::<T>()?.chunks_exact_mut((a.output * b.output).max(1));
         for (values, out) in images.as_slice::<T>()?.chunks_exact(a.input * b.input).zip(outs) {
-            refuse_nan(planes.apply(Rows { values, baseline }, out, cx)?)?;
+            refuse_nan(planes.apply(Rows { values, form }, to, out, cx)?)?;
         }
         Ok(out)
     }

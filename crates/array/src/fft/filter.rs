@@ -11,7 +11,7 @@ use super::butterflies::mul;
 use super::complex::ComplexFft;
 use super::real::RealFft;
 use super::transpose::{self, Square, transpose};
-use super::{Columns, Float, Framing, Lanes, Pair, zeros};
+use super::{Columns, Float, Form, Framing, Lanes, Pair, zeros};
 use crate::median::median;
 
 /// Real lines on their way into a transform.
@@ -19,8 +19,14 @@ use crate::median::median;
 pub(super) struct Rows<'a, T> {
     /// Whole lines, one after another.
     pub values: &'a [T],
-    /// Whether to subtract each line's median first.
-    pub baseline: bool,
+    pub form: Form,
+}
+
+/// A thread's scratch for one row in each lane.
+struct Block<S: Simd, T: Float> {
+    bins: Vec<Pair<S, T>>,
+    /// Rows of [`Form::Spectra`], before their bins are put in their slots.
+    packed: Vec<Lanes<S, T>>,
 }
 
 /// The two ends of a transform along rows.
@@ -34,12 +40,42 @@ impl<T: Float> RowFft<T> {
         Self { fft: RealFft::new(framing.padded), framing }
     }
 
+    fn block<S: Simd>(&self, simd: S) -> Block<S, T> {
+        Block { bins: self.fft.block(simd), packed: Vec::new() }
+    }
+
     /// Transforms up to one row per lane. Sets `nan` if they hold a NaN.
     #[inline(always)]
-    fn forward<S: Simd>(&self, simd: S, rows: Rows<T>, block: &mut [Pair<S, T>], nan: &AtomicBool) {
+    fn forward<S: Simd>(&self, simd: S, rows: Rows<T>, block: &mut Block<S, T>, nan: &AtomicBool) {
+        match rows.form {
+            Form::Spectra => self.unpack(simd, rows.values, block),
+            _ => self.transform(simd, rows, &mut block.bins),
+        }
+        // Bin 0 is the sum, so only a NaN there is worth a search.
+        if block.bins[0][0].is_nan().any_true() && rows.values.iter().any(Float::is_nan) {
+            nan.store(true, Relaxed);
+        }
+    }
+
+    #[inline(always)]
+    fn unpack<S: Simd>(&self, simd: S, spectra: &[T], Block { bins, packed }: &mut Block<S, T>) {
+        let ([zero, _], len, slots) = (zeros::<S, T>(simd), self.framing.padded, &self.fft.slots);
+        packed.resize(len, zero);
+        transpose::load(simd, spectra, zero, packed);
+        let ((re, im), scale) = (packed.split_at(slots.len()), T::of(len as f64));
+        for (bin, (&slot, &re)) in slots.iter().zip(re).enumerate() {
+            let im = im.get(bin.wrapping_sub(1)).copied().unwrap_or(zero);
+            bins[slot] = [re * scale, im * scale];
+        }
+    }
+
+    #[inline(always)]
+    fn transform<S: Simd>(&self, simd: S, rows: Rows<T>, block: &mut [Pair<S, T>]) {
         let Framing { input, lead, padded, .. } = self.framing;
         let [zero, mut offset] = zeros::<S, T>(simd);
-        for (lane, row) in rows.values.chunks_exact(input).enumerate().filter(|_| rows.baseline) {
+        for (lane, row) in
+            rows.values.chunks_exact(input).enumerate().filter(|_| rows.form == Form::OnBaseline)
+        {
             offset[lane] = median(row, &mut Vec::new());
         }
         let samples = block.as_flattened_mut();
@@ -47,10 +83,6 @@ impl<T: Float> RowFft<T> {
         transpose::load(simd, rows.values, offset, &mut samples[lead..lead + input]);
         samples[lead + input..padded].fill(zero);
         self.fft.forward(simd, block);
-        // Bin 0 is the sum, so only a NaN there is worth a search.
-        if block[0][0].is_nan().any_true() && rows.values.iter().any(Float::is_nan) {
-            nan.store(true, Relaxed);
-        }
     }
 
     #[inline(always)]
@@ -103,15 +135,15 @@ pub(super) fn filter_rows<T: Float>(
         let (width, nan) = (Lanes::<S, T>::LEN, AtomicBool::new(false));
         let inputs = rows.values.chunks(width * fft.framing.input);
         let blocks = inputs.zip(out.chunks_mut(width * fft.framing.output)).enumerate();
-        for_blocks!(cx, simd, blocks, fft.fft.block(simd), |block, (index, (values, out))| {
+        for_blocks!(cx, simd, blocks, fft.block(simd), |block, (index, (values, out))| {
             fft.forward(simd, Rows { values, ..rows }, block, &nan);
             let row_gain = |lane| T::of(row_gains[(index * width + lane) % row_gains.len()]);
             let row_gains = Lanes::<S, T>::from_fn(simd, row_gain);
-            for (bin, &gain) in block.iter_mut().zip(by_slot) {
+            for (bin, &gain) in block.bins.iter_mut().zip(by_slot) {
                 let gain = row_gains * gain;
                 *bin = [bin[0] * gain, bin[1] * gain];
             }
-            fft.inverse(simd, block, out);
+            fft.inverse(simd, &mut block.bins, out);
         });
         nan.into_inner()
     }
@@ -141,12 +173,10 @@ pub(super) fn resample_rows<T: Float>(
     ) {
         let (width, Framing { input, padded, output, .. }) = (Lanes::<S, T>::LEN, from.framing);
         let blocks = values.chunks(width * input).zip(out.chunks_mut(width * output));
-        for_blocks!(cx, simd, blocks, (from.fft.block(simd), to.fft.block(simd)), |(old, new),
-                                                                                   (
-            values,
-            out,
-        )| {
-            from.forward(simd, Rows { values, baseline: false }, old, &AtomicBool::new(false));
+        let scratch = || (from.block(simd), to.fft.block(simd));
+        for_blocks!(cx, simd, blocks, scratch(), |(old, new), (values, out)| {
+            from.forward(simd, Rows { values, form: Form::Samples }, old, &AtomicBool::new(false));
+            let old = &old.bins;
             for (bin, &slot) in to.fft.slots.iter().enumerate() {
                 // The old Nyquist bin stood for a positive and a negative frequency.
                 let gain =
@@ -213,11 +243,18 @@ impl<T: Float> Planes<T> {
     }
 
     /// Filters one image. Returns whether it holds a NaN.
-    pub fn apply(&self, image: Rows<T>, out: &mut [T], cx: &Context) -> Result<bool> {
-        with_simd!(simd => self.run(simd, image, out, cx))
+    pub fn apply(&self, image: Rows<T>, to: Form, out: &mut [T], cx: &Context) -> Result<bool> {
+        with_simd!(simd => self.run(simd, image, to, out, cx))
     }
 
-    fn run<S: Simd>(&self, simd: S, image: Rows<T>, out: &mut [T], cx: &Context) -> Result<bool> {
+    fn run<S: Simd>(
+        &self,
+        simd: S,
+        image: Rows<T>,
+        to: Form,
+        out: &mut [T],
+        cx: &Context,
+    ) -> Result<bool> {
         let (width, rows, nan) = (Lanes::<S, T>::LEN, &self.rows, AtomicBool::new(false));
         let (tile, groups) = (2 * width * width, self.spectrum.shape()[0]);
         let shape = [self.framing.input.max(self.framing.output).div_ceil(width), groups, tile];
@@ -226,10 +263,10 @@ impl<T: Float> Planes<T> {
 
         let bands =
             image.values.chunks(width * rows.framing.input).zip(tiles.chunks_mut(groups * tile));
-        for_blocks!(cx, simd, bands, rows.fft.block(simd), |block, (values, band)| {
+        for_blocks!(cx, simd, bands, rows.block(simd), |block, (values, band)| {
             rows.forward(simd, Rows { values, ..image }, block, &nan);
             for (slots, tile) in rows.fft.slots.chunks(width).zip(band.chunks_exact_mut(tile)) {
-                to_tile::<S, T>(block, slots, tile);
+                to_tile::<S, T>(&block.bins, slots, tile);
             }
         });
 
@@ -244,6 +281,9 @@ impl<T: Float> Planes<T> {
 
         let bands = out.chunks_mut(width * rows.framing.output).zip(tiles.chunks(groups * tile));
         for_blocks!(cx, simd, bands, rows.fft.block(simd), |block, (out, band)| {
+            if to == Form::Spectra {
+                return pack::<S, T>(band, rows.framing.padded, out);
+            }
             for (slots, tile) in rows.fft.slots.chunks(width).zip(band.chunks_exact(tile)) {
                 from_tile(simd, tile, slots, block);
             }
@@ -278,6 +318,24 @@ impl<T: Float> Planes<T> {
             let place = &mut tiles[row / width][row % width * 2 * width..];
             re.store_slice(&mut place[..width]);
             im.store_slice(&mut place[width..2 * width]);
+        }
+    }
+}
+
+/// Writes a band of tiles as rows of [`Form::Spectra`].
+#[inline(always)]
+fn pack<S: Simd, T: Float>(band: &[T], len: usize, out: &mut [T]) {
+    let width = Lanes::<S, T>::LEN;
+    for (row, out) in out.chunks_exact_mut(len).enumerate() {
+        // The imaginary parts go first: they start with bin 0's, which the last real part covers.
+        for (part, range) in [(1, len / 2..len), (0, 0..len / 2 + 1)] {
+            let mut groups = band[(2 * row + part) * width..].chunks(2 * width * width);
+            let mut whole = out[range].chunks_exact_mut(width);
+            for (out, group) in whole.by_ref().zip(groups.by_ref()) {
+                out.copy_from_slice(&group[..width]);
+            }
+            let rest = whole.into_remainder();
+            rest.copy_from_slice(&groups.next().unwrap_or_default()[..rest.len()]);
         }
     }
 }

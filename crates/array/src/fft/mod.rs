@@ -13,7 +13,7 @@ mod transpose;
 
 use std::cmp::Ordering;
 
-pub use api::{Columns, Framing, PlaneFilter, filter_lines, resample_lines};
+pub use api::{Columns, Form, Framing, PlaneFilter, SPECTRA, filter_lines, resample_lines};
 use fearless_simd::{Simd, SimdFloatElement};
 pub use rustfft::{Fft, FftPlanner};
 use wcflow_core::Real;

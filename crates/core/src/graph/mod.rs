@@ -1,6 +1,7 @@
 //! From a [`Description`] to a checked graph. Only [`Plan::probe`] opens a file.
 
 mod catalogue;
+mod fusion;
 mod inspect;
 mod placement;
 mod topology;
@@ -62,6 +63,8 @@ pub(crate) struct Unit {
     pub wanted: Device,
     pub structural: bool,
     pub shardable: bool,
+    /// The form that it shares with its neighbours.
+    pub fused: Option<&'static str>,
     /// The node that feeds each input.
     pub senders: Vec<Id>,
 }
@@ -197,6 +200,7 @@ impl<'r> Plan<'r> {
                 wanted,
                 structural,
                 shardable: registration.shardable,
+                fused: None,
                 senders: std::mem::take(&mut senders[index]),
             };
             let after = member

@@ -15,6 +15,8 @@ struct Kernel<'a> {
     /// The reference sample of each column, as an integer and as a float.
     samples: Vec<i32>,
     whole_columns: Vec<f64>,
+    /// The least and the greatest reference sample of each piece of a row, if all are inside.
+    spans: Vec<Option<[usize; 2]>>,
     azimuth: Offsets<'a>,
     range: Offsets<'a>,
     reference_exceptions: &'a [u8],
@@ -33,42 +35,20 @@ impl Kernel<'_> {
         };
         let (height, width) = (secondary.lines(), secondary.samples());
         let (whole_row, row) = ([line as f64; PIECE], [index; PIECE]);
-        let (mut lines, mut samples, mut numbers) = ([0; PIECE], [0; PIECE], [0; PIECE]);
+        let (mut lines, mut samples) = ([0; PIECE], [0; PIECE]);
         for (out, column) in out.chunks_mut(PIECE).zip((0..).step_by(PIECE)) {
             let (len, at) = (out.len(), start + column);
             let (lines, samples) = (&mut lines[..len], &mut samples[..len]);
-            let (numbers, own) = (&mut numbers[..len], &self.samples[column..][..len]);
-            reference.on_line(line, own, out);
-
-            let bases = &self.whole_columns[column..];
-            let down = self.azimuth.pixels(
-                at,
-                &whole_row,
-                #[inline(always)]
-                |y| rounding::for_swath(y, height),
-                lines,
-            );
-            let across = self.range.pixels(
-                at,
-                bases,
-                #[inline(always)]
-                |x| rounding::for_swath(x, width),
-                samples,
-            );
-            match (down.len() <= PIECE)
-                .then(
-                    #[inline(always)]
-                    || secondary.uniform(down, across),
-                )
-                .flatten()
-            {
-                Some(number) => numbers.fill(number),
-                None => secondary.scattered(lines, samples, numbers),
+            let own = &self.samples[column..][..len];
+            let span = self.spans[column / PIECE];
+            match self.uniform(line, span, at, len) {
+                Some(digits) => out.fill(digits),
+                None => {
+                    reference.on_line(line, own, out);
+                    let bases = [&whole_row[..], &self.whole_columns[column..]];
+                    self.add_secondary(at, bases, [lines, samples], out);
+                }
             }
-            for k in 0..len {
-                out[k] = 10 * out[k] + if lines[k] | samples[k] >= 0 { numbers[k] } else { 0 };
-            }
-
             if !self.secondary_exceptions.is_empty() {
                 let bases = &columns[column..];
                 self.azimuth.pixels(
@@ -93,9 +73,54 @@ impl Kernel<'_> {
             for (out, &bits) in out.iter_mut().zip(exceptions) {
                 *out |= u32::from(bits) << 16;
             }
-            for (out, &sample) in out.iter_mut().zip(own) {
-                *out = if sample >= 0 { *out } else { 0 };
+            if span.is_none() {
+                out.iter_mut().zip(own).for_each(|(out, &sample)| *out &= !(sample >> 31) as u32);
             }
+        }
+    }
+
+    /// Both digits of a piece, if its extreme offsets prove that they do not change along it.
+    #[inline(always)]
+    fn uniform(&self, line: usize, span: Option<[usize; 2]>, at: usize, len: usize) -> Option<u32> {
+        let (Grid { reference, secondary, .. }, span) = (self.grid, span?);
+        let own = reference.uniform(line..line + 1, span[0]..span[1] + 1)?;
+        let reach = |bases: [usize; 2], [least, most]: [f64; 2], size: usize| {
+            let pixel = |position| usize::try_from(rounding::for_swath(position, size)).ok();
+            Some(pixel(bases[0] as f64 + least)?..pixel(bases[1] as f64 + most)? + 1)
+        };
+        let down = reach([line; 2], self.azimuth.extremes(at, len)?, secondary.lines())?;
+        let across = reach(span, self.range.extremes(at, len)?, secondary.samples())?;
+        (down.len() <= PIECE).then_some(())?;
+        Some(10 * own + secondary.uniform(down, across)?)
+    }
+
+    /// Turns the reference's numbers into both digits, pixel by pixel.
+    #[inline(always)]
+    fn add_secondary(
+        &self,
+        at: usize,
+        bases: [&[f64]; 2],
+        [lines, samples]: [&mut [i32]; 2],
+        out: &mut [u32],
+    ) {
+        let (secondary, numbers) = (&self.grid.secondary, &mut [0; PIECE][..out.len()]);
+        self.azimuth.pixels(
+            at,
+            bases[0],
+            #[inline(always)]
+            |y| rounding::for_swath(y, secondary.lines()),
+            lines,
+        );
+        self.range.pixels(
+            at,
+            bases[1],
+            #[inline(always)]
+            |x| rounding::for_swath(x, secondary.samples()),
+            samples,
+        );
+        secondary.scattered(lines, samples, numbers);
+        for k in 0..out.len() {
+            out[k] = 10 * out[k] + if lines[k] | samples[k] >= 0 { numbers[k] } else { 0 };
         }
     }
 
@@ -123,8 +148,13 @@ pub fn mask(block: &OffsetBlock, cx: &Context) -> Result<Array> {
         },
     );
     let (first_reached, slots) = block.slots();
+    let span = |piece: &[i32]| {
+        let (least, most) = (*piece.iter().min()?, *piece.iter().max()?);
+        Some([least.try_into().ok()?, most as usize])
+    };
     let kernel = Kernel {
         grid,
+        spans: samples.chunks(PIECE).map(span).collect(),
         samples,
         whole_columns,
         azimuth: Offsets::of(azimuth.host()?)?,

@@ -28,6 +28,12 @@ pub(super) struct Npz {
 impl Npz {
     /// Starts the array `name`, stored as it is.
     pub fn new(file: File, name: &str, dtype: DType, shape: &[usize]) -> io::Result<Self> {
+        #[cfg(target_os = "linux")]
+        if let Ok(len) = wcflow_core::Array::size_of(dtype, shape) {
+            let file = std::os::fd::AsRawFd::as_raw_fd(&file);
+            // SAFETY: the file is open. Blocks set aside at once are faster to fill; a refusal is harmless.
+            unsafe { libc::fallocate(file, libc::FALLOC_FL_KEEP_SIZE, 0, len as libc::off_t) };
+        }
         let mut npz =
             Self { file, member: format!("{name}.npy"), crc: Default::default(), size: 0 };
         npz.file.write_all(&npz.local_header())?;

@@ -1,6 +1,9 @@
 //! The rules that turn a position into a pixel. Each gives [`OUTSIDE`] beyond `0..len`, and for NaN.
 
+use fearless_simd::SimdFloatElement;
+use fearless_simd::prelude::*;
 use wcflow_core::prelude::*;
+use wcflow_core::with_simd;
 
 pub const OUTSIDE: i32 = -1;
 
@@ -33,6 +36,18 @@ pub fn for_exception(position: f64, len: usize) -> i32 {
     pixel(nearest, (nearest >= 0.0) & (nearest < len as f64))
 }
 
+#[inline(always)]
+fn extremes<S: Simd, T: Real + SimdFloatElement>(simd: S, values: &[T]) -> Option<[f64; 2]> {
+    let width = T::Native::<S>::LEN;
+    let last = T::Native::<S>::from_slice(simd, &values[values.len().checked_sub(width)?..]);
+    let (mut low, mut high, mut nan) = (last, last, last.is_nan());
+    for vector in values.chunks_exact(width) {
+        let x = T::Native::<S>::from_slice(simd, vector);
+        (low, high, nan) = (low.min(x), high.max(x), nan | x.is_nan());
+    }
+    (!nan.any_true()).then_some([low.reduce_min().cast(), high.reduce_max().cast()])
+}
+
 /// Offsets of either type.
 #[derive(Clone, Copy)]
 pub enum Offsets<'a> {
@@ -43,6 +58,16 @@ pub enum Offsets<'a> {
 impl<'a> Offsets<'a> {
     pub fn of(array: &'a Array) -> Result<Self> {
         array.as_slice().map(Self::Single).or_else(|_| array.as_slice().map(Self::Double))
+    }
+
+    /// The least and the greatest of `len` offsets from `start` on, unless one is NaN or they
+    /// are very few.
+    #[inline(always)]
+    pub fn extremes(self, start: usize, len: usize) -> Option<[f64; 2]> {
+        match self {
+            Self::Single(offsets) => with_simd!(simd => extremes(simd, &offsets[start..][..len])),
+            Self::Double(offsets) => with_simd!(simd => extremes(simd, &offsets[start..][..len])),
+        }
     }
 
     /// Fills `out` with the pixels that the offsets from `start` on lead to from `bases`, and

@@ -86,13 +86,16 @@ impl Swaths {
     /// The numbers of samples on one line; a negative sample is outside.
     #[inline(always)]
     pub(super) fn on_line(&self, line: usize, samples: &[i32], out: &mut [u32]) {
-        out.fill(0);
-        for (index, table) in self.tables.iter().enumerate().rev() {
+        // A minimum, since a choice between old and new becomes a slow masked store on AVX2.
+        out.fill(u32::MAX);
+        for (index, table) in self.tables.iter().enumerate() {
             let (start, end) = (table.starts[line], table.ends[line]);
             for (out, &sample) in out.iter_mut().zip(samples) {
-                *out = if (start <= sample) & (sample < end) { index as u32 + 1 } else { *out };
+                let outside = ((sample - start) | (end - 1 - sample)) >> 31;
+                *out = (*out).min(index as u32 | outside as u32);
             }
         }
+        out.iter_mut().for_each(|out| *out = out.wrapping_add(1));
     }
 
     /// The numbers of any pixels; unspecified where the line is negative.

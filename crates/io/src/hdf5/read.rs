@@ -102,7 +102,8 @@ impl File {
         // Addresses mean something else behind a user block or a link to another file.
         let here = self.file.userblock() == 0 && dataset.filename() == self.file.filename();
         let bytes = here.then(|| self.bytes.clone());
-        Ok(Dataset { label, dataset, kind, shape, bytes, direct: OnceLock::new() })
+        let file_size = self.bytes.metadata()?.len();
+        Ok(Dataset { label, dataset, kind, shape, file_size, bytes, direct: OnceLock::new() })
     }
 
     /// An attribute of a group or dataset, if it has one of this name.
@@ -134,6 +135,7 @@ pub struct Dataset {
     dataset: hdf5_metno::Dataset,
     kind: Kind,
     shape: Vec<usize>,
+    file_size: u64,
     bytes: Option<Arc<std::fs::File>>,
     direct: OnceLock<Option<Direct>>,
 }
@@ -169,6 +171,21 @@ impl Dataset {
         }
     }
 
+    /// Parts of a dataset that were never written read as its fill value, so a small file can
+    /// claim any size.
+    fn check_size(&self, bytes: usize) -> Result<()> {
+        const TRUSTED: usize = 256 << 20;
+        if bytes > TRUSTED {
+            let stored = self.dataset.storage_size().max(self.file_size);
+            let shape = &self.shape;
+            ensure!(
+                bytes as u64 / crate::MOST_RATIO <= stored,
+                "its shape {shape:?} is more than the file holds"
+            );
+        }
+        Ok(())
+    }
+
     /// All its numbers.
     pub fn read(&self, cx: &Context) -> Result<Array> {
         self.read_slab(&self.shape.iter().map(|&len| 0..len).collect::<Vec<_>>(), cx)
@@ -179,6 +196,7 @@ impl Dataset {
         let dtype = self.dtype()?;
         let read = || {
             slab::check(slab, &self.shape)?;
+            self.check_size(Array::size_of(dtype, &slab::shape(slab))?)?;
             let mut array = Array::blank(dtype, &slab::shape(slab))?;
             let out = array.bytes_mut()?;
             let direct = self.bytes.as_ref().filter(|_| !out.is_empty()).and_then(|file| {
@@ -199,6 +217,9 @@ impl Dataset {
     /// All its strings, of fixed or variable length, in row-major order.
     pub fn read_text(&self) -> Result<Vec<String>> {
         ensure!(self.is_text(), "{self} does not hold text");
-        Holder::Dataset(&self.dataset).read_text().with_context(|| self.label.clone())
+        let each = self.dataset.dtype()?.size().max(size_of::<String>());
+        let bytes = self.shape.iter().fold(each, |bytes, &len| bytes.saturating_mul(len));
+        let read = self.check_size(bytes).and_then(|()| Holder::Dataset(&self.dataset).read_text());
+        read.with_context(|| self.label.clone())
     }
 }

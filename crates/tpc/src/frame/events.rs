@@ -1,6 +1,6 @@
 //! Sorts the members of a frame file into events, and makes a frame of each.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 
 use wcflow_core::prelude::*;
 
@@ -72,17 +72,20 @@ pub(super) struct Events<T> {
     pub queue: VecDeque<Event<T>>,
     /// Whether the latest member went to the first event, which may then have more to come.
     first_is_open: bool,
+    /// Spares a new ident the search through the queue.
+    idents: HashSet<i64>,
 }
 
 impl<T> Events<T> {
     pub fn new() -> Self {
-        Self { queue: VecDeque::new(), first_is_open: false }
+        Self { queue: VecDeque::new(), first_is_open: false, idents: HashSet::new() }
     }
 
     /// A name that comes again starts a new event.
     pub fn add(&mut self, name: Name, content: Option<T>) {
         let lacks = |event: &Event<T>| event.members.iter().all(|(other, _)| *other != name);
-        let latest = self.queue.iter().rposition(|event| event.ident == name.ident);
+        let search = || self.queue.iter().rposition(|event| event.ident == name.ident);
+        let latest = if self.idents.insert(name.ident) { None } else { search() };
         let index = latest.filter(|&index| lacks(&self.queue[index])).unwrap_or_else(|| {
             self.queue.push_back(Event { ident: name.ident, members: Vec::new() });
             self.queue.len() - 1

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use rand::RngExt;
 use rand_distr::StandardNormal;
-use wcflow_array::fft::{Framing, filter_lines};
+use wcflow_array::fft::{Form, Framing, filter_lines};
 use wcflow_core::prelude::*;
 
 use super::{Purpose, conductors_of, random};
@@ -170,8 +170,13 @@ impl WireNoise {
                     }
                 },
             );
-            let noise =
-                filter_lines(&white, false, Framing::plain(len, len, len), [&[1.0], &gains], cx)?;
+            let noise = filter_lines(
+                &white,
+                Form::Samples,
+                Framing::plain(len, len, len),
+                [&[1.0], &gains],
+                cx,
+            )?;
             cx.for_each(
                 traces.into_iter().zip(noise.as_slice::<f32>()?.chunks_exact(len)),
                 |((trace, _), noise)| {

@@ -7,6 +7,8 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
+use wcflow_core::simd::prefetch;
+
 use super::geometry::{Receive, Tap, Transmit};
 use super::passes::Stage;
 use crate::lanes::{Arithmetic, Lanes, MOST, load, splat, store};
@@ -23,11 +25,11 @@ fn pick<S: Simd, T: Arithmetic, const P: usize>(
     place: Lanes<S, T>,
     fraction: Lanes<S, T>,
 ) -> [Lanes<S, T>; P] {
-    let (selector, mut values) = (T::selector::<S>(place).to_bytes(), [fraction; P]);
+    let mut values = [fraction; P];
     for (value, plane) in values.iter_mut().zip(planes) {
         let window = &plane[start..start + Lanes::<S, T>::LEN + 1];
-        let early = load(simd, window, 0).swizzle_dyn(selector);
-        *value = (load(simd, window, 1).swizzle_dyn(selector) - early).mul_add(fraction, early);
+        let early = T::permute(simd, load(simd, window, 0), place);
+        *value = (T::permute(simd, load(simd, window, 1), place) - early).mul_add(fraction, early);
     }
     values
 }
@@ -76,8 +78,8 @@ fn accumulate<S: Simd, T: Arithmetic, const P: usize>(
     value: [Lanes<S, T>; P],
 ) -> [Lanes<S, T>; P] {
     if P == 2 {
-        sum[0] += value[0].mul_sub(re, value[P - 1] * im);
-        sum[P - 1] += value[0].mul_add(im, value[P - 1] * re);
+        sum[0] = (-value[P - 1]).mul_add(im, value[0].mul_add(re, sum[0]));
+        sum[P - 1] = value[P - 1].mul_add(re, value[0].mul_add(im, sum[P - 1]));
     } else {
         sum[0] = value[0].mul_add(re, sum[0]);
     }
@@ -85,12 +87,22 @@ fn accumulate<S: Simd, T: Arithmetic, const P: usize>(
 }
 
 /// A channel that sees some of the targets.
+#[derive(Clone, Copy)]
 pub struct Heard<S: Simd, T: Arithmetic> {
     channel: usize,
     receive: Receive<S, T>,
     /// The whole samples that all lanes' distances have.
     whole: T,
     rotation: [Lanes<S, T>; 2],
+}
+
+impl<S: Simd, T: Arithmetic> Heard<S, T> {
+    #[inline(always)]
+    pub fn new(simd: S) -> Self {
+        let one = splat(simd, T::of(1.0));
+        let receive = Receive { distance: one, seen: one.simd_eq(one) };
+        Self { channel: 0, receive, whole: T::of(0.0), rotation: [one; 2] }
+    }
 }
 
 /// Adds some channels to the sums of one vector of targets, which are `(part, target)`.
@@ -101,26 +113,24 @@ pub fn add<S: Simd, T: Arithmetic, const P: usize>(
     channels: Range<usize>,
     place: &[Lanes<S, T>; 3],
     terms: &[Transmit<S, T>],
-    heard: &mut Vec<Heard<S, T>>,
+    heard: &mut [Heard<S, T>],
     sums: &mut [T],
 ) {
     let (width, zero, limits) = (Lanes::<S, T>::LEN, splat(simd, T::of(0.0)), stage.limits(simd));
-    // A loop of its own, in which the long chains of roots and series overlap.
-    heard.clear();
+    // Short loops of their own, in which the long chains of roots and series overlap.
+    let mut count = 0;
     for channel in channels {
         let receive = stage.geometry.receive(simd, place, channel);
-        if receive.seen.any_true() {
-            let whole = receive
-                .seen
-                .select(receive.distance.floor(), splat(simd, T::of(1e30)))
-                .reduce_min();
-            let rotation = if P == 2 {
-                stage.geometry.rotation.at(simd, receive.distance)
-            } else {
-                [zero + T::of(1.0); 2]
-            };
-            heard.push(Heard { channel, receive, whole, rotation });
-        }
+        (heard[count].channel, heard[count].receive) = (channel, receive);
+        count += usize::from(receive.seen.any_true());
+    }
+    let heard = &mut heard[..count];
+    for Heard { receive, whole, .. } in heard.iter_mut() {
+        *whole =
+            receive.seen.select(receive.distance.floor(), splat(simd, T::of(1e30))).reduce_min();
+    }
+    for Heard { receive, rotation, .. } in heard.iter_mut().filter(|_| P == 2) {
+        *rotation = stage.geometry.rotation.at(simd, receive.distance);
     }
     if heard.is_empty() {
         return;
@@ -145,8 +155,12 @@ pub fn add<S: Simd, T: Arithmetic, const P: usize>(
         if inside.contains(whole) && !(used & rest.simd_ge(splat(simd, room))).any_true() {
             let shift = whole.cast::<i32>() as isize;
             for term in terms {
-                let time = term.offset - term.whole + rest;
+                let time = term.rest + rest;
                 let (start, place) = ((term.start + shift) as usize, time.floor());
+                // The next channels most likely need the same rows.
+                (0..P).for_each(|part| {
+                    prefetch(data, (2 * P + part) * stage.rows + start + width / 2)
+                });
                 sum = accumulate::<S, T, P>(
                     sum,
                     term.gain,

@@ -32,6 +32,8 @@ pub struct Transmit<S: Simd, T: Arithmetic> {
     pub gain: [Lanes<S, T>; 2],
     /// The whole samples that all lanes' offsets have.
     pub whole: T,
+    /// What each offset has beyond that.
+    pub rest: Lanes<S, T>,
     /// The staged row of that time.
     pub start: isize,
     /// The most that an offset has beyond `whole`; infinite unless all are finite and of one event.
@@ -39,6 +41,7 @@ pub struct Transmit<S: Simd, T: Arithmetic> {
 }
 
 /// The receive part for one channel.
+#[derive(Clone, Copy)]
 pub struct Receive<S: Simd, T: Arithmetic> {
     pub distance: Lanes<S, T>,
     /// The targets in the channel's cone.
@@ -141,7 +144,15 @@ impl<T: Arithmetic> Geometry<'_, T> {
             offset.abs().simd_lt(splat(simd, T::of(1e6))) & row.simd_eq(splat(simd, row[0]));
         let spread = regular.select(offset - whole, splat(simd, T::of(f64::INFINITY))).reduce_max();
         let start = (whole + row[0]).cast::<i32>() as isize;
-        Transmit { offset, row, gain: [weight * cos, weight * sin], whole, start, spread }
+        Transmit {
+            offset,
+            row,
+            gain: [weight * cos, weight * sin],
+            whole,
+            rest: offset - whole,
+            start,
+            spread,
+        }
     }
 
     #[inline(always)]

@@ -8,6 +8,7 @@ use wcflow_core::prelude::*;
 use wcflow_core::{vectorized, with_simd};
 
 use super::across_frames::{self, Entry, LIST};
+use super::across_targets::Heard;
 use super::geometry::Geometry;
 use super::staging::{Records, SCRATCH};
 use super::{Algorithm, Das, Problem, across_targets};
@@ -15,13 +16,15 @@ use crate::lanes::{self, Arithmetic, Lanes, MOST, Rotation, splat};
 
 /// The most staged rows that float32 counts safely.
 pub const MOST_ROWS: usize = 1 << 23;
+/// The most frames in a pass.
+const MOST_FRAMES: usize = 32;
 /// The size of a block of staged channels, which should stay in the last cache.
 const STAGE_BYTES: usize = 8 << 20;
 /// The most targets, and the most targets times terms, in the tile that a thread takes.
 const TILE: [usize; 2] = [1024, 8192];
 /// The terms that a vector of targets sums before the next has its turn, across targets and across
 /// frames. Their samples should stay in cache meanwhile.
-const SWEEP: [usize; 2] = [320, 40];
+const SWEEP: [usize; 2] = [320, 20];
 
 /// A block of channels, ready for a kernel.
 pub struct Stage<'a, T> {
@@ -59,7 +62,7 @@ impl<T: Arithmetic> Stage<'_, T> {
         order.sort_by_key(|group| (first + group * lanes) % line / lanes);
         let (mut places, mut terms) =
             (Vec::with_capacity(order.len()), Vec::with_capacity(order.len() * count));
-        for first in order.iter().map(|group| first + group * lanes) {
+        for first in (first..).step_by(lanes).take(order.len()) {
             places.push(self.geometry.place(simd, first));
             for j in 0..count {
                 terms.push(self.geometry.transmit(simd, first, j, self.reach.start, self.stride));
@@ -67,9 +70,10 @@ impl<T: Arithmetic> Stage<'_, T> {
         }
         let (mut list, step) =
             ([Entry::default(); LIST], (SWEEP[usize::from(self.width > 1)] / count).max(1));
-        let mut heard = Vec::new();
+        let mut heard = vec![Heard::new(simd); if self.width == 1 { step } else { 0 }];
         for start in self.channels.clone().step_by(step) {
-            for ((group, place), terms) in order.iter().zip(&places).zip(terms.chunks(count)) {
+            for &group in &order {
+                let (place, terms) = (&places[group], &terms[group * count..][..count]);
                 let (channels, sums) =
                     (start..self.channels.end.min(start + step), &mut sums[group * size..][..size]);
                 match self.width {
@@ -249,7 +253,10 @@ pub fn sum<T: Arithmetic>(
         let (width, end) = match together.saturating_sub(first) {
             0 => (1, first + 1),
             left if left <= job.lanes => (job.lanes, together),
-            _ => (2 * job.lanes, together.min(first + 2 * job.lanes)),
+            left if left <= 3 * job.lanes || 4 * job.lanes > MOST_FRAMES => {
+                (2 * job.lanes, together.min(first + 2 * job.lanes))
+            }
+            _ => (4 * job.lanes, together.min(first + 4 * job.lanes)),
         };
         job.pass(
             first..end,

@@ -8,8 +8,8 @@ import sys
 from typing import Any
 
 import numpy as np
-
 from wcflow_command import torch_folder
+
 from ._command import to_json
 
 # An array of any library.

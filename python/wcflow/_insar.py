@@ -89,7 +89,9 @@ def _pairs(B: Array, intervals: Array) -> list[tuple[int, int]]:
     first, count = (B != 0).argmax(axis=1), (B != 0).sum(axis=1)
     sign, steps = np.sign(B.sum(axis=1)), np.arange(intervals.size)
     spanned = (steps >= first[:, None]) & (steps < (first + count)[:, None])
-    wrong = ~np.isclose(B, spanned * sign[:, None] * intervals, rtol=1e-3).all(axis=1) | (count == 0)
+    wrong = ~np.isclose(B, spanned * sign[:, None] * intervals, rtol=1e-3).all(axis=1) | (
+        count == 0
+    )
     if wrong.any():
         raise ValueError(f"row {wrong.argmax()} of B is not the tbase_diff between two dates")
     ends = zip(first.tolist(), (first + count).tolist(), sign, strict=True)
@@ -113,7 +115,7 @@ def invert_network(
     """MintPy's `estimate_timeseries`, for any number of pixels with gaps and weights of their own.
 
     `y` and `weight_sqrt` are `(pairs, ...)`, with NaN in `y` for a gap. It gives the series
-    `(dates, ...)`, the quality and the number of observations used, all float32. Nothing is printed.
+    `(dates, ...)`, the quality and the number of observations used, all float32. It never prints.
     """
     if rcond != RCOND:
         raise ValueError(f"rcond is {rcond}; only {RCOND} is supported")
@@ -135,10 +137,14 @@ def invert_network(
         if tuple(roots.shape) not in (tuple(y.shape), flat[:1], flat[:2]):
             raise ValueError(f"weight_sqrt has shape {tuple(roots.shape)}; expected that of y")
         roots = roots.reshape(len(pairs), 1, -1)
-        roots = np.broadcast_to(roots, flat) if isinstance(roots, np.ndarray) else roots.expand(flat)
+        roots = (
+            np.broadcast_to(roots, flat) if isinstance(roots, np.ndarray) else roots.expand(flat)
+        )
     rules = (inv_quality_name != "residual", bool(min_norm_velocity), float(min_redundancy))
     values = call.lend(cast(y, "float32").reshape(flat))
     network = (pairs, intervals.tolist())
     layers = call.native.invert(call.how(), network, rules, values, call.lend(roots))
     series, quality, count, _ = map(call.result, layers)
-    return series.reshape(intervals.size + 1, *pixels), *(x.reshape(pixels) for x in (quality, count))
+    return series.reshape(intervals.size + 1, *pixels), *(
+        x.reshape(pixels) for x in (quality, count)
+    )

@@ -48,7 +48,9 @@ def _is_component(name: str) -> bool:
 
 
 def _lend(fields: Mapping[str, Any], call: Call) -> tuple[dict[str, Any], dict[str, list[str]]]:
-    texts = {name: list(map(str, fields[name])) for name in ("dims", "JSON_STRING") if name in fields}
+    texts = {
+        name: list(map(str, fields[name])) for name in ("dims", "JSON_STRING") if name in fields
+    }
     arrays = {name: fields[name] for name in fields if name not in texts}
     bulk = {name: call.take(arrays.pop(name)) for name in list(filter(_is_component, arrays))}
     lent = {name: (call.lend(to_host(array)), False) for name, array in arrays.items()}

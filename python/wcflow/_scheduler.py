@@ -7,6 +7,7 @@ import sys
 import warnings
 
 from wcflow_command import native_main
+
 from ._command import GraphError, Progress
 
 

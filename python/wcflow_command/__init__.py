@@ -21,7 +21,9 @@ TORCH_VERSION = "2.11."
 def torch_folder() -> str | None:
     """The user's PyTorch, if it is the one that this build can use. It is not imported."""
     spec = importlib.util.find_spec("torch")
-    if not (spec and spec.origin and os.path.exists(os.path.join(PACKAGE, "_native_torch.abi3.so"))):
+    if not (
+        spec and spec.origin and os.path.exists(os.path.join(PACKAGE, "_native_torch.abi3.so"))
+    ):
         return None
     folder = os.path.dirname(spec.origin)
     with open(os.path.join(folder, "version.py")) as file:
@@ -39,7 +41,9 @@ def twin() -> list[str] | None:
 def native_main(module: str, words: list[str], other: list[str] | None) -> int:
     # The command handles Ctrl-C itself.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    spec = importlib.util.spec_from_file_location(module, os.path.join(PACKAGE, f"{module}.abi3.so"))
+    spec = importlib.util.spec_from_file_location(
+        module, os.path.join(PACKAGE, f"{module}.abi3.so")
+    )
     assert spec is not None
     return int(importlib.util.module_from_spec(spec).main(words, other))
 
@@ -47,7 +51,8 @@ def native_main(module: str, words: list[str], other: list[str] | None) -> int:
 def main() -> int:
     words = sys.argv[1:]
     if words[:1] == [WITH_TORCH]:
-        return native_main("_native_torch", words[1:], None)
+        # Without the slow destructors of libtorch.
+        os._exit(native_main("_native_torch", words[1:], None))
     if words[:1] == ["run"] and any(word.split("=")[0] == "--scheduler" for word in words):
         return int(importlib.import_module("wcflow._scheduler").main(words[1:]))
     return native_main("_native", words, twin())

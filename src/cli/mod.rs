@@ -137,7 +137,14 @@ impl Command {
 
 /// Runs the command line of this process with these types.
 pub fn main(registry: Registry) -> ExitCode {
-    ExitCode::from(main_with(registry, std::env::args_os().skip(1).collect(), handover::twin()))
+    let has_backend = registry.backend().is_some();
+    let status = main_with(registry, std::env::args_os().skip(1).collect(), handover::twin());
+    if has_backend {
+        // libtorch's destructors would take a tenth of a second to unregister its operators.
+        std::io::stdout().flush().ok();
+        signal_hook::low_level::exit(status.into());
+    }
+    status.into()
 }
 
 /// Runs the command that these words give, and gives its status. `twin` is the start of a command

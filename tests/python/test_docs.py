@@ -1,6 +1,6 @@
 """The manual is run: each page's `sh` and `python` blocks, in order, beside the samples.
 
-`console` blocks set a machine up or need a cluster; `.ci/run` and `scripts/check-install` run them.
+`console` blocks set a machine up; `.ci/run` runs them.
 """
 
 import re

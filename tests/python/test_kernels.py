@@ -116,7 +116,11 @@ def test_invert_network_equals_least_squares_with_gaps_zeros_and_weights():
     rng = np.random.default_rng(4)
     A, B, steps = network(rng)
     y, roots = np.float32(rng.normal(size=(len(A), 60))), rng.uniform(0.2, 3, (len(A), 60))
-    y[rng.random(y.shape) < 0.1], y[0, :5], roots[:, 40:][rng.random((len(A), 20)) < 0.4] = np.nan, 0, 0
+    y[rng.random(y.shape) < 0.1], y[0, :5], roots[:, 40:][rng.random((len(A), 20)) < 0.4] = (
+        np.nan,
+        0,
+        0,
+    )
     series, coherence, count = wcflow.invert_network(A, B, y, steps, roots, min_redundancy=0)
     for pixel in range(60):
         used = ~np.isnan(y[:, pixel])
@@ -133,7 +137,8 @@ def test_outer_dot_equals_the_trapezoid_rule():
     a, b = (fields(np.random.default_rng(modes), modes) for modes in (3, 2))
     area = np.outer([0.5, 1, 1, 1, 1, 0.5], [0.5, 1, 1, 1, 0.5])
     along, against = (
-        np.einsum("fmxy,fnxy,xy->fmn", a[e].conj(), b[h], area) for e, h in [("Ex", "Hy"), ("Ey", "Hx")]
+        np.einsum("fmxy,fnxy,xy->fmn", a[e].conj(), b[h], area)
+        for e, h in [("Ex", "Hy"), ("Ey", "Hx")]
     )
     np.testing.assert_allclose(wcflow.outer_dot(a, b, bidirectional=False), (along - against) / 2)
 
@@ -146,9 +151,13 @@ def test_outer_dot_takes_and_gives_tidy3d_objects(symmetry, colocate):
 
     core = td.Structure(geometry=td.Box(size=(0.6, 0.3, td.inf)), medium=td.Medium(permittivity=9))
     grid = td.GridSpec.uniform(0.05)
-    scene = td.Simulation(size=(2, 2, 1), grid_spec=grid, structures=[core], run_time=1e-12, symmetry=symmetry)
+    scene = td.Simulation(
+        size=(2, 2, 1), grid_spec=grid, structures=[core], run_time=1e-12, symmetry=symmetry
+    )
     plane, spec = td.Box(size=(1.5, 1.5, 0)), td.ModeSpec(num_modes=2)
-    modes = ModeSolver(simulation=scene, plane=plane, mode_spec=spec, freqs=[2e14], colocate=colocate).data_raw
+    modes = ModeSolver(
+        simulation=scene, plane=plane, mode_spec=spec, freqs=[2e14], colocate=colocate
+    ).data_raw
     got, want = wcflow.outer_dot(modes, modes.copy()), modes.outer_dot(modes)
     assert type(got) is type(want) and got.coords.equals(want.coords)
     np.testing.assert_allclose(got, want, atol=1e-5)

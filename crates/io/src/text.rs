@@ -24,8 +24,13 @@ pub fn decode(mut bytes: Vec<u8>) -> String {
 pub fn read(path: &Path, cx: &Context) -> Result<String> {
     let mut bytes = Vec::new();
     cx.open(path)?.read_to_end(&mut bytes).with_context(|| format!("cannot read {path:?}"))?;
+    unpack(bytes, cx).with_context(|| format!("{path:?}"))
+}
+
+/// The text of a file's bytes, decompressed if they are bzip2.
+pub fn unpack(mut bytes: Vec<u8>, cx: &Context) -> Result<String> {
     if let [b'B', b'Z', b'h', b'1'..=b'9', ..] = bytes[..] {
-        bytes = crate::bzip::decompress(&bytes, cx).with_context(|| format!("{path:?}"))?;
+        bytes = crate::bzip::decompress(&bytes, cx)?;
     }
     Ok(decode(bytes))
 }

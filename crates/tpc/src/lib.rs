@@ -2,6 +2,7 @@
 //!
 //! Units are Wire-Cell's: ns, mm, the positron's charge, and megavolts.
 
+mod cache;
 pub mod cell_views;
 pub mod convolve;
 pub mod frame;

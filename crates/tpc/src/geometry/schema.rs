@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
+use serde::Serialize;
 use wcflow_core::prelude::*;
 
 use super::Wire;
@@ -24,7 +25,7 @@ pub struct WireSchema {
 }
 
 /// An anode, a face, a plane or a detector: a list of indices into the next list down.
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Parent {
     #[serde(default)]
     ident: i32,
@@ -32,7 +33,7 @@ struct Parent {
     children: Vec<usize>,
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct StoredWire {
     channel: i32,
     segment: i32,
@@ -40,21 +41,21 @@ struct StoredWire {
     head: usize,
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Point {
     y: f64,
     z: f64,
 }
 
 /// Each element is wrapped in an object whose one key names its type.
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Wrapped<T> {
     #[serde(alias = "Detector", alias = "Anode", alias = "Face", alias = "Plane")]
     #[serde(alias = "Wire", alias = "Point", rename = "Store")]
     inner: T,
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Store {
     #[serde(default)]
     detectors: Vec<Wrapped<Parent>>,
@@ -124,7 +125,7 @@ impl Component for WireSchemaFile {
     fn load(&self, cx: &Context) -> Result<WireSchema> {
         let name = cx.search().find(&self.filename).or_else(|| self.detector_file(cx));
         let path = crate::find_data(name.as_ref().unwrap_or(&self.filename), cx)?;
-        let store: Wrapped<Store> = wcflow_io::text::read_json(&path, cx)?;
+        let store: Wrapped<Store> = crate::cache::read_json(&path, "wires", cx)?;
         store.inner.schema(self.correction).with_context(|| format!("{path:?}"))
     }
 }

@@ -87,9 +87,9 @@ impl FieldPlane {
 }
 
 mod file {
-    use serde::Deserialize;
+    use serde::{Deserialize, Serialize};
 
-    #[derive(Deserialize)]
+    #[derive(Serialize, Deserialize)]
     pub enum Top {
         FieldResponse {
             period: f64,
@@ -101,22 +101,22 @@ mod file {
         },
     }
 
-    #[derive(Deserialize)]
+    #[derive(Serialize, Deserialize)]
     pub enum Plane {
         PlaneResponse { planeid: i64, pitch: f64, paths: Vec<Path> },
     }
 
-    #[derive(Deserialize)]
+    #[derive(Serialize, Deserialize)]
     pub enum Path {
         PathResponse { pitchpos: f64, current: Current },
     }
 
-    #[derive(Deserialize)]
+    #[derive(Serialize, Deserialize)]
     pub struct Current {
         pub array: Elements,
     }
 
-    #[derive(Deserialize)]
+    #[derive(Serialize, Deserialize)]
     pub struct Elements {
         pub elements: Vec<f64>,
     }
@@ -153,7 +153,7 @@ impl Component for FieldResponse {
     fn load(&self, cx: &Context) -> Result<Field> {
         let path = crate::find_data(&self.filename, cx)?;
         let file::Top::FieldResponse { period, origin, speed, planes } =
-            wcflow_io::text::read_json(&path, cx)?;
+            crate::cache::read_json(&path, "field", cx)?;
         ensure!(period >= 0.5, "{path:?} has period {period}; expected at least 1 ns");
         let planes = planes.into_iter().map(read_plane).collect::<Result<_>>();
         let planes = planes.with_context(|| format!("{path:?}"))?;

@@ -1,0 +1,143 @@
+#!/usr/bin/env python3
+"""Time the Python functions beside their nodes, and two Dask workers beside one.
+
+    benches/python_api.py [--dir FOLDER]
+
+It needs what compare.py does, with the wheel installed.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import wcflow
+import wcflow.dask
+from distributed import Client, LocalCluster
+from workloads import WORKLOADS
+
+
+def seconds(call: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def beside(name: str, call: Callable[[], object], kind: str, graph: str, **args: Any) -> None:
+    """By turns, so that both meet the same load on the machine."""
+    own, node = [], []
+    for _ in range(7):
+        own.append(seconds(call))
+        with tempfile.TemporaryDirectory() as scratch:
+            nodes = wcflow.run(graph, progress=False, output=f"{scratch}/o.npz", **args)["nodes"]
+        node.append(sum(n["wall_s"] for n in nodes if n["type"] == kind))
+    times = [statistics.median(values) for values in (own, node)]
+    print(f"{name}: {times[0]:.4f} s, its node {times[1]:.4f} s, ratio {times[0] / times[1]:.2f}")
+
+
+def on_workload(name: str, parent: Path, prepare: Callable[[Path], Callable[[], object]]) -> None:
+    workload = next(workload for workload in WORKLOADS if workload.name == name)
+    folder = workload.make(parent)
+    case = json.loads((folder / "case.json").read_text())
+    args = {k: folder / v if (folder / str(v)).is_file() else v for k, v in case["args"].items()}
+    beside(name, prepare(folder), workload.kernel, case["graph"], **args)
+
+
+def das(folder: Path) -> Callable[[], object]:
+    arrays = dict(np.load(folder / "input.npz"))
+    return lambda: wcflow.das(**arrays, wavenum=np.pi)
+
+
+def overlap(folder: Path) -> Callable[[], object]:
+    import tidy3d
+
+    sets = [tidy3d.ModeSolverData.from_file(folder / f"{side}.hdf5") for side in ("left", "right")]
+    return lambda: wcflow.outer_dot(*sets)
+
+
+def mask(folder: Path) -> Callable[[], object]:
+    band = h5py.File(folder / "reference.h5")["science/LSAR/RSLC/swaths/frequencyA"]
+    tables = [band[f"validSamplesSubSwath{n}"][()] for n in (1, 2, 3)]
+    offsets = [
+        np.fromfile(folder / f"{x}.off").reshape(len(tables[0]), -1) for x in ("range", "azimuth")
+    ]
+    return lambda: wcflow.insar_mask(tables, tables, None, None, *offsets)
+
+
+def inversion(folder: Path) -> Callable[[], object]:
+    with h5py.File(folder / "inputs/ifgramStack.h5") as file:
+        y, roots, names = file["unwrapPhase"][()], np.sqrt(file["coherence"]), file["date"][()]
+    dates, pairs = np.unique(names, return_inverse=True)
+    A = np.diff(np.eye(len(dates))[pairs.reshape(-1, 2)], axis=1)[:, 0]
+    steps = np.full(len(dates) - 1, 12 / 365.25)
+    B = -A.cumsum(axis=1)[:, :-1] * steps
+    return lambda: wcflow.invert_network(A[:, 1:], B, y, steps, roots)
+
+
+def single_nodes(parent: Path) -> None:
+    rng, path = np.random.default_rng(0), parent / "in0.npy"
+    x = np.float32(rng.normal(size=(2560, 6000)) * (np.arange(6000) % 200 < 20))
+    np.save(path, x)
+    node: dict[str, Any] = {"type": "Rebaseliner"}
+    beside(
+        "rebaseline", lambda: wcflow.rebaseline(x), "Rebaseliner", "one-node", input=path, node=node
+    )
+    np.save(path, z := x.view(np.complex64).reshape(128, -1))
+    node = {"type": "TruncateRank", "data": {"start": 8}}
+    beside(
+        "truncate_rank",
+        lambda: wcflow.truncate_rank(z, 8),
+        "TruncateRank",
+        "one-node",
+        input=path,
+        node=node,
+    )
+
+
+def workers(parent: Path) -> None:
+    files = {"output": parent / "twenty.npz", "truth": parent / "truth.npz"}
+    if not files["output"].exists():
+        wcflow.run(
+            "simulate", events=20, progress=False, output=files["output"], truth=files["truth"]
+        )
+
+    def on(count: int) -> float:
+        options: dict[str, Any] = {"threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
+        job: dict[str, Any] = {"input": files["output"], "output": parent / "signal.npz"}
+        with (
+            LocalCluster(n_workers=count, host="127.0.0.1", **options) as cluster,
+            Client(cluster) as client,
+        ):
+            return seconds(
+                lambda: wcflow.dask.run(client, "adc-to-spng", detname="generated", **job)
+            )
+
+    one, two = map(statistics.median, zip(*[(on(1), on(2)) for _ in range(3)], strict=True))
+    print(f"20 events: one worker {one:.2f} s, two {two:.2f} s, ratio {one / two:.2f}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--dir", type=Path, default=Path(tempfile.gettempdir(), "wcflow-bench"))
+    parent = parser.parse_args().dir.resolve()
+    for name, prepare in [
+        ("das", das),
+        ("overlap-72", overlap),
+        ("mask", mask),
+        ("inversion-var", inversion),
+    ]:
+        on_workload(name, parent, prepare)
+    single_nodes(parent)
+    workers(parent)
+
+
+if __name__ == "__main__":
+    main()

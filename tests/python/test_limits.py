@@ -1,0 +1,169 @@
+"""Past each limit there is one clear error, within 2 GiB; below it, large jobs work."""
+
+import io
+import json
+import os
+import random
+import resource
+import tarfile
+import time
+import zipfile
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+from samples import job
+
+# Of the numeric keys of each graph's nodes, how many get each extreme value.
+KEYS = int(os.environ.get("WCFLOW_TEST_KEYS", "6"))
+
+
+def cap():
+    resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
+
+
+@pytest.mark.parametrize(
+    "text, cause",
+    [
+        pytest.param("local f(n) = 1 + f(n + 1); f(0)", "stack", id="recursion"),
+        pytest.param("local f(n) = if n < 0 then 0 else f(n + 1) tailstrict; f(0)", "", id="loop"),
+        pytest.param("local f(n) = if n == 0 then 1 else f(n-1) + f(n-1); f(99)", "2 s", id="time"),
+        pytest.param("std.range(0, 2e9)", "memory", id="range"),
+        pytest.param("std.foldl(function(s, _) s + s, std.range(0, 60), 'x')", "memory", id="text"),
+        pytest.param("[" * 3_000_000, "limit", id="brackets"),
+        pytest.param("-" * 3_000_000 + " 1", "", id="signs"),
+        pytest.param("1" + " + 1" * 3_000_000, "", id="sum"),
+        pytest.param("local a = 1; " * 1_000_000 + "a", "", id="locals"),
+        pytest.param("std.foldl(function(a, _) [a], std.range(0, 9999), 0)", "limit", id="nested"),
+        pytest.param("std.repeat([{ type: 'X' }], 100001)", "limit", id="entries"),
+    ],
+)
+def test_jsonnet_that_runs_away(text, cause, cli):
+    Path("g.jsonnet").write_text(text)
+    cli.env["WCFLOW_JSONNET_SECONDS"] = "2" if cause == "2 s" or "tailstrict" in text else "60"
+    error = cli.refuses("run", "g.jsonnet", preexec_fn=cap)
+    assert "g.jsonnet" in error and cause in error
+
+
+def header(shape):
+    file = io.BytesIO()
+    np.lib.format.write_array_header_1_0(
+        file, {"descr": "<f4", "fortran_order": False, "shape": shape}
+    )
+    return file.getvalue()
+
+
+def test_a_header_cannot_claim_what_its_file_lacks(cli):
+    def refuses(words, cause):
+        assert cause in cli.refuses("run", *words, preexec_fn=cap)
+
+    for shape, cause in [
+        ((2**18, 2**18), "cut short"),
+        ((1,) * 33, "limit"),
+        ((2**62, 8), "too large"),
+    ]:
+        with zipfile.ZipFile("rf.npz", "w") as archive:
+            archive.writestr("rf.npy", header(shape))
+        refuses(job("plane-wave"), cause)
+    member = tarfile.TarInfo("frame_*_0.npy")
+    member.size = 2**40
+    Path("big.tar").write_bytes(member.tobuf() + bytes(4096))
+    refuses(job("adc-to-spng", input="big.tar"), "cut short or damaged: failed to fill")
+    Path("range.hdr").write_text("ENVI\nsamples = 900000\nlines = 900000\ndata type = 5\n")
+    refuses(job("insar-mask"), "cut short")
+    with h5py.File("ref.h5", "r+") as file:
+        del file[name := "science/LSAR/RSLC/swaths/zeroDopplerTime"]
+        file.create_dataset(name, (2**31 - 2,), "f8", chunks=(1024,))
+    refuses(job("insar-mask"), "more than the file holds")
+    for shape in [(18, 2**31, 17), (18, 23, 2**31)]:
+        with h5py.File("inputs/ifgramStack.h5", "r+") as file:
+            file.attrs["LENGTH"], file.attrs["WIDTH"] = shape[1:]
+            for name in ("unwrapPhase", "coherence"):
+                del file[name]
+                file.create_dataset(name, shape, "f4", chunks=(1, 8, 8))
+        refuses(job("inversion"), "more than the file holds")
+
+
+def numeric_keys(value, path=()):
+    if isinstance(value, (dict, list)):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from numeric_keys(inner, (*path, key))
+    elif isinstance(value, (int, float)) and not isinstance(value, bool):
+        yield path
+
+
+@pytest.mark.parametrize(
+    "name, more",
+    [
+        ("adc-to-spng", {"input": "one.npz", "roi": "threshold"}),
+        ("adc-to-spng", {"input": "one.npz", "remove_coherent": "true"}),
+        ("simulate", {"events": 1, "nticks": 100, "tracks": 1, "coherent": 1}),
+        ("insar-mask", {"block_rows": 5}),
+        ("inversion", {"block_rows": 5, "mask_threshold": 0.1, "min_redundancy": 1}),
+        ("overlap", {}),
+        ("das", {}),
+        ("plane-wave", {"bandwidth": 50, "clutter": 1}),
+    ],
+)
+def test_an_extreme_key_works_or_is_named(name, more, cli):
+    cli("run", *job("simulate", output="one.npz", events=1, nticks=100, tracks=1))
+    text, faults = cli("eval", *job(name, **more)), []
+    entries = json.loads(text)
+    paths = [path for path in numeric_keys(entries) if "edges" not in path]
+    kinds = {(entries[p[0]]["type"], *(k for k in p if isinstance(k, str))): p for p in paths}
+    for *path, key in random.Random(name).sample(sorted(kinds.values()), min(KEYS, len(kinds))):
+        for value in (0, -1, 1e-30, 2**31 - 1, -(2**62), 1e300):
+            place = changed = json.loads(text)
+            for step in path:
+                place = place[step]
+            place[key] = value
+            Path("g.json").write_text(json.dumps(changed))
+            process = cli.start("run", "-q", "g.json", preexec_fn=cap)
+            try:
+                err = process.communicate(timeout=30)[1]
+            except Exception:
+                process.kill()
+                err = "it hangs"
+            if process.returncode not in (0, 1) or "panic" in err or "error: out of memory" in err:
+                faults.append((changed[path[0]]["type"], *path[2:], key, value, err[-150:]))
+    assert not faults, "\n".join(map(str, faults))
+
+
+LARGE = """
+local wc = import 'wcflow.libsonnet';
+local add(name) = wc.node('Transform', name, { operations: [{ operation: 'offset', scalar: 1 }] });
+function(fan, depth) wc.main(wc.pipeline([
+  wc.source('ArraySource', '', { filename: 'in.npz', arrays: ['in0'] }),
+  wc.fanout('', fan),
+  wc.beside([wc.pipeline([add('%d-%d' % [i, j]) for j in std.range(1, depth)]) for i in std.range(1, fan)]),
+  wc.fanin('Reduce', '', fan, { operation: 'max' }),
+  wc.sink('ArraySink', '', { filename: 'o.npz', arrays: ['x'] }),
+]))
+"""
+
+
+@pytest.mark.parametrize("fan, depth", [(320, 16), (1, 5000)])
+def test_a_graph_of_5000_nodes_runs_and_is_reported(fan, depth, cli):
+    Path("g.jsonnet").write_text(LARGE)
+    sizes = ["--tla-code", f"fan={fan}", "--tla-code", f"depth={depth}"]
+    cli("run", "g.jsonnet", *sizes, "--report", "r.json", preexec_fn=cap)
+    np.testing.assert_allclose(np.load("o.npz")["x"], np.load("in.npz")["in0"] + depth, 1e-5)
+    cli("report", "r.json", "--html", "r.html", preexec_fn=cap)
+
+
+def test_threads_and_open_files_do_not_grow_over_500_events(cli):
+    cli("run", *job("simulate", output="one.npz", events=1, nticks=40))
+    event = np.load("one.npz")
+    np.savez("many.npz", **{name[:-1] + str(i): event[name] for i in range(500) for name in event})
+    process, seen = cli.start("run", "-q", "--child", *job("adc-to-spng", input="many.npz")), set()
+    for line in process.stderr:
+        if line.startswith("progress") and 50 < int(line.split()[1].split("/")[0]) < 400:
+            try:
+                seen.add(
+                    tuple(len(os.listdir(f"/proc/{process.pid}/{part}")) for part in ("task", "fd"))
+                )
+            except OSError:
+                time.sleep(0.01)
+    assert process.wait() == 0 and len(np.load("out/o.npz").files) == 1500
+    assert len(seen - {(1, 0)}) == 1

@@ -74,7 +74,9 @@ fn main() {
     let inflate = |path: String| {
         let read = |cx: &Context| {
             let (file, start) = (ArrayFile::open(path.as_ref(), cx).unwrap(), Instant::now());
-            cx.for_each(Vec::from_iter(file.names()), |name| drop(file.read_as_stored(name, cx).unwrap()));
+            cx.for_each(Vec::from_iter(file.names()), |name| {
+                drop(file.read_as_stored(name, cx).unwrap())
+            });
             start.elapsed().as_secs_f64()
         };
         (0..3).map(|_| Context::standalone(threads(), read)).fold(f64::MAX, f64::min)

@@ -158,7 +158,7 @@ def decon_kernel(resp, filters, shape):
 
 
 class Plane:
-    """One wire plane of one face after the order, direction and pitch corrections; points are (z, y)."""
+    """One wire plane of one face after all corrections; points are (z, y)."""
 
     def __init__(self, store, index):
         wires = [store["wires"][i]["Wire"] for i in store["planes"][index]["Plane"]["wires"]]
@@ -234,7 +234,7 @@ def cell_rows(faces, view_wpids):
 
 
 def cell_partners(cells, view):
-    """For each row of a view that has cells: (row, rows in the next view, rows in the one after)."""
+    """For each row of a view that has cells: (row, rows in the next view, rows in the last)."""
     cells = np.roll(cells, -view, 0)
     cells = cells[:, np.argsort(cells[0], kind="stable")]
     return [

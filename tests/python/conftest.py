@@ -49,7 +49,10 @@ class Command:
         """The one error of a command that must fail and change no file."""
         before = self.files()
         process = self.start(*words, **options)
-        _, err = process.communicate(timeout=120)
+        try:
+            _, err = process.communicate(timeout=120)
+        finally:
+            process.kill()
         assert process.returncode in (1, 2), (process.returncode, err)
         assert err.count("error: ") == 1 and "panic" not in err, err
         assert self.files() == before

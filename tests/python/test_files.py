@@ -50,12 +50,12 @@ def test_every_form_of_npy(version, order, same):
         "tar --sort=name -cf re.tar 'événements 1'",
         "tar --format=posix -czf re.tar.gz -C 'événements 1' .",
         "tar --format=ustar -cjf re.tar.bz2 -C 'événements 1' .",
-        "tar -cJf re.tar.xz 'événements 1'",
+        "XZ_OPT=-0 tar -cJf re.tar.xz 'événements 1'",
     ],
 )
 def test_frames_that_other_tools_have_packed(command, cli):
-    if not shutil.which(command.split()[0]):
-        pytest.skip(f"{command.split()[0]} is not on PATH")
+    if command.startswith("zip") and not shutil.which("zip"):
+        pytest.skip("zip is not on PATH")
     zipfile.ZipFile("adc.npz").extractall("événements 1")
     subprocess.run(command, shell=True, check=True)
     cli("run", *job("adc-to-spng", "clean"))
@@ -83,10 +83,10 @@ def store_again(path, libver=None, userblock_size=0, order="<", grows=False, **o
             own = {**options, "maxshape": (None,) * old.ndim if grows else None} if old.ndim else {}
             new.create_dataset(name, data=old[()], dtype=old.dtype.newbyteorder(order), **own)
 
-    with h5py.File(io.BytesIO(Path(path).read_bytes())) as source:
-        with h5py.File(path, "w", libver=libver, userblock_size=userblock_size) as new:
-            source.visititems(copy)
-            new.attrs.update({key: np.bytes_(text) for key, text in source.attrs.items()})
+    source = h5py.File(io.BytesIO(Path(path).read_bytes()))
+    with h5py.File(path, "w", libver=libver, userblock_size=userblock_size) as new:
+        source.visititems(copy)
+        new.attrs.update({key: np.bytes_(text) for key, text in source.attrs.items()})
 
 
 @pytest.mark.parametrize("storage", STORAGE)

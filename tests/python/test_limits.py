@@ -18,6 +18,10 @@ from samples import job
 # Of the numeric keys of each graph's nodes, how many get each extreme value.
 KEYS = int(os.environ.get("WCFLOW_TEST_KEYS", "6"))
 
+# What opens and closes a level of Jsonnet, and its tokens. Just under the limit must not crash.
+NESTS = [("[", "]", 1), ("{a:", "}", 3), ("(", ")", 1), ("- ", "", 1), ("1 + ", "", 2)]
+NESTS += [("local a = 1, b = 2; ", "", 9), ("error ", "", 1), ("if true then ", "", 3)]
+
 
 def cap():
     resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
@@ -31,10 +35,11 @@ def cap():
         pytest.param("local f(n) = if n == 0 then 1 else f(n-1) + f(n-1); f(99)", "2 s", id="time"),
         pytest.param("std.range(0, 2e9)", "memory", id="range"),
         pytest.param("std.foldl(function(s, _) s + s, std.range(0, 60), 'x')", "memory", id="text"),
-        pytest.param("[" * 3_000_000, "limit", id="brackets"),
-        pytest.param("-" * 3_000_000 + " 1", "", id="signs"),
-        pytest.param("1" + " + 1" * 3_000_000, "", id="sum"),
-        pytest.param("local a = 1; " * 1_000_000 + "a", "", id="locals"),
+        *(
+            pytest.param(start * count + "1" + end * count, "", id=f"{count} of {start}")
+            for start, end, tokens in NESTS
+            for count in (99_900 // tokens, 300_000)
+        ),
         pytest.param("std.foldl(function(a, _) [a], std.range(0, 9999), 0)", "limit", id="nested"),
         pytest.param("std.repeat([{ type: 'X' }], 100001)", "limit", id="entries"),
     ],
@@ -109,6 +114,8 @@ def numeric_keys(value, path=()):
 def test_an_extreme_key_works_or_is_named(name, more, cli):
     cli("run", *job("simulate", output="one.npz", events=1, nticks=100, tracks=1))
     text, faults = cli("eval", *job(name, **more)), []
+    Path("g.json").write_text(text)
+    cli("run", "g.json", preexec_fn=cap)
     entries = json.loads(text)
     paths = [path for path in numeric_keys(entries) if "edges" not in path]
     kinds = {(entries[p[0]]["type"], *(k for k in p if isinstance(k, str))): p for p in paths}
@@ -136,7 +143,9 @@ local add(name) = wc.node('Transform', name, { operations: [{ operation: 'offset
 function(fan, depth) wc.main(wc.pipeline([
   wc.source('ArraySource', '', { filename: 'in.npz', arrays: ['in0'] }),
   wc.fanout('', fan),
-  wc.beside([wc.pipeline([add('%d-%d' % [i, j]) for j in std.range(1, depth)]) for i in std.range(1, fan)]),
+  wc.beside([
+    wc.pipeline([add('%d-%d' % [i, j]) for j in std.range(1, depth)]) for i in std.range(1, fan)
+  ]),
   wc.fanin('Reduce', '', fan, { operation: 'max' }),
   wc.sink('ArraySink', '', { filename: 'o.npz', arrays: ['x'] }),
 ]))

@@ -8,6 +8,7 @@ import signal
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 from samples import JOBS, arguments, job
 
@@ -35,12 +36,13 @@ def aged(cli, words):
 
 
 def writing(process):
-    while process.poll() is None and not any(n.startswith(".wcflow-") for n in os.listdir("out")):
+    while process.poll() is None and not any(Path("out").rglob(".wcflow-*")):
         pass
 
 
 @pytest.mark.parametrize("name", GRAPHS)
 def test_sigkill_leaves_each_output_old_or_whole(name, cli):
+    np.savez("in.npz", in0=np.ones((500, 2000), "f4"))
     whole, rng, kills = aged(cli, GRAPHS[name]), random.Random(name), 0
     process = cli.start("run", *GRAPHS[name])
     writing(process)

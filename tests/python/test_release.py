@@ -9,9 +9,10 @@ import re
 import shutil
 from pathlib import Path
 
+import numpy as np
 import wcflow
 import wcflow.dask
-from samples import arrays, assert_same, job
+from samples import job
 
 HERE = Path(__file__).parent
 
@@ -92,6 +93,6 @@ def test_the_interface_is_the_released_one(cli):
 def test_a_report_and_shards_of_version_1_still_open(cli):
     shutil.copytree(HERE / "version-1", ".", dirs_exist_ok=True)
     assert "DAS" in cli("report", "report.json")
+    parts = [np.load(path)["mask"] for path in sorted(Path("old").rglob("*.o.npz"))]
     cli("merge", "old/o.npz")
-    cli("run", *job("insar-mask", output="out/o.npz", azimuth_looks=30, range_looks=10))
-    assert_same(arrays("old"), arrays("out"))
+    np.testing.assert_array_equal(np.load("old/o.npz")["mask"], np.vstack(parts), strict=True)

@@ -100,6 +100,7 @@ pub fn parameters(text: &str) -> Option<Vec<(String, Option<String>)>> {
 
 impl<'p> Session<'_, 'p> {
     fn parse(&mut self, program: &mut Program<'p>, file: File) -> Result<Thunk<'p>> {
+        crate::nesting::check(&file.text).with_context(|| file.name.clone())?;
         let (context, _) = program.span_manager_mut().insert_source_context(file.text.len());
         let thunk = program.load_source(context, file.text.as_bytes(), true, &file.name);
         self.files.insert(context, file);

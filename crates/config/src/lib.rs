@@ -2,6 +2,7 @@
 
 mod diagnostics;
 mod jsonnet;
+mod nesting;
 mod set;
 mod tap;
 

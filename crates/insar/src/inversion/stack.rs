@@ -55,6 +55,7 @@ impl Stack {
         let &[pairs @ (1..), length @ (1..), width @ (1..)] = values.shape() else {
             bail!("{values} has shape {:?}; expected pairs, length and width", values.shape())
         };
+        values.require_written()?;
         for (name, len) in [("LENGTH", length), ("WIDTH", width)] {
             if attributes.has(name) {
                 let expected = format!("{len}, as in dataset {observations:?}");

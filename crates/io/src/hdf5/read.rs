@@ -186,6 +186,12 @@ impl Dataset {
         Ok(())
     }
 
+    /// Refuses a dataset that is mostly not in its file, for a reader that goes through all of it.
+    pub fn require_written(&self) -> Result<()> {
+        let bytes = Array::size_of(self.dtype()?, &self.shape);
+        bytes.and_then(|bytes| self.check_size(bytes)).with_context(|| self.label.clone())
+    }
+
     /// All its numbers.
     pub fn read(&self, cx: &Context) -> Result<Array> {
         self.read_slab(&self.shape.iter().map(|&len| 0..len).collect::<Vec<_>>(), cx)

@@ -85,6 +85,9 @@ const DISTANCE: f64 = 100.0;
 const SPEED: f64 = 1.565e-3;
 /// The share of a strip's potential that an electron sees as it passes between wires.
 const PASSING: f64 = 0.4;
+/// What the nearest induction wire's potential changes by over the whole drift, since no plane
+/// shields fully. Deconvolution divides by this net charge, so it must not be 0.
+const LEAK: f64 = 0.002;
 
 /// The weighting potential of a strip, `depth` pitches from its plane and `across` from its middle.
 fn potential(depth: f64, across: f64) -> f64 {
@@ -102,7 +105,8 @@ fn path(plane: i64, wire: i32, impact: i32) -> FieldPath {
         if plane == 2 {
             potential(depth.max(0.0), across)
         } else {
-            PASSING * potential(depth, across)
+            let drifted = (sample as f64 * PERIOD * SPEED / DISTANCE).min(1.0);
+            PASSING * potential(depth, across) + if wire == 0 { LEAK * drifted } else { 0.0 }
         }
     };
     let current = (0..1000).map(|sample| ((induced(sample) - induced(sample + 1)) / PERIOD) as f32);
@@ -142,9 +146,13 @@ mod tests {
 
     #[test]
     fn only_the_collecting_wire_keeps_charge() {
-        for (plane, wire, impact, want) in
-            [(2, 0, 0, -1.0), (2, 0, -5, -1.0), (2, 1, -5, 0.0), (0, 0, -2, 0.0)]
-        {
+        for (plane, wire, impact, want) in [
+            (2, 0, 0, -1.0),
+            (2, 0, -5, -1.0),
+            (2, 1, -5, 0.0),
+            (0, 0, -2, -LEAK as f32),
+            (1, 1, 0, 0.0),
+        ] {
             let charge = path(plane, wire, impact).current.iter().sum::<f32>() * PERIOD as f32;
             assert!((charge - want).abs() < 1e-4, "plane {plane}, wire {wire}: {charge}");
         }

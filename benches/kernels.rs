@@ -5,7 +5,7 @@
 use std::cell::LazyCell;
 use std::time::{Duration, Instant};
 
-use criterion::{Criterion, Throughput, criterion_group, criterion_main};
+use criterion::{Criterion, Throughput};
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 use wcflow::prelude::*;
@@ -245,12 +245,11 @@ fn executor(c: &mut Criterion) {
     }
 }
 
-criterion_group! {
-    name = kernels;
-    config = Criterion::default()
-        .sample_size(10)
-        .warm_up_time(Duration::from_millis(200))
-        .measurement_time(Duration::from_secs(1));
-    targets = signal_processing, lone_nodes, executor
+fn main() {
+    let quick = Criterion::default().sample_size(10).warm_up_time(Duration::from_millis(200));
+    let criterion = &mut quick.measurement_time(Duration::from_secs(1)).configure_from_args();
+    signal_processing(criterion);
+    lone_nodes(criterion);
+    executor(criterion);
+    criterion.final_summary();
 }
-criterion_main!(kernels);

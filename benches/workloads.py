@@ -35,7 +35,9 @@ def make_spng(folder: Path) -> None:
     simulate = ["run", "simulate.jsonnet", "-q", "-A", "detname=pdhd", "-A", f"events={EVENTS}"]
     subprocess.run([WCFLOW, *simulate], cwd=folder, check=True)
     with np.load(folder / "adc.npz") as file:
-        arrays = {k: np.asfortranarray(v, "f4") if v.ndim == 2 else v for k, v in file.items()}
+        arrays: dict[str, Any] = {
+            k: np.asfortranarray(v, "f4") if v.ndim == 2 else v for k, v in file.items()
+        }
     np.savez_compressed(folder / "adc.npz", **arrays)
     first, last = (
         torch.nn.Conv2d(3, 3, (5, 3), padding="same"),

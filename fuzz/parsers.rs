@@ -49,7 +49,9 @@ fn parse(parser: &str, bytes: &[u8], cx: &Context) -> Result<()> {
         }
         "bzip2" => text::unpack(bytes.into(), cx).map(drop),
         "raster" => raster::Header::envi(&text).and(raster::Header::isce(&text)).map(drop),
-        "template" => drain("IfgramStackSource", json!({"input": "", "template": saved("t", bytes)?})),
+        "template" => {
+            drain("IfgramStackSource", json!({"input": "", "template": saved("t", bytes)?}))
+        }
         "report" => {
             let report = wcflow_report::parse(&text, |_| None)?;
             drop((wcflow_report::full_table(&report), wcflow_report::html(&report, "")));

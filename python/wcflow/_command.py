@@ -103,7 +103,8 @@ def execute(
     variables: Mapping[str, str] | None = None,
 ) -> Outcome:
     """Runs the command. Any exception here, Ctrl-C above all, stops it first."""
-    outcome, failure = Outcome(), []
+    outcome = Outcome()
+    failure: list[str] = []
     options: dict[str, Any] = {"cwd": folder, "env": {**os.environ, **(variables or {})}}
     with subprocess.Popen(
         [*COMMAND, *words], stderr=subprocess.PIPE, errors="replace", **options

@@ -35,7 +35,7 @@ def main(words: list[str]) -> int:
     parser.add_argument("--shards", type=int)
     parser.add_argument("-q", "--quiet", action="store_true")
     options, words = parser.parse_known_args(words)
-    warnings.formatwarning = lambda message, *_: f"warning: {message}\n"  # type: ignore[assignment]
+    warnings.formatwarning = lambda message, *_: f"warning: {message}\n"
     try:
         merge = run(options, words)
     except GraphError as error:

@@ -24,7 +24,11 @@ impl Template {
                 shellexpand::full_with_context_no_errors(value, || variable("HOME"), variable);
             (!value.is_empty()).then(|| (key.trim().to_string(), value.into_owned()))
         });
-        Ok(Self { path: path.into(), values: settings.collect() })
+        let values: BTreeMap<_, _> = settings.collect();
+        if values.is_empty() {
+            cx.warn(format_args!("the template {path:?} sets nothing"));
+        }
+        Ok(Self { path: path.into(), values })
     }
 
     /// Warns of keys that are one of `known` but for their case, which MintPy ignores too.

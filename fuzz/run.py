@@ -65,7 +65,7 @@ def seeds(scratch: Path) -> dict[str, list[bytes]]:
     def wcflow(*words: str) -> bytes:
         return subprocess.check_output([WCFLOW, *words], cwd=scratch)
 
-    np.savez(scratch / "in.npz", in0=np.eye(3))
+    np.savez(scratch / "in.npz", in0=np.eye(4))
     one = ["one-node", "-A", "input=in.npz", "-A", "output=o.npz", "--tla-code"]
     one.append("node={type: 'Rebinner', data: {factor: 2}}")
     wcflow("run", *one, "--report", "r.json", "-l", "r.log")

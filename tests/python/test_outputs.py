@@ -20,6 +20,7 @@ ONE_NODE = [
     "node={type: 'Resampler'}",
 ]
 GRAPHS = {name: job(name) for name in JOBS} | {"one-node": ONE_NODE}
+GRAPHS["frames in HDF5"] = job("adc-to-spng", output="out/o.h5")
 
 
 def contents():
@@ -70,7 +71,7 @@ def test_sigkill_leaves_each_output_old_or_whole(name, cli):
 
 
 @pytest.mark.parametrize("name", GRAPHS)
-@pytest.mark.parametrize("share", [0.01, 0.6, 0.999])
+@pytest.mark.parametrize("share", [0.01, 0.1, 0.3, 0.6, 0.999])
 def test_a_write_that_fails_harms_nothing(name, share, cli):
     size = int(share * max(map(len, aged(cli, GRAPHS[name]).values())))
 

@@ -1,5 +1,6 @@
 //! The operating system's clocks and memory figures.
 
+use std::cell::Cell;
 use std::time::Duration;
 
 fn read(clock: libc::clockid_t) -> Duration {
@@ -12,6 +13,21 @@ fn read(clock: libc::clockid_t) -> Duration {
 /// CPU time of the calling thread.
 pub fn thread_cpu() -> Duration {
     read(libc::CLOCK_THREAD_CPUTIME_ID)
+}
+
+/// Like [`thread_cpu`], given the [`monotonic`] time. That clock is a system call which costs more
+/// than a short node, so for 50 µs after reading it the thread is taken to have kept running.
+pub(crate) fn thread_cpu_at(now: Duration) -> Duration {
+    thread_local! {
+        static LAST: Cell<[Duration; 2]> = const { Cell::new([Duration::ZERO; 2]) };
+    }
+    let [then, cpu] = LAST.get();
+    if let Some(since) = now.checked_sub(then).filter(|&since| since < Duration::from_micros(50)) {
+        return cpu + since;
+    }
+    let cpu = thread_cpu();
+    LAST.set([now, cpu]);
+    cpu
 }
 
 /// CPU time of all threads of the process.

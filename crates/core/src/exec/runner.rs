@@ -121,18 +121,24 @@ impl Runner {
     pub fn step(&mut self, task: usize, mut step: Step, runtime: Runtime) -> Result<Outbox> {
         let outcome = catch_panic(|| {
             // Copies cost the receiver CPU time, but their real time is the edge's.
-            let core = clock::thread_cpu();
+            let (mut start, copies) = (clock::monotonic(), runtime.backend.is_some());
+            let core = clock::thread_cpu_at(start);
             let bytes = match &mut step {
                 Step::Call(inputs) => self.fetch(inputs, runtime.backend)?,
                 _ => 0,
             };
-            let start = clock::monotonic().saturating_sub(runtime.started);
+            if copies {
+                start = clock::monotonic();
+            }
+            let start = start.saturating_sub(runtime.started);
             runtime.tally.inspect(|tally| tally.begin(task, start));
             let out = self.call(step, bytes, runtime);
-            let end = clock::monotonic().saturating_sub(runtime.started);
+            let now = clock::monotonic();
+            let end = now.saturating_sub(runtime.started);
             let taken = |counter: &AtomicU64| Duration::from_nanos(counter.swap(0, Relaxed));
             let start = end.min(start + taken(&self.meter.waited_ns));
-            let core = clock::thread_cpu() - core + taken(&self.meter.helper_ns);
+            let core =
+                clock::thread_cpu_at(now).saturating_sub(core) + taken(&self.meter.helper_ns);
             tracing::debug!(target: "flow", "{}: {bytes} bytes in, {:.6} s", self.unit.label, (end - start).as_secs_f64());
             let event = Event { start, end, core, worker: pool::worker() };
             runtime.tally.inspect(|tally| tally.end(task, &event, self.timers.calls));

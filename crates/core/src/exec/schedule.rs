@@ -69,6 +69,7 @@ struct Task {
     phase: Phase,
     /// By port.
     inputs: Vec<usize>,
+    /// In the order of their ports.
     outputs: Vec<usize>,
     unmet: usize,
     dependents: Vec<usize>,
@@ -129,7 +130,8 @@ impl Schedule {
             let (sender, receiver) = bounded(capacity);
             Edge { link, sender, receiver, overflow: VecDeque::new(), held: None, closed: false }
         });
-        let edges = edges.collect();
+        let edges: Vec<_> = edges.collect();
+        tasks.iter_mut().for_each(|task| task.outputs.sort_by_key(|&e| edges[e].link.tail_port));
         let gates = gates.iter().map(|&permits| (permits, vec![])).collect();
         Self { tasks, edges, gates, scheduled: 0 }
     }
@@ -234,8 +236,9 @@ impl Schedule {
     /// Puts a call's items on their edges. A constant port that gets a second is returned.
     fn deliver(&mut self, task: usize, items: Vec<(usize, Item)>) -> Result<(), Link> {
         for (port, item) in items {
-            let outputs = self.tasks[task].outputs.iter().copied();
-            let edges: Vec<_> = outputs.filter(|&e| self.edges[e].link.tail_port == port).collect();
+            let outputs = &self.tasks[task].outputs;
+            let before = |port| outputs.partition_point(|&e| self.edges[e].link.tail_port < port);
+            let edges = &outputs[before(port)..before(port + 1)];
             // The last edge gets the item itself, so that a lone receiver may change it in place.
             for (&edge, item) in edges.iter().zip(std::iter::repeat_n(item, edges.len())) {
                 let edge = &mut self.edges[edge];

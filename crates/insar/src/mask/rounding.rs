@@ -57,7 +57,10 @@ pub enum Offsets<'a> {
 
 impl<'a> Offsets<'a> {
     pub fn of(array: &'a Array) -> Result<Self> {
-        array.as_slice().map(Self::Single).or_else(|_| array.as_slice().map(Self::Double))
+        match array.dtype() {
+            DType::F32 => array.as_slice().map(Self::Single),
+            _ => array.as_slice().map(Self::Double),
+        }
     }
 
     /// The least and the greatest of `len` offsets from `start` on, unless one is NaN or they

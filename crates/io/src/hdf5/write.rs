@@ -46,7 +46,10 @@ impl Writer {
     pub fn new(at: &Path, path: &Path) -> Result<Self> {
         let create = || {
             let mut options = hdf5_metno::File::with_options();
-            options.with_fapl(|p| p.file_locking(false)).with_fcpl(|p| p.obj_track_times(false));
+            // Without buffers a full disk fails the write. If it fails a dataset's closing
+            // instead, the library goes on to crash.
+            options.with_fapl(|p| p.file_locking(false).sieve_buf_size(0).chunk_cache(0, 0, 1.0));
+            options.with_fcpl(|p| p.obj_track_times(false));
             let file = options.create(at)?;
             let bytes = Arc::new(std::fs::File::options().write(true).open(at)?);
             anyhow::Ok(Self { path: path.into(), file, bytes })

@@ -28,7 +28,7 @@ def build_torch_module(scratch: str) -> None:
         fetch = ["install", "--quiet", "--no-deps", "--no-compile", "--target", scratch, *TORCH]
         subprocess.run([sys.executable, "-m", "pip", *fetch], check=True)
         libtorch = f"{scratch}/torch"
-    # The whole workspace's features, so that a checkout's earlier build serves.
+    # With the whole workspace's features, so that maturin finds the shared crates built.
     words = ["cargo", "build", "--release", "--locked", "--workspace", "--lib"]
     subprocess.run(words, env={**os.environ, "LIBTORCH": libtorch}, check=True)
     built = Path(os.environ.get("CARGO_TARGET_DIR", "target"), "release/lib_native_torch.so")

@@ -176,3 +176,39 @@ def test_threads_and_open_files_do_not_grow_over_500_events(cli):
                 time.sleep(0.01)
     assert process.wait() == 0 and len(np.load("out/o.npz").files) == 1500
     assert len(seen - {(1, 0)}) == 1
+
+
+@pytest.mark.skipif("WCFLOW_TEST_LARGE" not in os.environ, reason="WCFLOW_TEST_LARGE is not set")
+def test_arrays_over_4_gib_pass_through_each_format(cli):
+    def copy(source, sink, steps=()):
+        ends = [{"filename": name, "arrays": ["mask"]} for name in (source, sink)]
+        ends[1]["compression"] = 1
+        Path("g.jsonnet").write_text(
+            f"local wc = import 'wcflow.libsonnet'; local e = {json.dumps(ends)};"
+            "wc.main(wc.pipeline([wc.source('ArraySource', '', e[0]),"
+            f"wc.node('Transform', '', {{ operations: {json.dumps(steps)} }}),"
+            "wc.sink('ArraySink', '', e[1])]))"
+        )
+        cli("run", "g.jsonnet")
+        os.remove(source)
+
+    # Nearly all outside the image, and so quick to deflate.
+    indices = [-1] * 32_990 + list(range(10, 20))
+    cli(
+        "run",
+        *job(
+            "insar-mask",
+            output="corner.npz",
+            azimuth_indices=indices[-10:],
+            range_indices=indices[-10:],
+        ),
+    )
+    lists = {f"{axis}_indices": str(indices).replace(" ", "") for axis in ("azimuth", "range")}
+    cli("run", *job("insar-mask", output="stored.npz", **lists))
+    assert os.path.getsize("stored.npz") > 2**32 and zipfile.ZipFile("stored.npz").testzip() is None
+    copy("stored.npz", "big.h5")
+    copy("big.h5", "deflated.npz")
+    assert zipfile.ZipFile("deflated.npz").testzip() is None
+    corner = [{"operation": "slice", "dims": [axis, 32_990, 33_000]} for axis in (0, 1)]
+    copy("deflated.npz", "back.npz", corner)
+    np.testing.assert_array_equal(np.load("back.npz")["mask"], np.load("corner.npz")["mask"])

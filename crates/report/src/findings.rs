@@ -15,7 +15,9 @@ fn mean_call(node: &NodeReport) -> f64 {
 
 fn bottleneck(report: &Report) -> Option<String> {
     let slowest = *slowest_first(&report.nodes).first()?;
-    let whole = if report.wall_s > 0.0 { report.wall_s } else { summed("", &report.nodes).wall_s };
+    // A log has no time for the process, and a merged report's is that of one shard.
+    let is_one_run = report.wall_s > 0.0 && report.wall_s >= slowest.wall_s;
+    let whole = if is_one_run { report.wall_s } else { summed("", &report.nodes).wall_s };
     let (id, share) = (slowest.id(), 100.0 * slowest.wall_s / whole);
     (whole >= SHORT_RUN).then(|| match slowest.calls {
         0 | 1 => format!("{id} is the slowest node: busy for {share:.0}% of the run."),

@@ -4,7 +4,8 @@ use wcflow_core::prelude::*;
 use wcflow_core::{c64, with_float};
 
 use super::Float;
-use super::filter::{self, Planes, Rows};
+use super::planes::Planes;
+use super::rows::{Rows, filter_rows, resample_rows};
 use crate::blank_lines;
 
 /// How one axis is padded before a transform, and rolled and cut after it.
@@ -63,7 +64,7 @@ pub fn filter_lines(
     if !out.is_empty() {
         refuse_nan(with_float!(lines.dtype(), T => {
             let rows = Rows::<T> { values: lines.as_slice()?, form };
-            filter::filter_rows(rows, framing, [row_gains, gains], out.make_mut()?, cx)
+            filter_rows(rows, framing, [row_gains, gains], out.make_mut()?, cx)
         }))?;
     }
     Ok(out)
@@ -75,7 +76,7 @@ pub fn resample_lines(lines: &Array, framing: Framing, scale: f64, cx: &Context)
     let mut out = blank_lines(lines.dtype(), lines.shape(), framing.output)?;
     if !out.is_empty() {
         with_float!(lines.dtype(), T => {
-            filter::resample_rows::<T>(lines.as_slice()?, framing, scale, out.make_mut()?, cx)
+            resample_rows::<T>(lines.as_slice()?, framing, scale, out.make_mut()?, cx)
         });
     }
     Ok(out)

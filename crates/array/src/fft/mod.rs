@@ -7,8 +7,9 @@
 mod api;
 mod butterflies;
 mod complex;
-mod filter;
+mod planes;
 mod real;
+mod rows;
 mod transpose;
 
 use std::cmp::Ordering;

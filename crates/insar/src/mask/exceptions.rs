@@ -71,15 +71,7 @@ pub(super) fn reached(
         let (bases, mut lines) = (vec![index; width], vec![0; width]);
         let span = vectorized(
             #[inline(always)]
-            || {
-                offsets.pixels(
-                    row * width,
-                    &bases,
-                    #[inline(always)]
-                    |y| rounding::for_exception(y, height),
-                    &mut lines,
-                )
-            },
+            || offsets.pixels(row * width, &bases, rounding::for_exception, height, &mut lines),
         );
         if span.len() <= FEW_LINES {
             return span.collect();

@@ -2,6 +2,8 @@
 //!
 //! Offsets are small beside a sub-swath, so most pieces land inside one and need no table look-up.
 
+use std::ops::Range;
+
 use wcflow_core::prelude::*;
 use wcflow_core::vectorized;
 
@@ -29,11 +31,10 @@ impl Kernel<'_> {
     /// Fills one row, whose first pixel is `start` in the block.
     #[inline(always)]
     fn row(&self, index: f64, start: usize, out: &mut [u32]) {
-        let Grid { reference, secondary, columns } = self.grid;
+        let Grid { reference, columns, .. } = self.grid;
         let Ok(line) = usize::try_from(rounding::reference(index, reference.lines())) else {
             return out.fill(0);
         };
-        let (height, width) = (secondary.lines(), secondary.samples());
         let (whole_row, row) = ([line as f64; PIECE], [index; PIECE]);
         let (mut lines, mut samples) = ([0; PIECE], [0; PIECE]);
         for (out, column) in out.chunks_mut(PIECE).zip((0..).step_by(PIECE)) {
@@ -50,24 +51,7 @@ impl Kernel<'_> {
                 }
             }
             if !self.secondary_exceptions.is_empty() {
-                let bases = &columns[column..];
-                self.azimuth.pixels(
-                    at,
-                    &row,
-                    #[inline(always)]
-                    |y| rounding::for_exception(y, height),
-                    lines,
-                );
-                self.range.pixels(
-                    at,
-                    bases,
-                    #[inline(always)]
-                    |x| rounding::for_exception(x, width),
-                    samples,
-                );
-                for k in 0..len {
-                    out[k] |= u32::from(self.exception(lines[k], samples[k]).unwrap_or(0)) << 8;
-                }
+                self.add_exceptions(at, [&row, &columns[column..]], [lines, samples], out);
             }
             let exceptions = self.reference_exceptions.get(at..).unwrap_or_default();
             for (out, &bits) in out.iter_mut().zip(exceptions) {
@@ -94,6 +78,23 @@ impl Kernel<'_> {
         Some(10 * own + secondary.uniform(down, across)?)
     }
 
+    /// Fills the lines and the samples of the secondary that a piece's offsets lead to from
+    /// `bases` by a rounding rule, and gives their ranges.
+    #[inline(always)]
+    fn follow(
+        &self,
+        at: usize,
+        bases: [&[f64]; 2],
+        rule: impl Fn(f64, usize) -> i32 + Copy,
+        [lines, samples]: [&mut [i32]; 2],
+    ) -> [Range<usize>; 2] {
+        let secondary = &self.grid.secondary;
+        [
+            self.azimuth.pixels(at, bases[0], rule, secondary.lines(), lines),
+            self.range.pixels(at, bases[1], rule, secondary.samples(), samples),
+        ]
+    }
+
     /// Turns the reference's numbers into both digits, pixel by pixel.
     #[inline(always)]
     fn add_secondary(
@@ -104,23 +105,27 @@ impl Kernel<'_> {
         out: &mut [u32],
     ) {
         let (secondary, numbers) = (&self.grid.secondary, &mut [0; PIECE][..out.len()]);
-        self.azimuth.pixels(
-            at,
-            bases[0],
-            #[inline(always)]
-            |y| rounding::for_swath(y, secondary.lines()),
-            lines,
-        );
-        self.range.pixels(
-            at,
-            bases[1],
-            #[inline(always)]
-            |x| rounding::for_swath(x, secondary.samples()),
-            samples,
-        );
-        secondary.scattered(lines, samples, numbers);
+        let [down, across] = self.follow(at, bases, rounding::for_swath, [lines, samples]);
+        match if down.len() <= PIECE { secondary.uniform(down, across) } else { None } {
+            Some(number) => numbers.fill(number),
+            None => secondary.scattered(lines, samples, numbers),
+        }
         for k in 0..out.len() {
             out[k] = 10 * out[k] + if lines[k] | samples[k] >= 0 { numbers[k] } else { 0 };
+        }
+    }
+
+    #[inline(always)]
+    fn add_exceptions(
+        &self,
+        at: usize,
+        bases: [&[f64]; 2],
+        [lines, samples]: [&mut [i32]; 2],
+        out: &mut [u32],
+    ) {
+        self.follow(at, bases, rounding::for_exception, [lines, samples]);
+        for k in 0..out.len() {
+            out[k] |= u32::from(self.exception(lines[k], samples[k]).unwrap_or(0)) << 8;
         }
     }
 

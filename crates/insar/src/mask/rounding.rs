@@ -80,18 +80,19 @@ impl<'a> Offsets<'a> {
         self,
         start: usize,
         bases: &[f64],
-        rule: impl Fn(f64) -> i32,
+        rule: impl Fn(f64, usize) -> i32,
+        len: usize,
         out: &mut [i32],
     ) -> std::ops::Range<usize> {
         match self {
             Self::Single(offsets) => {
                 for ((out, base), &offset) in out.iter_mut().zip(bases).zip(&offsets[start..]) {
-                    *out = rule(base + f64::from(offset));
+                    *out = rule(base + f64::from(offset), len);
                 }
             }
             Self::Double(offsets) => {
                 for ((out, base), &offset) in out.iter_mut().zip(bases).zip(&offsets[start..]) {
-                    *out = rule(base + offset);
+                    *out = rule(base + offset, len);
                 }
             }
         }

@@ -45,7 +45,9 @@ pub fn offset_block(rng: &mut Rng) -> OffsetBlock {
         let odd =
             [f64::NAN, f64::INFINITY, -1e6, 4_294_967_296.0, -1e300, 0.499_999_999_999_999_94];
         let dtype = *[DType::F32, DType::F64].choose(rng).unwrap();
-        let values = array(&shape, || match rng.random_bool(0.01) {
+        // With none, whole pieces of a row take the kernel's short cut.
+        let share = *[0.0, 0.001, 0.01].choose(rng).unwrap();
+        let values = array(&shape, || match rng.random_bool(share) {
             true => *odd.choose(rng).unwrap(),
             false => f64::from(rng.random_range(-12..12)) / 4.0,
         });

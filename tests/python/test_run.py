@@ -41,6 +41,8 @@ def test_the_package_hands_over_to_the_users_libtorch(cli):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_a_run_ends_with_its_interpreter(stop, cli):
     before, code = cli.files(), "import wcflow; wcflow.run('adc-to-spng', events=5000, nticks=500)"
+    # A background job starts with SIGINT ignored.
+    code = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); " + code
     process = subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.PIPE, text=True)
     while cli.files() == before:
         assert process.poll() is None

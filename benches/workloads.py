@@ -43,7 +43,7 @@ def make_spng(folder: Path) -> None:
         torch.nn.Conv2d(3, 3, (5, 3), padding="same"),
         torch.nn.Conv2d(3, 1, (3, 1), padding="same"),
     )
-    for layer, weight, bias in [(first, 0.3, 0.0), (last, 1.0, -2.0)]:
+    for layer, weight, bias in [(first, 0.03, 0.0), (last, 1.0, -2.0)]:
         torch.nn.init.constant_(layer.weight, weight)
         torch.nn.init.constant_(layer.bias, bias)
     model = torch.nn.Sequential(first, torch.nn.ReLU(), last, torch.nn.Sigmoid())

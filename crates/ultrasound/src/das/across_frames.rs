@@ -23,28 +23,25 @@ pub struct Entry<T> {
 /// The terms that are listed before they are summed.
 pub const LIST: usize = 48;
 
-/// Adds the listed terms to sums of `P` parts for each target: of its `frames`, `V` vectors from
-/// `first` on.
+/// Adds the listed terms to sums of `P` parts of `V` vectors of frames for each target.
 #[inline(always)]
 fn run<S: Simd, T: Arithmetic, const P: usize, const V: usize>(
     simd: S,
     data: &[T],
     list: &[Entry<T>],
-    [first, frames]: [usize; 2],
     sums: &mut [T],
 ) {
     let (width, zero) = (Lanes::<S, T>::LEN, splat(simd, T::of(0.0)));
-    let (row, data) = (P * frames, &data[first..]);
-    let place = |i: usize| i / V * frames + i % V * width;
+    let row = P * V * width;
     for (target, sums) in (0..width).zip(sums.chunks_exact_mut(row)) {
         // The products with the gain's two parts are kept apart, so that none waits for another.
         let mut products = [[[zero; V]; P]; P];
         for entry in list {
-            let rows = &data[entry.row[target] as usize * row..][..row + place(P * V - 1) + width];
-            let fraction = splat(simd, entry.fraction[target]);
+            let at = entry.row[target] as usize * row;
+            let (rows, fraction) = (&data[at..at + 2 * row], splat(simd, entry.fraction[target]));
             for i in 0..P * V {
-                let early = load(simd, rows, place(i));
-                let value = (load(simd, rows, row + place(i)) - early).mul_add(fraction, early);
+                let early = load(simd, rows, i * width);
+                let value = (load(simd, rows, row + i * width) - early).mul_add(fraction, early);
                 for (products, gain) in products.iter_mut().zip(&entry.gain) {
                     let sum = &mut products[i / V][i % V];
                     *sum = value.mul_add(splat(simd, gain[target]), *sum);
@@ -61,8 +58,11 @@ fn run<S: Simd, T: Arithmetic, const P: usize, const V: usize>(
             } else {
                 cross
             };
-            let at = first + place(i);
-            store::<S, T>(load(simd, sums, at) + products[0][part][v] + cross, sums, at);
+            store::<S, T>(
+                load(simd, sums, i * width) + products[0][part][v] + cross,
+                sums,
+                i * width,
+            );
         }
     }
 }
@@ -83,16 +83,9 @@ pub fn add<S: Simd, T: Arithmetic, const P: usize>(
     let blank = splat(simd, T::of((stage.channels.len() * stage.rows) as f64));
     macro_rules! flush {
         () => {
-            let (list, lanes) = (&list[..count], Lanes::<S, T>::LEN);
-            // Constant widths, so that the offsets within a row are constants too.
-            match stage.width / lanes {
-                1 => run::<S, T, P, 1>(simd, stage.data, list, [0, lanes], sums),
-                2 => run::<S, T, P, 2>(simd, stage.data, list, [0, 2 * lanes], sums),
-                _ => {
-                    for first in [0, 2 * lanes] {
-                        run::<S, T, P, 2>(simd, stage.data, list, [first, 4 * lanes], sums);
-                    }
-                }
+            match stage.width == Lanes::<S, T>::LEN {
+                true => run::<S, T, P, 1>(simd, stage.data, &list[..count], sums),
+                false => run::<S, T, P, 2>(simd, stage.data, &list[..count], sums),
             }
         };
     }

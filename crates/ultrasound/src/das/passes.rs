@@ -16,15 +16,13 @@ use crate::lanes::{self, Arithmetic, Lanes, MOST, Rotation, splat};
 
 /// The most staged rows that float32 counts safely.
 pub const MOST_ROWS: usize = 1 << 23;
-/// The most frames in a pass.
-const MOST_FRAMES: usize = 32;
 /// The size of a block of staged channels, which should stay in the last cache.
 const STAGE_BYTES: usize = 8 << 20;
 /// The most targets, and the most targets times terms, in the tile that a thread takes.
 const TILE: [usize; 2] = [1024, 8192];
 /// The terms that a vector of targets sums before the next has its turn, across targets and across
 /// frames. Their samples should stay in cache meanwhile.
-const SWEEP: [usize; 2] = [320, 20];
+const SWEEP: [usize; 2] = [320, 40];
 
 /// A block of channels, ready for a kernel.
 pub struct Stage<'a, T> {
@@ -253,10 +251,7 @@ pub fn sum<T: Arithmetic>(
         let (width, end) = match together.saturating_sub(first) {
             0 => (1, first + 1),
             left if left <= job.lanes => (job.lanes, together),
-            left if left <= 3 * job.lanes || 4 * job.lanes > MOST_FRAMES => {
-                (2 * job.lanes, together.min(first + 2 * job.lanes))
-            }
-            _ => (4 * job.lanes, together.min(first + 4 * job.lanes)),
+            _ => (2 * job.lanes, together.min(first + 2 * job.lanes)),
         };
         job.pass(
             first..end,

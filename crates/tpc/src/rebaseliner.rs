@@ -104,9 +104,20 @@ impl Rebaseliner {
     /// Changes every line along the last axis of a float32 or float64 array.
     pub fn lines(&self, mut lines: Array, cx: &Context) -> Result<Array> {
         let len = line_length(&lines);
-        with_float!(lines.dtype(), T => cx.for_chunks(lines.make_mut::<T>()?, len, |_, lines| {
-            vectorized(#[inline(always)] || for line in lines.chunks_exact_mut(len) { self.line(line) })
-        }));
+        // Shared lines are copied a few at a time, to be changed while they are in cache.
+        let shared = lines.is_shared().then(|| lines.clone());
+        if let Some(input) = &shared {
+            lines = Array::blank(input.dtype(), input.shape())?;
+        }
+        with_float!(lines.dtype(), T => {
+            let shared = shared.as_ref().map(Array::as_slice::<T>).transpose()?;
+            cx.for_chunks(lines.make_mut::<T>()?, len, |first, lines| {
+                if let Some(input) = shared {
+                    lines.copy_from_slice(&input[first * len..][..lines.len()]);
+                }
+                vectorized(#[inline(always)] || for line in lines.chunks_exact_mut(len) { self.line(line) })
+            })
+        });
         Ok(lines)
     }
 }

@@ -73,6 +73,41 @@ fn every_algorithm_agrees_with_the_formula_on_any_number_of_threads() {
     }
 }
 
+/// Real geometry, which takes the fast paths: windows, either order of axes and culled channels.
+#[test]
+fn images_of_any_pitch_and_orientation_agree_with_the_formula() {
+    let mut random = Random::new(5);
+    for _ in 0..60 {
+        let dtype = random.pick(&[DType::F32, DType::C32, DType::C64]);
+        let (frames, samples) = (random.pick(&[1, 9]), random.pick(&[60, 300]));
+        let shape = [random.pick(&[2, 17, 35]), random.pick(&[5, 32, 45])];
+        let (pitch, depth_last) = (random.pick(&[0.21, 0.97, 1.9, 4.3]), random.flip());
+        let place = |target: usize| {
+            let [a, b] = [target / shape[1], target % shape[1]].map(|i| pitch * i as f64);
+            if depth_last { [a, 0.0, 1.3 + b] } else { [b, 0.0, 1.3 + a] }
+        };
+        let (targets, start) = (shape[0] * shape[1], random.pick(&[-9.13, 4.57]));
+        let offset = |i: usize| {
+            let ([x, _, z], angle) = (place(i % targets), [-0.2, 0.03, 0.3][i / targets]);
+            start + x * f64::sin(angle) + z * f64::cos(angle)
+        };
+        let cone = [random.pick(&[0.0, 0.4]), 0.0, 0.9, random.pick(&[-0.3, 0.41, 0.83])];
+        let geometry = [
+            table(&[12, 3], |i| [5.17 * (i / 3) as f64 - 7.0, 0.0, 0.0][i % 3]),
+            table(&[shape[0], shape[1], 3], |i| place(i / 3)[i % 3]),
+            table(&[3, shape[0], shape[1]], offset),
+            random.array(DType::F64, &[3, shape[0], shape[1]], 0.5, 1.0),
+            table(&[12, 4], |i| cone[i % 4]),
+        ];
+        let mut inputs = vec![random.array(dtype, &[frames, 12, 3, samples], -1.0, 1.0)];
+        inputs.extend(geometry.map(|array| cast(array, DType::F32)));
+        let keys = json!({"wavenum": 0.9, "extra": ["srcdir"]});
+        let got = beamform(&keys, &inputs, 2).unwrap();
+        assert_close(&got, &plain(&keys, &inputs), false, (shape, pitch, depth_last, cone));
+        assert_eq!(got, beamform(&keys, &inputs, 1).unwrap());
+    }
+}
+
 fn simple(random: &mut Random, [frames, channels, samples]: [usize; 3]) -> Vec<Array> {
     vec![
         random.array(DType::C64, &[frames, channels, 1, samples], -1.0, 1.0),
@@ -85,7 +120,7 @@ fn simple(random: &mut Random, [frames, channels, samples]: [usize; 3]) -> Vec<A
 
 #[test]
 fn long_records_are_staged_in_several_blocks() {
-    let inputs = simple(&mut Random::new(2), [2, 37, 20_000]);
+    let inputs = simple(&mut Random::new(2), [2, 67, 20_000]);
     for algorithm in [1, 4] {
         let keys = json!({"algorithm": algorithm, "wavenum": 0.2});
         assert_close(&beamform(&keys, &inputs, 2).unwrap(), &plain(&keys, &inputs), false, keys);

@@ -15,56 +15,73 @@ pub trait Arithmetic: Float {
     const TERMS: usize;
 
     /// Whole numbers as indices.
-    fn indices<S: Simd>(whole: Lanes<S, Self>, out: &mut [u32; MOST]);
+    fn indices<S: Simd>(whole: Lanes<S, Self>, out: &mut [u32]);
 
-    /// The lanes of `window` that these whole numbers name; any lane for one out of range.
-    fn permute<S: Simd>(simd: S, window: Lanes<S, Self>, whole: Lanes<S, Self>) -> Lanes<S, Self>;
+    /// The lanes of `window` that these whole numbers name, and the lanes after those. Out of
+    /// range, any value may come.
+    fn neighbours<S: Simd>(
+        simd: S,
+        window: Lanes<S, Self>,
+        whole: Lanes<S, Self>,
+    ) -> [Lanes<S, Self>; 2];
 }
 
 impl Arithmetic for f32 {
     const TERMS: usize = 6;
 
     #[inline(always)]
-    fn indices<S: Simd>(whole: S::f32s, out: &mut [u32; MOST]) {
+    fn indices<S: Simd>(whole: S::f32s, out: &mut [u32]) {
         whole.to_int::<S::i32s>().bitcast::<S::u32s>().store_slice(&mut out[..S::f32s::LEN]);
     }
 
     #[inline(always)]
-    fn permute<S: Simd>(simd: S, window: S::f32s, whole: S::f32s) -> S::f32s {
+    fn neighbours<S: Simd>(simd: S, window: S::f32s, whole: S::f32s) -> [S::f32s; 2] {
         let lane = whole.to_int::<S::i32s>();
-        // AVX2 permutes words in one instruction, and bytes only in four.
-        #[cfg(target_arch = "x86_64")]
-        if let (Some(_), Ok(window), Ok(lane)) = (
-            simd.level().as_avx2(),
-            <[f32; 8]>::try_from(window.as_slice()),
-            <[i32; 8]>::try_from(lane.as_slice()),
-        ) {
-            use bytemuck::cast;
+        [permute(simd, window, lane), permute(simd, window, lane + 1)]
+    }
+}
+
+#[inline(always)]
+fn permute<S: Simd>(simd: S, window: S::f32s, lane: S::i32s) -> S::f32s {
+    // The portable form permutes bytes, which takes three or four instructions for this one.
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::arch::x86_64::{_mm256_permutevar8x32_ps, _mm512_permutexvar_ps};
+
+        use bytemuck::{cast, cast_slice, pod_read_unaligned as read};
+        let (from, lane) = (cast_slice(window.as_slice()), cast_slice(lane.as_slice()));
+        if S::f32s::LEN == 16 && simd.level().as_avx512().is_some() {
+            // SAFETY: the level has AVX-512.
+            let picked = unsafe { _mm512_permutexvar_ps(read(lane), read(from)) };
+            return S::f32s::from_slice(simd, &cast::<_, [f32; 16]>(picked));
+        } else if S::f32s::LEN == 8 && simd.level().as_avx2().is_some() {
             // SAFETY: the level has AVX2.
-            let picked =
-                unsafe { std::arch::x86_64::_mm256_permutevar8x32_ps(cast(window), cast(lane)) };
+            let picked = unsafe { _mm256_permutevar8x32_ps(read(from), read(lane)) };
             return S::f32s::from_slice(simd, &cast::<_, [f32; 8]>(picked));
         }
-        window.swizzle_dyn((lane * 0x0404_0404 + 0x0302_0100).bitcast::<S::f32s>().to_bytes())
     }
+    window.swizzle_dyn((lane * 0x0404_0404 + 0x0302_0100).bitcast::<S::f32s>().to_bytes())
 }
 
 impl Arithmetic for f64 {
     const TERMS: usize = 11;
 
     #[inline(always)]
-    fn indices<S: Simd>(whole: S::f64s, out: &mut [u32; MOST]) {
+    fn indices<S: Simd>(whole: S::f64s, out: &mut [u32]) {
         // Adding 2^52 leaves a whole number in the low bits.
         let bits = (whole + (1u64 << 52) as f64).to_bits();
         out.iter_mut().zip(bits.as_slice()).for_each(|(index, &bits)| *index = bits as u32);
     }
 
     #[inline(always)]
-    fn permute<S: Simd>(_: S, window: S::f64s, whole: S::f64s) -> S::f64s {
+    fn neighbours<S: Simd>(_: S, window: S::f64s, whole: S::f64s) -> [S::f64s; 2] {
+        const BYTES: u64 = 0x0808_0808_0808_0808;
         let lane = (whole + (1u64 << 52) as f64).to_bits() & 7;
-        window.swizzle_dyn(
-            (lane * 0x0808_0808_0808_0808 + 0x0706_0504_0302_0100).bitcast::<S::f64s>().to_bytes(),
-        )
+        let bytes = lane * BYTES + 0x0706_0504_0302_0100;
+        [
+            window.swizzle_dyn(bytes.bitcast::<S::f64s>().to_bytes()),
+            window.swizzle_dyn((bytes + BYTES).bitcast::<S::f64s>().to_bytes()),
+        ]
     }
 }
 

@@ -3,25 +3,26 @@
 //! Delays and gains are first listed for a vector of targets. Each target then runs through its
 //! list with the sums of all frames in registers, and every load is a whole row of frames.
 
-use std::ops::Range;
-
 use fearless_simd::prelude::*;
 
-use super::geometry::Transmit;
+use super::geometry::{Receive, Transmit};
 use super::passes::Stage;
+use super::tiles::Column;
 use crate::lanes::{Arithmetic, Lanes, MOST, load, splat, store};
 
 /// One term for each of a vector of targets.
 #[derive(Clone, Copy, Default)]
 #[repr(align(64))]
-pub struct Entry<T> {
+struct Entry<T> {
     row: [u32; MOST],
     fraction: [T; MOST],
     gain: [[T; MOST]; 2],
 }
 
 /// The terms that are listed before they are summed.
-pub const LIST: usize = 48;
+const LIST: usize = 48;
+/// The terms that a group sums before the next has its turn. Their samples should stay in cache.
+const SWEEP: usize = 40;
 
 /// Adds the listed terms to sums of `P` parts of `V` vectors of frames for each target.
 #[inline(always)]
@@ -67,13 +68,12 @@ fn run<S: Simd, T: Arithmetic, const P: usize, const V: usize>(
     }
 }
 
-/// Adds some channels to the sums of one vector of targets, which are `(target, part, frame)`.
+/// Lists the terms of one group for some channels, and adds them to its sums.
 #[inline(always)]
-pub fn add<S: Simd, T: Arithmetic, const P: usize>(
+fn add_group<S: Simd, T: Arithmetic, const P: usize>(
     simd: S,
     stage: &Stage<T>,
-    channels: Range<usize>,
-    place: &[Lanes<S, T>; 3],
+    heard: impl Iterator<Item = (usize, Receive<S, T>)>,
     terms: &[Transmit<S, T>],
     list: &mut [Entry<T>; LIST],
     sums: &mut [T],
@@ -89,14 +89,9 @@ pub fn add<S: Simd, T: Arithmetic, const P: usize>(
             }
         };
     }
-    for channel in channels {
-        let receive = stage.geometry.receive(simd, place, channel);
-        if !receive.seen.any_true() {
-            continue;
-        }
-        let [cos, sin] =
-            if P == 2 { stage.geometry.rotation.at(simd, receive.distance) } else { [zero; 2] };
-        let base = T::of(((channel - stage.channels.start) * stage.rows) as f64);
+    for (channel, receive) in heard {
+        let [cos, sin] = receive.rotation;
+        let base = T::of(((channel - stage.channels.start) * stage.rows) as i64 as f64);
         for term in terms {
             let (tap, [re, im]) = (term.tap(&receive, limits), term.gain);
             if !tap.valid.any_true() {
@@ -122,5 +117,33 @@ pub fn add<S: Simd, T: Arithmetic, const P: usize>(
     }
     if count > 0 {
         flush!();
+    }
+}
+
+/// Adds the staged channels to the sums of some columns, which are `(target, part, frame)`.
+#[inline(always)]
+pub fn add<S: Simd, T: Arithmetic, const P: usize>(
+    simd: S,
+    stage: &Stage<T>,
+    columns: &mut [(Column<S, T>, &mut [T])],
+) {
+    let (count, size) = (stage.geometry.terms, Lanes::<S, T>::LEN * P * stage.width);
+    let step = (SWEEP / count).max(1);
+    let (mut list, mut receives) = ([Entry::default(); LIST], vec![Receive::blank(simd); step]);
+    let mut channels = Vec::with_capacity(step);
+    for start in stage.channels.clone().step_by(step) {
+        for (column, sums) in &mut *columns {
+            let sweep = start..stage.channels.end.min(start + step);
+            channels.clear();
+            channels.extend(sweep.filter(|&c| stage.geometry.may_see(&column.bounds, c)));
+            let receives = &mut receives[..channels.len()];
+            let groups = column.places.iter().zip(column.terms.chunks_exact(count));
+            for ((place, terms), sums) in groups.zip(sums.chunks_exact_mut(size)) {
+                let pairs = channels.iter().map(|&channel| (place, channel));
+                stage.geometry.receive::<S, P>(simd, pairs, receives);
+                let heard = channels.iter().copied().zip(receives.iter().copied());
+                add_group::<S, T, P>(simd, stage, heard, terms, &mut list, sums);
+            }
+        }
     }
 }

@@ -7,16 +7,23 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use wcflow_core::simd::prefetch;
-
-use super::geometry::{Receive, Tap, Transmit};
+use super::geometry::{Mask, Receive, Tap, Transmit};
 use super::passes::Stage;
+use super::tiles::{Column, TALL};
 use crate::lanes::{Arithmetic, Lanes, MOST, load, splat, store};
 
 /// Beyond this many windows, loading lane by lane is faster.
 const MOST_WINDOWS: usize = 6;
+/// Longer delays are checked term by term.
+const FAR: f64 = 1e6;
 
-/// The interpolated samples, for rows that lie `place` after `start` and within a vector of it.
+/// The rows that one window serves. Each needs the next too.
+#[inline(always)]
+fn span<S: Simd, T: Arithmetic>() -> usize {
+    Lanes::<S, T>::LEN - 1
+}
+
+/// The interpolated samples, for rows that lie `place` after `start` and within a span of it.
 #[inline(always)]
 fn pick<S: Simd, T: Arithmetic, const P: usize>(
     simd: S,
@@ -27,9 +34,29 @@ fn pick<S: Simd, T: Arithmetic, const P: usize>(
 ) -> [Lanes<S, T>; P] {
     let mut values = [fraction; P];
     for (value, plane) in values.iter_mut().zip(planes) {
-        let window = &plane[start..start + Lanes::<S, T>::LEN + 1];
-        let early = T::permute(simd, load(simd, window, 0), place);
-        *value = (T::permute(simd, load(simd, window, 1), place) - early).mul_add(fraction, early);
+        let [early, late] = T::neighbours(simd, load(simd, plane, start), place);
+        *value = (late - early).mul_add(fraction, early);
+    }
+    values
+}
+
+/// Like [`pick`], from as many windows as start in a range.
+#[inline(always)]
+fn pick_among<S: Simd, T: Arithmetic, const P: usize>(
+    simd: S,
+    planes: [&[T]; P],
+    starts: Range<usize>,
+    mut place: Lanes<S, T>,
+    fraction: Lanes<S, T>,
+) -> [Lanes<S, T>; P] {
+    let (span, zero) = (span::<S, T>(), splat(simd, T::of(0.0)));
+    let mut values = pick(simd, planes, starts.start, place, fraction);
+    for window in 1..(starts.end - starts.start).div_ceil(span) {
+        place -= T::of(span as f64);
+        let picked = pick(simd, planes, starts.start + window * span, place, fraction);
+        for part in 0..P {
+            values[part] = place.simd_ge(zero).select(picked[part], values[part]);
+        }
     }
     values
 }
@@ -45,15 +72,9 @@ fn fetch<S: Simd, T: Arithmetic, const P: usize>(
     let last = tap.valid.select(tap.row, zero).reduce_max();
     let rows = tap.valid.select(tap.row, splat(simd, last));
     let (first, mut values) = (rows.reduce_min(), [zero; P]);
-    if last - first < T::of((MOST_WINDOWS * width) as f64) {
-        let mut place = rows - first;
-        for start in (first.cast::<u32>() as usize..=last.cast::<u32>() as usize).step_by(width) {
-            let picked = pick(simd, planes, start, place, tap.fraction);
-            for part in 0..P {
-                values[part] = place.simd_ge(zero).select(picked[part], values[part]);
-            }
-            place -= T::of(width as f64);
-        }
+    if last - first < T::of((MOST_WINDOWS * span::<S, T>()) as f64) {
+        let starts = first.cast::<u32>() as usize..last.cast::<u32>() as usize + 1;
+        values = pick_among(simd, planes, starts, rows - first, tap.fraction);
     } else {
         let mut indices = [0; MOST];
         T::indices::<S>(rows, &mut indices);
@@ -86,106 +107,174 @@ fn accumulate<S: Simd, T: Arithmetic, const P: usize>(
     sum
 }
 
-/// A channel that sees some of the targets.
-#[derive(Clone, Copy)]
-pub struct Heard<S: Simd, T: Arithmetic> {
-    channel: usize,
-    receive: Receive<S, T>,
-    /// The whole samples that all lanes' distances have.
-    whole: T,
-    rotation: [Lanes<S, T>; 2],
+/// A term as the windows need it.
+struct Near<S: Simd, T: Arithmetic> {
+    /// What each offset has beyond the whole samples that all have.
+    rest: Lanes<S, T>,
+    gain: [Lanes<S, T>; 2],
 }
 
-impl<S: Simd, T: Arithmetic> Heard<S, T> {
+/// What lets all terms of a group go without a check of their own.
+struct Leeway<T> {
+    /// How far the distances may exceed a shift, if one window is to hold every term.
+    room: T,
+    /// The shifts that keep those windows within the record.
+    shifts: Range<isize>,
+}
+
+/// A column's terms, each split into a staged row and a small rest.
+struct Windows<S: Simd, T: Arithmetic> {
+    terms: Vec<Near<S, T>>,
+    rows: Vec<isize>,
+    leeways: Vec<Leeway<T>>,
+    /// The middle of each group, and half its room.
+    middles: [[T; TALL]; 4],
+}
+
+impl<S: Simd, T: Arithmetic> Windows<S, T> {
     #[inline(always)]
-    pub fn new(simd: S) -> Self {
-        let one = splat(simd, T::of(1.0));
-        let receive = Receive { distance: one, seen: one.simd_eq(one) };
-        Self { channel: 0, receive, whole: T::of(0.0), rotation: [one; 2] }
+    fn new(simd: S, stage: &Stage<T>, column: &Column<S, T>) -> Self {
+        let (width, count) = (Lanes::<S, T>::LEN, column.terms.len());
+        let (mut terms, mut rows) = (Vec::with_capacity(count), Vec::with_capacity(count));
+        let (mut leeways, mut middles) = (Vec::with_capacity(TALL), [[T::of(0.0); TALL]; 4]);
+        for (group, own) in column.terms.chunks(stage.geometry.terms).enumerate() {
+            let (mut spread, mut shifts) = (splat(simd, T::of(0.0)), isize::MIN..isize::MAX);
+            for &Transmit { offset, row, gain } in own {
+                let regular = offset.abs().simd_lt(splat(simd, T::of(FAR)));
+                let regular = regular & row.simd_eq(splat(simd, row[0]));
+                let whole = offset.floor().reduce_min();
+                let (rest, first) = (offset - whole, whole.cast::<i32>() as isize);
+                spread = spread.max(regular.select(rest, splat(simd, T::of(FAR))));
+                shifts.start = shifts.start.max(stage.reach.start as isize - first);
+                shifts.end = shifts.end.min(stage.reach.end as isize - width as isize - first);
+                terms.push(Near { rest, gain });
+                rows.push(row[0].cast::<i64>() as isize + first);
+            }
+            let room = T::of(span::<S, T>() as f64 - 0.01) - spread.reduce_max();
+            leeways.push(Leeway { room, shifts });
+            for (middles, axis) in middles.iter_mut().zip(&column.places[group]) {
+                middles[group] = (axis[0] + axis[width - 1]) * T::of(0.5);
+            }
+            middles[3][group] = room * T::of(0.5);
+        }
+        Self { terms, rows, leeways, middles }
+    }
+
+    /// For each group, the whole samples that leave its distances from a channel amid its room.
+    #[inline(always)]
+    fn shifts(&self, simd: S, stage: &Stage<T>, channel: usize) -> ([T; TALL], [u32; TALL]) {
+        let (mut shifts, mut indices, [x, y, z, halves]) =
+            ([T::of(0.0); TALL], [0; TALL], &self.middles);
+        for at in (0..TALL).step_by(Lanes::<S, T>::LEN) {
+            let place = [load(simd, x, at), load(simd, y, at), load(simd, z, at)];
+            let (distance, _) = stage.geometry.distance(simd, &place, channel);
+            let shift = (distance - load(simd, halves, at)).round_ties_even();
+            let shift = shift.max(splat(simd, T::of(0.0))).min(splat(simd, T::of(FAR)));
+            store::<S, T>(shift, &mut shifts, at);
+            T::indices::<S>(shift, &mut indices[at..]);
+        }
+        (shifts, indices)
     }
 }
 
-/// Adds some channels to the sums of one vector of targets, which are `(part, target)`.
+/// The sum of a group's terms for one channel, if each lies in `W` windows. Its distances are
+/// `rest` beyond `shift`.
+#[inline(always)]
+fn by_windows<S: Simd, T: Arithmetic, const P: usize, const W: usize>(
+    simd: S,
+    planes: [&[T]; P],
+    (terms, rows, leeway): (&[Near<S, T>], &[isize], &Leeway<T>),
+    shift: isize,
+    rest: Lanes<S, T>,
+) -> Option<[Lanes<S, T>; P]> {
+    // More windows add as much room on either side.
+    let (more, zero) = ((W - 1) * span::<S, T>(), splat(simd, T::of(0.0)));
+    let (shift, rest) = (shift - (more / 2) as isize, rest + T::of((more / 2) as f64));
+    let fits = rest.simd_ge(zero) & rest.simd_lt(splat(simd, leeway.room + T::of(more as f64)));
+    if !fits.all_true() || shift < leeway.shifts.start || shift + more as isize >= leeway.shifts.end
+    {
+        return None;
+    }
+    let mut sum = [zero; P];
+    for (term, row) in terms.iter().zip(rows) {
+        let (time, start) = (term.rest + rest, (row + shift) as usize);
+        let place = time.floor();
+        let value = pick_among(simd, planes, start..start + more + 1, place, time - place);
+        sum = accumulate::<S, T, P>(sum, term.gain, value);
+    }
+    Some(sum)
+}
+
+/// The sum of any terms for one channel, and the targets that have one.
+#[inline(always)]
+fn by_terms<S: Simd, T: Arithmetic, const P: usize>(
+    simd: S,
+    planes: [&[T]; P],
+    terms: &[Transmit<S, T>],
+    receive: &Receive<S, T>,
+    limits: [Lanes<S, T>; 2],
+) -> ([Lanes<S, T>; P], Mask<S, T>) {
+    let zero = splat(simd, T::of(0.0));
+    let (mut sum, mut used) = ([zero; P], zero.simd_lt(zero));
+    for term in terms {
+        let tap = term.tap(receive, limits);
+        if tap.valid.any_true() {
+            let next = accumulate::<S, T, P>(sum, term.gain, fetch(simd, planes, &tap));
+            for part in 0..P {
+                sum[part] = tap.valid.select(next[part], sum[part]);
+            }
+            used |= tap.valid;
+        }
+    }
+    (sum, used)
+}
+
+/// Adds the staged channels to the sums of a column, which are `(group, part, target)`.
+///
+/// It goes a channel at a time, so that the samples and the terms stay in the first cache.
 #[inline(always)]
 pub fn add<S: Simd, T: Arithmetic, const P: usize>(
     simd: S,
     stage: &Stage<T>,
-    channels: Range<usize>,
-    place: &[Lanes<S, T>; 3],
-    terms: &[Transmit<S, T>],
-    heard: &mut [Heard<S, T>],
+    column: &Column<S, T>,
     sums: &mut [T],
 ) {
-    let (width, zero, limits) = (Lanes::<S, T>::LEN, splat(simd, T::of(0.0)), stage.limits(simd));
-    // Short loops of their own, in which the long chains of roots and series overlap.
-    let mut count = 0;
-    for channel in channels {
-        let receive = stage.geometry.receive(simd, place, channel);
-        (heard[count].channel, heard[count].receive) = (channel, receive);
-        count += usize::from(receive.seen.any_true());
-    }
-    let heard = &mut heard[..count];
-    for Heard { receive, whole, .. } in heard.iter_mut() {
-        *whole =
-            receive.seen.select(receive.distance.floor(), splat(simd, T::of(1e30))).reduce_min();
-    }
-    for Heard { receive, rotation, .. } in heard.iter_mut().filter(|_| P == 2) {
-        *rotation = stage.geometry.rotation.at(simd, receive.distance);
-    }
-    if heard.is_empty() {
-        return;
-    }
-    // If a channel's distances fit `room` and start in `inside`, each term lies in one window
-    // within the record, and needs no check of its own.
-    let (mut room, mut inside) = (T::of(width as f64), T::of(0.0)..T::of(1e6));
-    for term in terms {
-        let fits = T::of(width as f64 - 0.01) - term.spread;
-        let (low, high) =
-            (limits[0][0] - term.whole, limits[1][0] - term.whole - T::of(width as f64));
-        room = if fits < room { fits } else { room };
-        inside.start = if low > inside.start { low } else { inside.start };
-        inside.end = if high < inside.end { high } else { inside.end };
-    }
-    let mut total = [zero; P];
-    for Heard { channel, receive, whole, rotation } in heard.iter() {
-        let data = &stage.data[(channel - stage.channels.start) * P * stage.rows..];
+    let (width, count, limits) = (Lanes::<S, T>::LEN, stage.geometry.terms, stage.limits(simd));
+    let (windows, mut receives) = (Windows::new(simd, stage, column), [Receive::blank(simd); TALL]);
+    let (receives, zero) = (&mut receives[..column.places.len()], splat(simd, T::of(0.0)));
+    for (channel, data) in stage.channels.clone().zip(stage.data.chunks(P * stage.rows)) {
+        if !stage.geometry.may_see(&column.bounds, channel) {
+            continue;
+        }
         let planes: [&[T]; P] =
             std::array::from_fn(|part| &data[part * stage.rows..][..stage.rows]);
-        let (mut sum, mut used, rest) = ([zero; P], receive.seen, receive.distance - *whole);
-        if inside.contains(whole) && !(used & rest.simd_ge(splat(simd, room))).any_true() {
-            let shift = whole.cast::<i32>() as isize;
-            for term in terms {
-                let time = term.rest + rest;
-                let (start, place) = ((term.start + shift) as usize, time.floor());
-                // The next channels most likely need the same rows.
-                (0..P).for_each(|part| {
-                    prefetch(data, (2 * P + part) * stage.rows + start + width / 2)
-                });
-                sum = accumulate::<S, T, P>(
-                    sum,
-                    term.gain,
-                    pick(simd, planes, start, place, time - place),
-                );
+        let (shifts, indices) = windows.shifts(simd, stage, channel);
+        let pairs = column.places.iter().map(|place| (place, channel));
+        stage.geometry.receive::<S, P>(simd, pairs, receives);
+        for (group, (receive, sums)) in
+            receives.iter().zip(sums.chunks_exact_mut(P * width)).enumerate()
+        {
+            if !receive.seen.any_true() {
+                continue;
             }
-        } else {
-            used = !zero.simd_eq(zero);
-            for term in terms {
-                let tap = term.tap(receive, limits);
-                if tap.valid.any_true() {
-                    let next = accumulate::<S, T, P>(sum, term.gain, fetch(simd, planes, &tap));
-                    for part in 0..P {
-                        sum[part] = tap.valid.select(next[part], sum[part]);
-                    }
-                    used |= tap.valid;
-                }
+            let own = group * count..(group + 1) * count;
+            let near =
+                (&windows.terms[own.clone()], &windows.rows[own.clone()], &windows.leeways[group]);
+            let (shift, rest) = (indices[group] as isize, receive.distance - shifts[group]);
+            let (sum, used) = if let Some(sum) =
+                by_windows::<S, T, P, 1>(simd, planes, near, shift, rest)
+            {
+                (sum, receive.seen)
+            } else if let Some(sum) = by_windows::<S, T, P, 2>(simd, planes, near, shift, rest) {
+                (sum, receive.seen)
+            } else {
+                by_terms(simd, planes, &column.terms[own], receive, limits)
+            };
+            let turned = accumulate::<S, T, P>([zero; P], receive.rotation, sum);
+            for (part, turned) in turned.into_iter().enumerate() {
+                let new = load(simd, sums, part * width) + used.select(turned, zero);
+                store::<S, T>(new, sums, part * width);
             }
         }
-        let next = accumulate::<S, T, P>(total, *rotation, sum);
-        for part in 0..P {
-            total[part] = used.select(next[part], total[part]);
-        }
-    }
-    for (part, total) in total.into_iter().enumerate() {
-        store::<S, T>(load(simd, sums, part * width) + total, sums, part * width);
     }
 }

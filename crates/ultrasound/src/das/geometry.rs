@@ -6,12 +6,15 @@
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
+use wcflow_core::simd::prefetch;
 use wcflow_core::vectorized;
 
+use super::tiles::Group;
 use crate::lanes::{Arithmetic, Lanes, MOST, Rotation, load, splat};
 
 pub type Mask<S, T> = <Lanes<S, T> as SimdBase<S>>::Mask;
 
+#[derive(Clone, Copy)]
 pub struct Geometry<'a, T> {
     pub srcpos: &'a [[T; 3]],
     pub srcdir: Option<&'a [[T; 4]]>,
@@ -30,14 +33,6 @@ pub struct Transmit<S: Simd, T: Arithmetic> {
     pub row: Lanes<S, T>,
     /// The weight times the rotation.
     pub gain: [Lanes<S, T>; 2],
-    /// The whole samples that all lanes' offsets have.
-    pub whole: T,
-    /// What each offset has beyond that.
-    pub rest: Lanes<S, T>,
-    /// The staged row of that time.
-    pub start: isize,
-    /// The most that an offset has beyond `whole`; infinite unless all are finite and of one event.
-    pub spread: T,
 }
 
 /// The receive part for one channel.
@@ -46,6 +41,40 @@ pub struct Receive<S: Simd, T: Arithmetic> {
     pub distance: Lanes<S, T>,
     /// The targets in the channel's cone.
     pub seen: Mask<S, T>,
+    pub rotation: [Lanes<S, T>; 2],
+}
+
+impl<S: Simd, T: Arithmetic> Receive<S, T> {
+    #[inline(always)]
+    pub fn blank(simd: S) -> Self {
+        let one = splat(simd, T::of(1.0));
+        Self { distance: one, seen: one.simd_eq(one), rotation: [one; 2] }
+    }
+}
+
+/// A box round some targets.
+#[derive(Clone, Copy)]
+pub struct Bounds {
+    centre: [f64; 3],
+    half: [f64; 3],
+}
+
+impl Bounds {
+    /// Leaves out coordinates that are NaN.
+    #[inline(always)]
+    pub fn of<S: Simd, T: Arithmetic>(simd: S, places: &[[Lanes<S, T>; 3]]) -> Self {
+        let mut bounds = Self { centre: [0.0; 3], half: [0.0; 3] };
+        for axis in 0..3 {
+            let mut low = splat(simd, T::of(f64::INFINITY));
+            let mut high = -low;
+            for place in places {
+                (low, high) = (low.min_precise(place[axis]), high.max_precise(place[axis]));
+            }
+            let [low, high]: [f64; 2] = [low.reduce_min().cast(), high.reduce_max().cast()];
+            (bounds.centre[axis], bounds.half[axis]) = ((low + high) / 2.0, (high - low) / 2.0);
+        }
+        bounds
+    }
 }
 
 /// Where the terms of a vector of targets fall.
@@ -102,66 +131,84 @@ impl<T: Arithmetic> Geometry<'_, T> {
         first..if end.is_nan() { samples } else { (end as usize).clamp(first + 2, samples) }
     }
 
-    /// The coordinates of the targets from `first` on. Those past the last are NaN.
+    /// Roughly how much the delays of two targets differ.
+    pub fn slope(&self, a: usize, b: usize) -> f64 {
+        let apart = |a: T, b: T| (a - b).cast::<f64>().abs();
+        let [x, y, z] = [0, 1, 2].map(|axis| apart(self.dstpos[a][axis], self.dstpos[b][axis]));
+        apart(self.offsets[a], self.offsets[b]) + x.hypot(y).hypot(z) / 2.0
+    }
+
+    /// False only if the box lies wholly outside the channel's cone.
     #[inline(always)]
-    pub fn place<S: Simd>(&self, simd: S, first: usize) -> [Lanes<S, T>; 3] {
-        let mut axes = [[T::of(f64::NAN); MOST]; 3];
-        for (lane, &[x, y, z]) in self.dstpos[first..].iter().take(Lanes::<S, T>::LEN).enumerate() {
-            (axes[0][lane], axes[1][lane], axes[2][lane]) = (x, y, z);
+    pub fn may_see(&self, Bounds { centre, half }: &Bounds, channel: usize) -> bool {
+        let Some(cones) = self.srcdir else { return true };
+        let [normal @ .., cosine] = cones[channel].map(T::cast::<f64>);
+        let d = [0, 1, 2].map(|i| centre[i] - self.srcpos[channel][i].cast::<f64>());
+        let distance = (d[0] * d[0] + d[1] * d[1] + d[2] * d[2]).sqrt();
+        // `d·normal - cosine·|d|` is concave, so it stays under its tangent plane at the centre.
+        let (mut most, shrink) = (0.0, cosine / distance);
+        for i in 0..3 {
+            let slope = normal[i] - shrink * d[i];
+            let rounding = 1e-5 * (normal[i].abs() + cosine) * (d[i].abs() + half[i]);
+            most += slope * d[i] + slope.abs() * half[i] + rounding;
+        }
+        !(cosine >= 0.0 && most < 0.0)
+    }
+
+    /// The coordinates of a group.
+    #[inline(always)]
+    pub fn place<S: Simd>(&self, simd: S, group: &Group) -> [Lanes<S, T>; 3] {
+        let mut axes = [[T::of(0.0); MOST]; 3];
+        for lane in 0..Lanes::<S, T>::LEN {
+            [axes[0][lane], axes[1][lane], axes[2][lane]] = self.dstpos[group.target(lane)];
         }
         [load(simd, &axes[0], 0), load(simd, &axes[1], 0), load(simd, &axes[2], 0)]
     }
 
-    /// Term `j` of the targets from `first` on, for events of `stride` rows from sample `start`.
+    /// All terms of some groups, for events of `stride` rows from sample `start`.
     #[inline(always)]
     pub fn transmit<S: Simd>(
         &self,
         simd: S,
-        first: usize,
-        j: usize,
-        start: usize,
-        stride: usize,
-    ) -> Transmit<S, T> {
-        let (width, at) = (Lanes::<S, T>::LEN, j * self.dstpos.len() + first);
-        let count = width.min(self.dstpos.len() - first);
-        let row_of = |event: usize| T::of((event * stride) as f64 - start as f64);
-        let (mut offset, mut row) = (splat(simd, T::of(f64::NAN)), splat(simd, row_of(j)));
-        let mut weight = offset;
-        if count == width {
-            (offset, weight) = (load(simd, self.offsets, at), load(simd, self.weights, at));
-        } else {
-            offset.as_mut_slice()[..count].copy_from_slice(&self.offsets[at..][..count]);
-            weight.as_mut_slice()[..count].copy_from_slice(&self.weights[at..][..count]);
-        }
-        if let Some(indices) = self.indices {
-            for lane in 0..width {
-                row[lane] = row_of(indices[at + lane.min(count - 1)] as usize);
+        groups: &[Group],
+        [start, stride]: [usize; 2],
+    ) -> Vec<Transmit<S, T>> {
+        let row_of = |event: i64| T::of((event * stride as i64 - start as i64) as f64);
+        let mut terms = Vec::with_capacity(groups.len() * self.terms);
+        // No processor foresees these strides.
+        for at in (0..self.terms).map(|j| j * self.dstpos.len()) {
+            for group in groups {
+                let last = at + group.target(MOST);
+                [self.offsets, self.weights].iter().for_each(|values| prefetch(values, last));
             }
         }
-        let [cos, sin] = self.rotation.at(simd, offset);
-        let whole = offset.floor().reduce_min_precise();
-        let regular =
-            offset.abs().simd_lt(splat(simd, T::of(1e6))) & row.simd_eq(splat(simd, row[0]));
-        let spread = regular.select(offset - whole, splat(simd, T::of(f64::INFINITY))).reduce_max();
-        let start = (whole + row[0]).cast::<i32>() as isize;
-        Transmit {
-            offset,
-            row,
-            gain: [weight * cos, weight * sin],
-            whole,
-            rest: offset - whole,
-            start,
-            spread,
+        for group in groups {
+            for j in 0..self.terms {
+                let at = j * self.dstpos.len();
+                let offset = group.load(simd, &self.offsets[at..]);
+                let weight = group.load(simd, &self.weights[at..]);
+                let row = match self.indices.map(|events| &events[at..]) {
+                    Some(events) => load(simd, &group.gather(|target| row_of(events[target])), 0),
+                    None => splat(simd, row_of(j as i64)),
+                };
+                terms.push(Transmit { offset, row, gain: [weight; 2] });
+            }
         }
+        for Transmit { offset, gain, .. } in &mut terms {
+            let [cos, sin] = self.rotation.at(simd, *offset);
+            *gain = [gain[0] * cos, gain[1] * sin];
+        }
+        terms
     }
 
+    /// The distances from a channel, and who is in its cone.
     #[inline(always)]
-    pub fn receive<S: Simd>(
+    pub fn distance<S: Simd>(
         &self,
         simd: S,
         place: &[Lanes<S, T>; 3],
         channel: usize,
-    ) -> Receive<S, T> {
+    ) -> (Lanes<S, T>, Mask<S, T>) {
         let from = self.srcpos[channel];
         let (dx, dy, dz) = (place[0] - from[0], place[1] - from[1], place[2] - from[2]);
         let (square, least) = (dx * dx + dy * dy + dz * dz, splat(simd, T::of(1e-7)));
@@ -174,6 +221,24 @@ impl<T: Arithmetic> Geometry<'_, T> {
             }
             None => distance.simd_eq(distance),
         };
-        Receive { distance, seen }
+        (distance, seen)
+    }
+
+    /// Fills `out` for pairs of a group's coordinates and a channel; for real data, all but the
+    /// rotation. In two short loops, the long chains of roots and series overlap.
+    #[inline(always)]
+    pub fn receive<'p, S: Simd, const P: usize>(
+        &self,
+        simd: S,
+        pairs: impl Iterator<Item = (&'p [Lanes<S, T>; 3], usize)>,
+        out: &mut [Receive<S, T>],
+    ) {
+        let own = *self;
+        for (out, (place, channel)) in out.iter_mut().zip(pairs) {
+            (out.distance, out.seen) = own.distance(simd, place, channel);
+        }
+        for out in out.iter_mut().filter(|_| P == 2) {
+            out.rotation = own.rotation.at(simd, out.distance);
+        }
     }
 }

@@ -5,6 +5,7 @@ mod across_targets;
 mod geometry;
 mod passes;
 mod staging;
+mod tiles;
 
 use serde_json::Value;
 use wcflow_array::indexing::checked_indices;

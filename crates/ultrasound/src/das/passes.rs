@@ -7,22 +7,18 @@ use fearless_simd::prelude::*;
 use wcflow_core::prelude::*;
 use wcflow_core::{vectorized, with_simd};
 
-use super::across_frames::{self, Entry, LIST};
-use super::across_targets::Heard;
-use super::geometry::Geometry;
+use super::geometry::{Bounds, Geometry};
 use super::staging::{Records, SCRATCH};
-use super::{Algorithm, Das, Problem, across_targets};
+use super::tiles::{Column, Group, Order, TALL};
+use super::{Algorithm, Das, Problem, across_frames, across_targets};
 use crate::lanes::{self, Arithmetic, Lanes, MOST, Rotation, splat};
 
 /// The most staged rows that float32 counts safely.
 pub const MOST_ROWS: usize = 1 << 23;
 /// The size of a block of staged channels, which should stay in the last cache.
-const STAGE_BYTES: usize = 8 << 20;
-/// The most targets, and the most targets times terms, in the tile that a thread takes.
-const TILE: [usize; 2] = [1024, 8192];
-/// The terms that a vector of targets sums before the next has its turn, across targets and across
-/// frames. Their samples should stay in cache meanwhile.
-const SWEEP: [usize; 2] = [320, 40];
+const STAGE_BYTES: usize = 16 << 20;
+/// The most groups, and the most groups times terms, in the tile that a thread takes.
+const TILE: [usize; 2] = [4 * TALL, 1024];
 
 /// A block of channels, ready for a kernel.
 pub struct Stage<'a, T> {
@@ -31,7 +27,7 @@ pub struct Stage<'a, T> {
     pub data: &'a [T],
     pub channels: Range<usize>,
     /// The staged samples of each event.
-    reach: Range<usize>,
+    pub reach: Range<usize>,
     /// Rows per event.
     stride: usize,
     /// Rows per channel.
@@ -50,39 +46,34 @@ impl<T: Arithmetic> Stage<'_, T> {
         ]
     }
 
-    /// Adds the block to the sums of a tile of targets from `first` on, whose rows are `line` long.
+    /// Nothing if no staged channel sees it.
     #[inline(always)]
-    fn add<S: Simd, const P: usize>(&self, simd: S, first: usize, line: usize, sums: &mut [T]) {
-        let (lanes, count) = (Lanes::<S, T>::LEN, self.geometry.terms);
-        let size = lanes * P * self.width;
-        // Down the columns of the tile, since targets above one another share most samples.
-        let mut order: Vec<_> = (0..sums.len() / size).collect();
-        order.sort_by_key(|group| (first + group * lanes) % line / lanes);
-        let (mut places, mut terms) =
-            (Vec::with_capacity(order.len()), Vec::with_capacity(order.len() * count));
-        for first in (first..).step_by(lanes).take(order.len()) {
-            places.push(self.geometry.place(simd, first));
-            for j in 0..count {
-                terms.push(self.geometry.transmit(simd, first, j, self.reach.start, self.stride));
+    fn column<S: Simd>(&self, simd: S, groups: &[Group]) -> Option<Column<S, T>> {
+        let (geometry, mut places) = (self.geometry, Vec::with_capacity(groups.len()));
+        for group in groups {
+            places.push(geometry.place(simd, group));
+        }
+        let bounds = Bounds::of::<S, T>(simd, &places);
+        if !self.channels.clone().any(|channel| geometry.may_see(&bounds, channel)) {
+            return None;
+        }
+        let terms = geometry.transmit(simd, groups, [self.reach.start, self.stride]);
+        Some(Column { places, bounds, terms })
+    }
+
+    /// Adds the block to the sums of a tile.
+    #[inline(always)]
+    fn add<S: Simd, const P: usize>(&self, simd: S, groups: &[Group], sums: &mut [T]) {
+        let (size, mut columns) = (TALL * Lanes::<S, T>::LEN * P * self.width, Vec::new());
+        for (groups, sums) in groups.chunks(TALL).zip(sums.chunks_mut(size)) {
+            let Some(column) = self.column(simd, groups) else { continue };
+            match self.width {
+                1 => across_targets::add::<S, T, P>(simd, self, &column, sums),
+                _ => columns.push((column, sums)),
             }
         }
-        let (mut list, step) =
-            ([Entry::default(); LIST], (SWEEP[usize::from(self.width > 1)] / count).max(1));
-        let mut heard = vec![Heard::new(simd); if self.width == 1 { step } else { 0 }];
-        for start in self.channels.clone().step_by(step) {
-            for &group in &order {
-                let (place, terms) = (&places[group], &terms[group * count..][..count]);
-                let (channels, sums) =
-                    (start..self.channels.end.min(start + step), &mut sums[group * size..][..size]);
-                match self.width {
-                    1 => across_targets::add::<S, T, P>(
-                        simd, self, channels, place, terms, &mut heard, sums,
-                    ),
-                    _ => across_frames::add::<S, T, P>(
-                        simd, self, channels, place, terms, &mut list, sums,
-                    ),
-                }
-            }
+        if !columns.is_empty() {
+            across_frames::add::<S, T, P>(simd, self, &mut columns);
         }
     }
 }
@@ -91,6 +82,7 @@ struct Job<'a, T> {
     problem: &'a Problem<'a>,
     geometry: Geometry<'a, T>,
     records: Records<'a>,
+    order: Order,
     lanes: usize,
 }
 
@@ -132,16 +124,16 @@ impl<T: Arithmetic> Job<'_, T> {
         });
     }
 
-    /// Fills `image` with some frames, which take `width` lanes.
-    fn pass(
+    /// Fills `image` with some frames, which take `width` lanes. A sample has `P` parts.
+    fn pass<const P: usize>(
         &self,
         frames: Range<usize>,
         width: usize,
         image: &mut [T],
         cx: &Context,
     ) -> Result<()> {
-        let Problem { channels, events, targets, terms, .. } = *self.problem;
-        let (lanes, reach, row) = (self.lanes, &self.records.reach, self.records.parts * width);
+        let (&Problem { channels, events, terms, .. }, groups) = (self.problem, &self.order.groups);
+        let (lanes, reach, row) = (self.lanes, &self.records.reach, P * width);
         // A window may start at the last sample. An odd count of lines spreads over the cache.
         let stride = if width == 1 {
             ((reach.len().div_ceil(MOST) + 1) | 1) * MOST
@@ -151,11 +143,11 @@ impl<T: Arithmetic> Job<'_, T> {
         let rows = events * stride;
         let fitting = (STAGE_BYTES / (rows * row * size_of::<T>())).max(16 / terms);
         let block = channels.div_ceil(channels.div_ceil(fitting.min(MOST_ROWS / rows).max(1)));
-        let mut data = Array::blank(T::DTYPE, &[block * rows + 2, row])?;
-        let mut sums = Array::blank(T::DTYPE, &[targets.next_multiple_of(lanes), row])?;
-        let (data, sums) = (data.make_mut::<T>()?, sums.make_mut::<T>()?);
-        let tile = (TILE[1] / terms).min(targets / 16).clamp(1, TILE[0]).next_multiple_of(lanes);
-        let line = self.problem.shape.last().copied().unwrap_or(1);
+        let mut scratch = Array::blank(T::DTYPE, &[groups.len() * lanes + block * rows + 2, row])?;
+        let (sums, data) = scratch.make_mut::<T>()?.split_at_mut(groups.len() * lanes * row);
+        // Many tiles, for the threads' sake, that do not cut across columns.
+        let most = (TILE[1] / terms).min(groups.len() / 32).clamp(1, TILE[0]);
+        let tile = 1 << most.ilog2();
         for first in (0..channels).step_by(block) {
             let channels = first..channels.min(first + block);
             let (staged, blank) = data.split_at_mut(channels.len() * rows * row);
@@ -163,41 +155,38 @@ impl<T: Arithmetic> Job<'_, T> {
             self.stage(&frames, first, [stride, width], staged, cx);
             let (geometry, reach) = (&self.geometry, reach.clone());
             let stage = Stage { geometry, data, channels, reach, stride, rows, width };
-            cx.for_each(sums.chunks_mut(tile * row).enumerate(), |(index, sums)| {
+            let tiles = groups.chunks(tile).zip(sums.chunks_mut(tile * lanes * row));
+            cx.for_each(tiles, |(groups, sums)| {
                 if first == 0 {
                     sums.fill(T::of(0.0));
                 }
-                match self.records.parts {
-                    1 => with_simd!(simd => stage.add::<_, 1>(simd, index * tile, line, sums)),
-                    _ => with_simd!(simd => stage.add::<_, 2>(simd, index * tile, line, sums)),
-                }
+                with_simd!(simd => stage.add::<_, P>(simd, groups, sums));
             });
         }
-        self.unstage(sums, width, image, cx);
+        self.unstage::<P>(sums, width, image, cx);
         Ok(())
     }
 
     /// Moves the sums into the image's order.
-    fn unstage(&self, sums: &[T], width: usize, image: &mut [T], cx: &Context) {
-        const PIECE: usize = 2048;
-        let (lanes, parts) = (self.lanes, self.records.parts);
-        let mut frames: Vec<_> =
-            image.chunks_mut(self.problem.targets * parts).map(|f| f.chunks_mut(PIECE)).collect();
-        let pieces = sums.chunks(PIECE * width).map(move |sums| {
-            (sums, frames.iter_mut().filter_map(Iterator::next).collect::<Vec<_>>())
+    fn unstage<const P: usize>(&self, sums: &[T], width: usize, image: &mut [T], cx: &Context) {
+        let (Order { groups, band }, size) = (&self.order, self.lanes * P * width);
+        // From one target, and from one part, to the next within a group's sums.
+        let [lane_step, part_step] = if width == 1 { [1, self.lanes] } else { [P * width, width] };
+        let frames = image.as_chunks_mut::<P>().0.chunks_mut(self.problem.targets);
+        let mut frames: Vec<_> = frames.map(|frame| frame.chunks_mut(band[0])).collect();
+        let pieces = std::iter::repeat_with(move || {
+            frames.iter_mut().filter_map(Iterator::next).collect::<Vec<_>>()
         });
-        cx.for_each(pieces, |(sums, mut frames)| {
-            for (frame, out) in frames.iter_mut().enumerate() {
-                if width == 1 && parts == 2 {
-                    for (out, sums) in out.chunks_mut(2 * lanes).zip(sums.chunks(2 * lanes)) {
-                        out.iter_mut()
-                            .enumerate()
-                            .for_each(|(i, y)| *y = sums[i % 2 * lanes + i / 2]);
+        let bands = groups.chunks(band[1]).zip(sums.chunks(band[1] * size)).zip(pieces);
+        cx.for_each(bands, |((groups, sums), mut frames)| {
+            for (group, sums) in groups.iter().zip(sums.chunks(size)) {
+                let (first, step) = (group.first - groups[0].first, group.step);
+                for (frame, out) in frames.iter_mut().enumerate() {
+                    for lane in 0..group.count {
+                        let at = frame + lane * lane_step;
+                        out[first + lane * step] =
+                            std::array::from_fn(|p| sums[at + p * part_step]);
                     }
-                } else {
-                    out.iter_mut()
-                        .zip(sums.chunks_exact(width))
-                        .for_each(|(y, row)| *y = row[frame]);
                 }
             }
         });
@@ -235,7 +224,9 @@ pub fn sum<T: Arithmetic>(
     let [channel, event] = if keys.channels_trailing { [1, channels] } else { [events, 1] };
     let (steps, parts) = ([channels * events, channel, event], 1 + usize::from(complex));
     let records = Records { x, steps, samples, parts, reach: geometry.reach(samples) };
-    let job = Job { problem, geometry, records, lanes: lanes::width::<T>() };
+    let line = problem.offsets.shape()[1..].last().copied().unwrap_or(1);
+    let lanes = lanes::width::<T>();
+    let job = Job { problem, order: Order::new(&geometry, line, lanes), geometry, records, lanes };
 
     let mut image = Array::blank(dtype, &problem.shape)?;
     let (numbers, mut first) = (bytemuck::cast_slice_mut::<u8, T>(image.bytes_mut()?), 0);
@@ -247,18 +238,15 @@ pub fn sum<T: Arithmetic>(
         _ => 0,
     };
     let together = (total - singles).saturating_sub(start).min(frames);
+    let pass = if complex { Job::pass::<2> } else { Job::pass::<1> };
     while first < frames {
         let (width, end) = match together.saturating_sub(first) {
             0 => (1, first + 1),
             left if left <= job.lanes => (job.lanes, together),
             _ => (2 * job.lanes, together.min(first + 2 * job.lanes)),
         };
-        job.pass(
-            first..end,
-            width,
-            &mut numbers[first * targets * parts..end * targets * parts],
-            cx,
-        )?;
+        let image = &mut numbers[first * targets * parts..end * targets * parts];
+        pass(&job, first..end, width, image, cx)?;
         first = end;
     }
     Ok(image)

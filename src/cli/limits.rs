@@ -1,5 +1,5 @@
 //! Ends the command with one clear error where the work itself cannot be stopped: when memory
-//! runs out, and when Jsonnet, which is a whole language, runs away.
+//! runs out, when a mapped input is cut short, and when Jsonnet, a whole language, runs away.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::io::Write;
@@ -31,6 +31,24 @@ fn give_up(reason: std::fmt::Arguments) -> ! {
         std::thread::sleep(Duration::from_secs(1));
     }
     signal_hook::low_level::exit(1)
+}
+
+/// Turns the signal for a mapped input that has shrunk into an error.
+pub(super) fn watch_mapped_inputs() {
+    extern "C" fn handle(_: i32, about: *mut libc::siginfo_t, _: *mut libc::c_void) {
+        // SAFETY: the system passes a description that has an address.
+        wcflow_io::file_mapped_at(unsafe { (*about).si_addr() }.addr(), |path| {
+            give_up(format_args!("{path:?} was cut short or became unreadable during the run"))
+        });
+        // Any other cause ends the process as it would have.
+        signal_hook::low_level::emulate_default_handler(libc::SIGBUS).ok();
+    }
+    // SAFETY: `sigaction` is plain data, and the handler has the signature that the flag promises.
+    unsafe {
+        let mut action = std::mem::zeroed::<libc::sigaction>();
+        (action.sa_sigaction, action.sa_flags) = (handle as *const () as usize, libc::SA_SIGINFO);
+        libc::sigaction(libc::SIGBUS, &action, std::ptr::null_mut());
+    }
 }
 
 /// The system's allocator. Where Rust would abort, it gives an error and removes temporary files.

@@ -153,6 +153,7 @@ pub fn main_with(registry: Registry, words: Vec<OsString>, twin: Option<Vec<OsSt
     let started = handover::started();
     handover::prepare(twin, &words);
     signals::ignore_file_size_limit();
+    limits::watch_mapped_inputs();
     let words = ["wcflow".into()].into_iter().chain(words);
     // A node's panic becomes an error that names the node.
     if std::env::var_os("RUST_BACKTRACE").is_none_or(|value| value == "0") {

@@ -77,7 +77,7 @@ impl Array {
         );
         let range = offset..offset + size;
         let mut array = Self { dtype, shape: shape.to_vec(), memory: Arc::new(memory), range };
-        if !array.bytes().as_ptr().addr().is_multiple_of(dtype.size()) {
+        if !array.bytes().as_ptr().addr().is_multiple_of(dtype.alignment()) {
             array.unshare()?;
         }
         Ok(array)
@@ -170,7 +170,7 @@ impl Array {
     pub fn reinterpret(mut self, dtype: DType, shape: &[usize]) -> Result<Self> {
         let fits = Self::size_of(dtype, shape)? == self.range.len();
         ensure!(fits, "cannot give an array of shape {:?} the shape {shape:?}", self.shape);
-        if !self.bytes().as_ptr().addr().is_multiple_of(dtype.size()) {
+        if !self.bytes().as_ptr().addr().is_multiple_of(dtype.alignment()) {
             self.unshare()?;
         }
         Ok(Self { dtype, shape: shape.to_vec(), ..self })

@@ -93,6 +93,11 @@ impl DType {
         self.kind() == 'f'
     }
 
+    /// What the address of an element is a multiple of.
+    pub fn alignment(self) -> usize {
+        self.size().min(8)
+    }
+
     /// Whether it is a complex type.
     pub fn is_complex(self) -> bool {
         self.kind() == 'c'

@@ -67,7 +67,7 @@ pub use lone::Lone;
 pub use node::{
     Component, Extent, Fusion, Join, Map, Node, Outbox, Port, Ports, Sink, Source, Split,
 };
-pub use output::{OutputFile, Outputs, Part};
+pub use output::{OutputFile, Outputs, Part, is_local};
 pub use registry::{Keys, Registration, Registry};
 pub use report::{EdgeReport, LoadReport, NodeReport, Report, Span, TransferReport};
 pub use search::SearchPath;

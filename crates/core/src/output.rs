@@ -61,9 +61,8 @@ fn temporary_name() -> tempfile::Builder<'static, 'static> {
     builder
 }
 
-/// Whether a failed write is always reported by the write itself. A network file system may
-/// report a full disk only when the file is flushed.
-fn is_local(file: &File) -> bool {
+/// Whether a file is on a disk of this machine, or in its memory.
+pub fn is_local(file: &File) -> bool {
     use std::os::fd::AsRawFd;
     // ext4, XFS, Btrfs, ZFS, tmpfs and overlayfs.
     const LOCAL: [u32; 6] =
@@ -182,6 +181,7 @@ impl Outputs {
         let mut files = self.0.lock();
         ensure!(!files.abandoned, "the run has been stopped");
         let (pending, mut done) = (std::mem::take(&mut files.pending), Vec::new());
+        // A network file system may report a full disk only when the file is flushed.
         for Pending { witness, target, .. } in pending.iter().filter(|p| !is_local(&p.witness)) {
             witness.sync_data().with_context(|| format!("cannot write {target:?}"))?;
         }

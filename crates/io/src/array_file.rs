@@ -165,6 +165,14 @@ impl ArrayFile {
         npy::in_row_order(tensor.into_host()?, reversed, cx)
     }
 
+    /// Reads one array that will not be changed; see [`hdf5::Dataset::map`].
+    pub fn map(&self, name: &str, cx: &Context) -> Result<Array> {
+        match &self.format {
+            Format::Hdf5(file) => file.dataset(&self.names[self.find(name)?])?.map(cx),
+            _ => self.read(name, cx),
+        }
+    }
+
     /// Reads a range of each axis of one array. From HDF5, nothing else is read.
     pub fn read_slab(
         &self,

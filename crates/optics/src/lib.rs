@@ -1,6 +1,7 @@
 //! Photonics: overlap integrals between sets of electromagnetic fields on a plane.
 
 pub mod field_set;
+mod multiply;
 mod nodes;
 mod npz;
 pub mod overlap;

@@ -102,6 +102,9 @@ impl Join for Overlap {
     }
 
     fn join(&mut self, sets: Vec<FieldSet>, cx: &Context) -> Result<Overlaps> {
-        self.integrate(&sets[0], &sets[1], cx)
+        let overlaps = self.integrate(&sets[0], &sets[1], cx);
+        // Unmapping large files takes a while.
+        cx.for_each(sets, drop);
+        overlaps
     }
 }

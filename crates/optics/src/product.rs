@@ -6,20 +6,20 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
-use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder, s};
 use wcflow_array::fft::Float;
-use wcflow_array::matmul::{Product, Scalar, matmul, sum_in_order};
+use wcflow_array::matmul::sum_in_order;
 use wcflow_core::prelude::*;
-use wcflow_core::{Buffer, c64, vectorized};
+use wcflow_core::{Buffer, c64, vectorized, with_simd};
 
+use crate::multiply::Product;
 use crate::plan::{Plan, Side};
 
 /// Points that are summed in the type of the products before the sum goes to float64.
 const FLUSH: usize = 1024;
 /// Modes that are packed at once; a cache line of float64.
 const LANES: usize = 8;
-/// The most points in a block: its planes then stay in the level-2 cache.
-const POINTS: usize = 128;
+/// The most points in a block: a pair of its planes then about fills the first cache.
+const POINTS: usize = 48;
 /// The complex products in a piece that a thread takes, which is some milliseconds' work.
 const PIECE: usize = 30_000_000;
 
@@ -49,7 +49,7 @@ impl Blocking {
             let pitch = tile.map(|modes| modes.next_multiple_of(64 / size));
             let sums = 3 * pitch[0] * pitch[1] * size;
             if sums <= budget / 2 {
-                // A fourth plane allows for what the library packs for itself.
+                // A fourth plane allows for the addresses.
                 let point = 4 * (pitch[0] + pitch[1]) * size + 2 * size_of::<Point>();
                 return Self { tile, pitch, points: ((budget - sums - 4096) / point).min(POINTS) };
             }
@@ -64,6 +64,8 @@ struct Scratch {
     packed: [Buffer; 2],
     /// `(plane, right mode, left mode)`.
     sums: Buffer,
+    /// The addresses that the next block will read.
+    ahead: Vec<usize>,
 }
 
 impl Scratch {
@@ -73,6 +75,7 @@ impl Scratch {
             points: [Vec::with_capacity(points), Vec::with_capacity(points)],
             packed: [planes(points, 0)?, planes(points, 1)?],
             sums: planes(pitch[1], 0)?,
+            ahead: Vec::new(),
         })
     }
 }
@@ -134,6 +137,7 @@ fn pack<A: Real, T: Float>(
 struct Operand<'a> {
     side: &'a Side<'a>,
     component: usize,
+    field: &'a Array,
     strides: [usize; 3],
     start: usize,
     modes: usize,
@@ -145,6 +149,7 @@ impl<'a> Operand<'a> {
         Self {
             side,
             component,
+            field: side.fields[component].host().expect("checked to be on the host"),
             strides,
             start: side.start(component, slice) + modes.start * strides[2],
             modes: modes.len(),
@@ -164,36 +169,27 @@ impl<'a> Operand<'a> {
         point
     }
 
-    /// Asks memory for one of `shares` shares of the block that should follow these points.
-    ///
-    /// Spread between the products, this hides the wait for memory behind the arithmetic.
-    fn prefetch(&self, points: &[Point], share: usize, shares: usize) {
-        let ([first, second, .., last], Ok(field)) =
-            (points, self.side.fields[self.component].host())
-        else {
-            return;
-        };
-        let [first, second, last] = [first, second, last].map(|point| point.taps[0].0);
-        let (step, size) = (second.saturating_sub(first), field.dtype().size());
+    /// Lists the cache lines of the block that should follow these points.
+    fn following(&self, points: &[Point], lines: &mut Vec<usize>) {
+        let at = |index: usize| points.get(index).map_or(0, |point| point.taps[0].0);
+        let (step, last) = (at(1).saturating_sub(at(0)), at(points.len() - 1));
         let (count, stride, run) = match self.strides[2] {
+            0 | 1 if step == self.modes => (1, 0, points.len() * step),
             0 | 1 => (points.len(), step, self.modes),
-            _ if step == 1 => (self.modes, self.strides[2], points.len()),
-            _ => return,
+            stride => (if step == 1 { self.modes } else { 0 }, stride, points.len()),
         };
-        for index in share * count / shares..(share + 1) * count / shares {
-            let bytes =
-                field.bytes().get((last + step + index * stride) * size..).unwrap_or_default();
-            bytes.iter().take(run * size).step_by(64).for_each(prefetch);
+        let (base, size) = (self.field.bytes().as_ptr().addr(), self.field.dtype().size());
+        for start in (0..count).map(|index| base + (last + step + index * stride) * size) {
+            lines.extend((start / 64..(start + run * size).div_ceil(64)).map(|line| 64 * line));
         }
     }
 
     fn pack<T: Float>(&self, points: &[Point], pitch: usize, out: &mut [u8]) {
-        let field = self.side.fields[self.component].host().expect("checked to be on the host");
         let (sizes, conjugate) = ([self.strides[2], self.modes, pitch], self.side.conjugate);
-        let (bytes, out) = (field.bytes(), bytemuck::cast_slice_mut(out));
+        let (bytes, out) = (self.field.bytes(), bytemuck::cast_slice_mut(out));
         vectorized(
             #[inline(always)]
-            || match field.dtype() {
+            || match self.field.dtype() {
                 DType::C32 => {
                     pack::<f32, T>(bytemuck::cast_slice(bytes), points, sizes, conjugate, out)
                 }
@@ -203,19 +199,9 @@ impl<'a> Operand<'a> {
     }
 }
 
-#[inline(always)]
-fn prefetch(_byte: &u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 processor has the instruction, and it changes no memory.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T1>(std::ptr::from_ref(_byte).cast())
-    };
-}
-
-/// Cuts `len` into nearly equal parts that are multiples of `unit` and at most `most`.
-fn parts(len: usize, most: usize, unit: usize) -> impl Iterator<Item = Range<usize>> {
-    let part = len.div_ceil(len.div_ceil(most)).next_multiple_of(unit);
+/// Cuts `len` into nearly equal parts of at most `most`.
+fn parts(len: usize, most: usize) -> impl Iterator<Item = Range<usize>> {
+    let part = len.div_ceil(len.div_ceil(most));
     (0..len).step_by(part).map(move |start| start..len.min(start + part))
 }
 
@@ -225,38 +211,16 @@ struct Kernel<'a> {
 }
 
 impl Kernel<'_> {
-    /// The three products of the packed block.
-    fn multiply<T: Float + Scalar>(&self, pair: &[Operand; 2], scratch: &mut Scratch, add: bool) {
-        let ([m, n], k) = (self.blocking.pitch, scratch.points[0].len());
-        let [left, right] =
-            scratch.packed.each_ref().map(|bytes| bytemuck::cast_slice::<u8, T>(bytes));
-        // At these sizes the library takes the planes as they are, and packs no copy.
-        let columns = move || parts(pair[1].modes, 48, 6);
-        let pieces = || {
-            parts(m, 64, 64 / size_of::<T>())
-                .flat_map(move |i| columns().map(move |j| (i.clone(), j)))
-        };
-        let count = pieces().count();
-        for (plane, sums) in
-            bytemuck::cast_slice_mut(&mut scratch.sums).chunks_mut(m * n).enumerate()
-        {
-            let fits = "the scratch holds three planes";
-            let a =
-                ArrayView2::from_shape((m, k).f(), &left[plane * k * m..][..k * m]).expect(fits);
-            let b = ArrayView2::from_shape((k, n), &right[plane * k * n..][..k * n]).expect(fits);
-            let mut sums = ArrayViewMut2::from_shape((m, n).f(), sums).expect(fits);
-            for (index, (i, j)) in pieces().enumerate() {
-                for (operand, points) in pair.iter().zip(&scratch.points) {
-                    operand.prefetch(points, plane * count + index, 3 * count);
-                }
-                let out = sums.slice_mut(s![i.clone(), j.clone()]);
-                matmul(
-                    a.slice(s![i, ..]),
-                    b.slice(s![.., j]),
-                    out,
-                    Product { add, conjugate: false },
-                );
-            }
+    /// Adds the three products of the packed block to the sums.
+    fn multiply<T: Float>(&self, pair: &[Operand; 2], scratch: &mut Scratch) {
+        let (pitch @ [m, n], k) = (self.blocking.pitch, scratch.points[0].len());
+        let [left, right] = scratch.packed.each_ref().map(|bytes| bytemuck::cast_slice(bytes));
+        scratch.ahead.clear();
+        (0..2).for_each(|i| pair[i].following(&scratch.points[i], &mut scratch.ahead));
+        let (mut next, modes) = (&scratch.ahead[..], [pair[0].modes, pair[1].modes]);
+        let sums = bytemuck::cast_slice_mut::<u8, T>(&mut scratch.sums).chunks_mut(m * n);
+        for ((sums, left), right) in sums.zip(left.chunks(k * m)).zip(right.chunks(k * n)) {
+            with_simd!(simd => Product { left, right, sums, pitch, modes }.add(simd, &mut next));
         }
     }
 
@@ -285,7 +249,7 @@ impl Kernel<'_> {
     }
 
     /// Adds one half of the integral over some points, for one tile of modes.
-    fn add_tile<T: Float + Scalar>(
+    fn add_tile<T: Float>(
         &self,
         [slice, half]: [usize; 2],
         points: &Range<usize>,
@@ -324,7 +288,10 @@ impl Kernel<'_> {
                         &mut scratch.packed[i],
                     );
                 }
-                self.multiply::<T>(&pair, scratch, pending > 0);
+                if pending == 0 {
+                    scratch.sums.fill(0);
+                }
+                self.multiply::<T>(&pair, scratch);
                 pending += scratch.points[0].len();
                 if pending >= FLUSH && plan.single {
                     self.flush::<T>(&scratch.sums, slice, half, &modes, out);
@@ -340,7 +307,7 @@ impl Kernel<'_> {
     /// Adds the integral over some points to a slice's matrix.
     fn add(&self, slice: usize, points: Range<usize>, scratch: &mut Scratch, out: &mut [c64]) {
         let add_tile = if self.plan.single { Self::add_tile::<f32> } else { Self::add_tile::<f64> };
-        let tiles = |i: usize| parts(self.plan.sides[i].modes, self.blocking.tile[i], 1);
+        let tiles = |i: usize| parts(self.plan.sides[i].modes, self.blocking.tile[i]);
         for half in 0..self.plan.halves {
             for modes in tiles(0).flat_map(|i| tiles(1).map(move |j| [i.clone(), j])) {
                 add_tile(self, [slice, half], &points, modes, scratch, out);

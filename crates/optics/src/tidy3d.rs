@@ -129,7 +129,7 @@ pub(crate) fn read(file: &ArrayFile, cx: &Context) -> Result<FieldSet> {
         dims.push((FREQUENCY.into(), frequencies.len()));
         dims.extend(modes.as_ref().map(|modes| (MODE.into(), modes.len())));
         let (array, want) = (
-            file.read(&format!("{name}/{VALUES}"), cx)?,
+            file.map(&format!("{name}/{VALUES}"), cx)?,
             Vec::from_iter(dims.iter().map(|dim| dim.1)),
         );
         ensure!(

@@ -82,13 +82,15 @@ pub(crate) unsafe fn borrow(
     }?)
 }
 
-/// The array in the type that a device holds it in.
+/// The array in the type that a device holds it in, and aligned as libtorch expects.
 pub(crate) fn widen(array: Array) -> Result<Array> {
     let (dtype, _) = held(array.dtype());
-    if dtype == array.dtype() {
-        Ok(array)
-    } else {
+    if dtype != array.dtype() {
         Context::standalone(1, |cx| array.cast(dtype, cx))
+    } else if !array.bytes().as_ptr().addr().is_multiple_of(dtype.size()) {
+        Array::from_slice(array.shape(), array.as_slice::<wcflow_core::c64>()?)
+    } else {
+        Ok(array)
     }
 }
 

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use hdf5_metno::Location;
+use hdf5_metno::dataset::Layout;
 use wcflow_core::did_you_mean;
 use wcflow_core::prelude::*;
 
@@ -103,7 +104,8 @@ impl File {
         let here = self.file.userblock() == 0 && dataset.filename() == self.file.filename();
         let bytes = here.then(|| self.bytes.clone());
         let file_size = self.bytes.metadata()?.len();
-        Ok(Dataset { label, dataset, kind, shape, file_size, bytes, direct: OnceLock::new() })
+        let (path, direct) = (self.path.clone(), OnceLock::new());
+        Ok(Dataset { label, path, dataset, kind, shape, file_size, bytes, direct })
     }
 
     /// An attribute of a group or dataset, if it has one of this name.
@@ -132,6 +134,7 @@ impl File {
 /// A dataset open for reading. It displays as its file and name, for messages.
 pub struct Dataset {
     label: String,
+    path: PathBuf,
     dataset: hdf5_metno::Dataset,
     kind: Kind,
     shape: Vec<usize>,
@@ -190,6 +193,18 @@ impl Dataset {
     pub fn require_written(&self) -> Result<()> {
         let bytes = Array::size_of(self.dtype()?, &self.shape);
         bytes.and_then(|bytes| self.check_size(bytes)).with_context(|| self.label.clone())
+    }
+
+    /// Like [`Dataset::read`], for numbers that will not be changed. Large ones are not copied, so
+    /// the file must stay as it is while they live.
+    pub fn map(&self, cx: &Context) -> Result<Array> {
+        let mapped = || {
+            let Kind::Numbers { dtype, swapped: false } = self.kind else { return None };
+            let at =
+                self.dataset.offset().filter(|_| self.dataset.layout() == Layout::Contiguous)?;
+            crate::mapped::array((self.bytes.as_ref()?, &self.path), at, (dtype, &self.shape), cx)
+        };
+        mapped().map_or_else(|| self.read(cx), Ok)
     }
 
     /// All its numbers.

@@ -24,6 +24,18 @@ import wcflow.dask
 from distributed import Client, LocalCluster
 from workloads import WORKLOADS
 
+# A Rebaseliner that must leave its input as it is, like the function.
+SHARED_INPUT = """
+local wc = import 'wcflow.libsonnet';
+function(input, output) wc.main(wc.pipeline([
+  wc.source('ArraySource', data={ filename: input, arrays: ['in0'] }),
+  wc.fanout('both', 2),
+  wc.beside([wc.node('Rebaseliner'), wc.fanout('kept', 1)]),
+  wc.fanin('Reduce', 'sum', 2, { operation: 'sum' }),
+  wc.sink('ArraySink', data={ filename: output, arrays: ['out0'] }),
+]))
+"""
+
 
 def seconds(call: Callable[[], object]) -> float:
     start = time.perf_counter()
@@ -31,11 +43,13 @@ def seconds(call: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def beside(name: str, call: Callable[[], object], kind: str, graph: str, **args: Any) -> None:
+def beside(name: str, timed: Callable[[], float], kind: str, graph: str, **args: Any) -> None:
     """By turns, so that both meet the same load on the machine."""
     own, node = [], []
-    for _ in range(7):
-        own.append(seconds(call))
+    for _ in range(11):
+        # The first call would share the machine with the clearing away of the graph's files.
+        timed()
+        own.append(timed())
         with tempfile.TemporaryDirectory() as scratch:
             nodes = wcflow.run(graph, progress=False, output=f"{scratch}/o.npz", **args)["nodes"]
         node.append(sum(n["wall_s"] for n in nodes if n["type"] == kind))
@@ -48,7 +62,8 @@ def on_workload(name: str, parent: Path, prepare: Callable[[Path], Callable[[], 
     folder = workload.make(parent)
     case = json.loads((folder / "case.json").read_text())
     args = {k: folder / v if (folder / str(v)).is_file() else v for k, v in case["args"].items()}
-    beside(name, prepare(folder), workload.kernel, case["graph"], **args)
+    call = prepare(folder)
+    beside(name, lambda: seconds(call), workload.kernel, case["graph"], **args)
 
 
 def das(folder: Path) -> Callable[[], object]:
@@ -86,19 +101,27 @@ def single_nodes(parent: Path) -> None:
     rng, path = np.random.default_rng(0), parent / "in0.npy"
     x = np.float32(rng.normal(size=(2560, 6000)) * (np.arange(6000) % 200 < 20))
     np.save(path, x)
-    node: dict[str, Any] = {"type": "Rebaseliner"}
-    beside(
-        "rebaseline", lambda: wcflow.rebaseline(x), "Rebaseliner", "one-node", input=path, node=node
-    )
+
+    def compare(name: str, timed: Callable[[], float], kind: str, **keys: Any) -> None:
+        beside(name, timed, kind, "one-node", input=path, node={"type": kind, "data": keys})
+
+    def in_place() -> float:
+        spare = x.copy()
+        return seconds(lambda: wcflow.rebaseline(spare, out=spare))
+
+    def to_new_array() -> float:
+        return seconds(lambda: wcflow.rebaseline(x))
+
+    compare("rebaseline in place", in_place, "Rebaseliner")
+    compare("rebaseline, beside a node in place", to_new_array, "Rebaseliner")
+    (graph := parent / "shared.jsonnet").write_text(SHARED_INPUT)
+    beside("rebaseline", to_new_array, "Rebaseliner", str(graph), input=path)
     np.save(path, z := x.view(np.complex64).reshape(128, -1))
-    node = {"type": "TruncateRank", "data": {"start": 8}}
-    beside(
+    compare(
         "truncate_rank",
-        lambda: wcflow.truncate_rank(z, 8),
+        lambda: seconds(lambda: wcflow.truncate_rank(z, 8)),
         "TruncateRank",
-        "one-node",
-        input=path,
-        node=node,
+        start=8,
     )
 
 

@@ -9,7 +9,12 @@ from ._arrays import Array, Call
 
 def _node(kind: str, inputs: list[Array], device: object, out: Array = None, **keys: Any) -> Array:
     call = Call(inputs[0], device)
-    [result] = call.native.tensor_node(call.how(**keys), kind, [call.lend(x) for x in inputs])
+    how, lent = call.how(**keys), [call.lend(x) for x in inputs]
+    is_spare = out is inputs[0] and not getattr(out, "requires_grad", False)
+    if is_spare and len(inputs) == 1 and call.device == "cpu":
+        [result] = call.native.node_in_place(how, kind, *lent)
+    else:
+        [result] = call.native.tensor_node(how, kind, lent)
     return call.result(result, out)
 
 
@@ -22,16 +27,19 @@ def rebaseline(
     remove_small: bool = False,
     remove_negative: bool = False,
     *,
+    out: Array = None,
     device: object = None,
 ) -> Array:
     """Subtracts from each region along `dim` the line through its ends.
 
-    It is the node Rebaseliner, and Wire-Cell's `rebaseline_zero`.
+    It is the node Rebaseliner, and Wire-Cell's `rebaseline_zero`. With `out=tensor` it works in
+    place, as the node does.
     """
     return _node(
         "Rebaseliner",
         [tensor],
         device,
+        out,
         dim=dim,
         consequtive_zeros=consequtive_zeros,
         min_roi_size=min_roi_size,

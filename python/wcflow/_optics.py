@@ -38,8 +38,10 @@ def _as_in_file(data: Any) -> dict[str, Any]:
             continue
         about[name] = "array"
         order = [axis for axis in ("x", "y", "z", "f", "mode_index") if axis in value.dims]
-        arrays[f"{name}/{VALUES}"] = value.transpose(*order).data
-        arrays.update({f"{name}/{axis}": value.coords[axis].values for axis in order})
+        # Bare variables, since making xarray's labelled arrays would take longer than a small job.
+        places = value.coords.variables
+        arrays[f"{name}/{VALUES}"] = value.variable.transpose(*order).data
+        arrays.update({f"{name}/{axis}": places[axis].values for axis in order})
     return {**arrays, "JSON_STRING": [json.dumps(about, default=float)]}
 
 

@@ -87,6 +87,21 @@ def test_rebaseline_leaves_its_input_and_subtracts_the_line():
         wcflow.rebaseline(x, dim=3)
 
 
+@pytest.mark.parametrize("layout", [np.array, *LAYOUTS.values()], ids=["rows", *LAYOUTS])
+@pytest.mark.parametrize("dim", [0, 1])
+def test_rebaseline_in_place_gives_the_same(layout, dim):
+    rng = np.random.default_rng(4)
+    x = layout(np.float32(rng.normal(size=(30, 40)) * (rng.random((30, 40)) < 0.6)))
+    before, want = x.copy(), wcflow.rebaseline(x, dim)
+    if x.flags.writeable and x.dtype.isnative:
+        assert wcflow.rebaseline(x, dim, out=x) is x
+        np.testing.assert_array_equal(x, want)
+    else:
+        with pytest.raises(ValueError, match="read-only|out is >f4"):
+            wcflow.rebaseline(x, dim, out=x)
+        np.testing.assert_array_equal(x, before)
+
+
 def test_das_and_the_mask_equal_their_graphs(cli):
     cli("run", *job("das"))
     out = np.empty((5, 7, 9), np.complex64)

@@ -16,6 +16,7 @@ struct Lent {
     _owner: Py<PyAny>,
     address: usize,
     len: usize,
+    may_change: bool,
 }
 
 impl Memory for Lent {
@@ -23,6 +24,12 @@ impl Memory for Lent {
         let start = std::ptr::with_exposed_provenance(self.address.max(1));
         // SAFETY: the array interface promises so many bytes for as long as the owner lives.
         unsafe { std::slice::from_raw_parts(start, self.len) }
+    }
+
+    fn bytes_mut(&mut self) -> Option<&mut [u8]> {
+        let start = std::ptr::with_exposed_provenance_mut(self.address.max(1));
+        // SAFETY: as above; the array is writable, and the caller has given it up for the call.
+        self.may_change.then(|| unsafe { std::slice::from_raw_parts_mut(start, self.len) })
     }
 }
 
@@ -33,7 +40,8 @@ pub(crate) fn device(name: &str) -> PyResult<Device> {
     }
 }
 
-fn borrow(object: &Bound<PyAny>) -> PyResult<Array> {
+/// A NumPy array in row order. Unless it is to be `overwritten`, a node that changes it gets a copy.
+pub(crate) fn borrow(object: &Bound<PyAny>, overwritten: bool) -> PyResult<Array> {
     let interface = object.getattr("__array_interface__")?;
     let code: String = interface.get_item("typestr")?.extract()?;
     let shape: Vec<usize> = interface.get_item("shape")?.extract()?;
@@ -44,9 +52,10 @@ fn borrow(object: &Bound<PyAny>) -> PyResult<Array> {
     if !interface.get_item("strides")?.is_none() {
         return Err(raised("an array is not in row order"));
     }
-    let address = interface.get_item("data")?.get_item(0)?.extract()?;
+    let (address, read_only): (usize, bool) = interface.get_item("data")?.extract()?;
     let len = Array::size_of(dtype, &shape).map_err(raised)?;
-    let memory = Lent { _owner: object.clone().unbind(), address, len };
+    let may_change = overwritten && !read_only;
+    let memory = Lent { _owner: object.clone().unbind(), address, len, may_change };
     Array::from_memory(dtype, &shape, memory, 0).map_err(raised)
 }
 
@@ -69,7 +78,7 @@ impl<'py> FromPyObject<'_, 'py> for Given {
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
         if !object.is_instance_of::<PyTuple>() {
-            return borrow(&object).map(|array| Self(array.into()));
+            return borrow(&object, false).map(|array| Self(array.into()));
         }
         let (capsule, name): (Bound<PyCapsule>, String) = object.extract()?;
         import(&capsule, device(&name)?).map(Self)

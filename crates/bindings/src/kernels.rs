@@ -13,7 +13,7 @@ use wcflow_io::{ArrayFile, Held};
 use wcflow_optics::field_set::FieldSet;
 use wcflow_optics::overlap::Overlaps;
 
-use crate::arrays::{Given, device, give};
+use crate::arrays::{Given, borrow, device, give};
 use crate::{open, raised};
 
 /// The node's keys as JSON, its device, and the number of threads.
@@ -53,6 +53,17 @@ pub(crate) fn tensor_node(
 ) -> PyResult<Vec<Py<PyAny>>> {
     let inputs = || Ok(inputs.into_iter().map(|given| Item::new(given.0)).collect());
     give_all(py, call(py, kind, how, inputs)?)
+}
+
+/// A node of one input, which it may overwrite.
+#[pyfunction]
+pub(crate) fn node_in_place(
+    py: Python,
+    how: Call,
+    kind: &str,
+    array: &Bound<PyAny>,
+) -> PyResult<Vec<Py<PyAny>>> {
+    tensor_node(py, how, kind, vec![Given(borrow(array, true)?.into())])
 }
 
 /// An image's lines, its samples, and each sub-swath's int64 table.

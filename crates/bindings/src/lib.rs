@@ -59,6 +59,7 @@ pub fn fill(module: &Bound<PyModule>, flavour: Flavour) -> PyResult<()> {
     module.add("version", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(main, module)?)?;
     module.add_function(wrap_pyfunction!(kernels::tensor_node, module)?)?;
+    module.add_function(wrap_pyfunction!(kernels::node_in_place, module)?)?;
     module.add_function(wrap_pyfunction!(kernels::insar_mask, module)?)?;
     module.add_function(wrap_pyfunction!(kernels::invert, module)?)?;
     module.add_function(wrap_pyfunction!(kernels::overlap, module)?)?;

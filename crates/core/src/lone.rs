@@ -47,12 +47,16 @@ impl Lone {
         let (environment, meter) = Default::default();
         let (backend, label) = (registry.backend.clone(), kind.into());
         let mut lone = Self { node, environment, meter, backend, label, device, threads };
-        lone.with(|node, cx| node.open(cx)).map(|()| lone)
+        lone.with(1, |node, cx| node.open(cx)).map(|()| lone)
     }
 
-    fn with(&mut self, mut work: impl FnMut(&mut dyn Node, &Context) -> Result<()>) -> Result<()> {
-        let Self { node, environment, meter, backend, label, device, threads } = self;
-        let outcome = Pool::with_helpers(*threads, |pool| {
+    fn with(
+        &mut self,
+        threads: usize,
+        mut work: impl FnMut(&mut dyn Node, &Context) -> Result<()>,
+    ) -> Result<()> {
+        let Self { node, environment, meter, backend, label, device, .. } = self;
+        let outcome = Pool::with_helpers(threads, |pool| {
             let cx = Context { pool, environment, meter, label, device: *device };
             catch_panic(|| match backend {
                 Some(backend) => backend.call(&cx, &mut || work(&mut **node, &cx)),
@@ -68,13 +72,13 @@ impl Lone {
             tensor.move_to(self.device, self.backend.as_deref())?;
         }
         let mut out = Outbox::default();
-        self.with(|node, cx| node.call(std::mem::take(&mut inputs), &mut out, cx))?;
+        self.with(self.threads, |node, cx| node.call(std::mem::take(&mut inputs), &mut out, cx))?;
         Ok(out.items.into_iter().map(|(_, item)| item).collect())
     }
 
     /// Ends the stream, and gives the node's files their names.
     pub fn finish(mut self) -> Result<()> {
-        self.with(|node, cx| node.finish(&mut Outbox::default(), cx))?;
+        self.with(self.threads, |node, cx| node.finish(&mut Outbox::default(), cx))?;
         self.environment.outputs.commit()
     }
 }

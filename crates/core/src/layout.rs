@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use fearless_simd::prelude::*;
 
-use crate::simd::prefetch;
+use crate::simd::{prefetch, transpose};
 use crate::{Array, Context, listed, with_simd};
 
 /// The side of the squares that a transpose moves at once, in elements.
@@ -79,12 +79,7 @@ fn transpose_band<S: Simd>(simd: S, input: &[u32], (width, step): Axis, out: &mu
                 *vector = S::u32s::from_slice(simd, &input[at..at + lanes]);
                 prefetch(input, at + LINE * step);
             }
-            for _ in 0..lanes.trailing_zeros() {
-                let old = square;
-                for i in 0..lanes / 2 {
-                    (square[2 * i], square[2 * i + 1]) = old[i].interleave(old[i + lanes / 2]);
-                }
-            }
+            transpose(&mut square);
             for (lane, vector) in square[..lanes].iter().enumerate() {
                 let at = (row + lane) * width + column;
                 vector.store_slice(&mut out[at..at + lanes]);

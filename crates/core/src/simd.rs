@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use fearless_simd::SimdBase;
 pub use fearless_simd::{Level, Simd};
 
 /// The widest level of this processor, or the narrower one that `WCFLOW_SIMD` names: `avx2` or
@@ -56,6 +57,18 @@ pub fn baseline() -> impl Simd {
 #[inline(always)]
 pub fn vectorized<R>(work: impl FnOnce() -> R) -> R {
     with_simd!(_ => work())
+}
+
+/// Transposes a square of as many vectors as each has lanes, by interleaving its two halves once
+/// per halving of the width.
+#[inline(always)]
+pub fn transpose<S: Simd, V: SimdBase<S>>(square: &mut [V; 16]) {
+    for _ in 0..V::LEN.trailing_zeros() {
+        let old = *square;
+        for i in 0..V::LEN / 2 {
+            (square[2 * i], square[2 * i + 1]) = old[i].interleave(old[i + V::LEN / 2]);
+        }
+    }
 }
 
 /// Asks for the cache line of an element that will soon be used. Any index will do.

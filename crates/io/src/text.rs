@@ -20,11 +20,16 @@ pub fn decode(mut bytes: Vec<u8>) -> String {
     String::from_utf8(bytes).unwrap_or_else(|e| e.as_bytes().iter().map(|&b| b as char).collect())
 }
 
-/// A file's text, decompressed if it is bzip2.
-pub fn read(path: &Path, cx: &Context) -> Result<String> {
+/// A file's bytes.
+pub fn read_bytes(path: &Path, cx: &Context) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     cx.open(path)?.read_to_end(&mut bytes).with_context(|| format!("cannot read {path:?}"))?;
-    unpack(bytes, cx).with_context(|| format!("{path:?}"))
+    Ok(bytes)
+}
+
+/// A file's text, decompressed if it is bzip2.
+pub fn read(path: &Path, cx: &Context) -> Result<String> {
+    unpack(read_bytes(path, cx)?, cx).with_context(|| format!("{path:?}"))
 }
 
 /// The text of a file's bytes, decompressed if they are bzip2.

@@ -1,7 +1,6 @@
 //! Runs TorchScript models, on the host or on a node's device.
 
 use std::collections::HashMap;
-use std::io::Read;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -43,8 +42,8 @@ impl Component for TensorForwardTS {
     type Loaded = Model;
 
     fn load(&self, cx: &Context) -> Result<Model> {
-        let (path, mut file) = (cx.search().require(&self.0.ts_filename)?, Vec::new());
-        cx.open(&path)?.read_to_end(&mut file).with_context(|| format!("cannot read {path:?}"))?;
+        let path = cx.search().require(&self.0.ts_filename)?;
+        let file = wcflow_io::text::read_bytes(&path, cx)?;
         let threaded = self.0.threaded.unwrap_or(file.len() > LARGE_MODEL);
         let script = Script { file, threaded, modules: Mutex::default() };
         script

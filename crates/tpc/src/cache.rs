@@ -3,7 +3,7 @@
 //! An entry is named by the file's content and checked when read, so it cannot be stale or
 //! damaged unnoticed. Any trouble with the cache only means that the file is parsed again.
 
-use std::io::{Read, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -43,8 +43,7 @@ pub(crate) fn read_json<T>(path: &Path, kind: &str, cx: &Context) -> Result<T>
 where
     T: Serialize + DeserializeOwned,
 {
-    let mut bytes = Vec::new();
-    cx.open(path)?.read_to_end(&mut bytes).with_context(|| format!("cannot read {path:?}"))?;
+    let bytes = wcflow_io::text::read_bytes(path, cx)?;
     let name = format!("{kind}-{LAYOUT}-{:032x}", xxh3_128(&bytes));
     let entry = folder().filter(|_| bytes.len() >= WORTHWHILE).map(|folder| folder.join(name));
     if let Some(value) = entry.as_deref().and_then(load) {

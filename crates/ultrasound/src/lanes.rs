@@ -109,18 +109,6 @@ pub fn width<T: Float>() -> usize {
     wcflow_core::with_simd!(simd => of::<_, T>(simd))
 }
 
-/// Transposes the square of the first `LEN` vectors.
-#[inline(always)]
-pub fn transpose<S: Simd, T: Float>(square: &mut [Lanes<S, T>; MOST]) {
-    let half = Lanes::<S, T>::LEN / 2;
-    for _ in 0..=half.trailing_zeros() {
-        let old = *square;
-        for i in 0..half {
-            (square[2 * i], square[2 * i + 1]) = old[i].interleave(old[i + half]);
-        }
-    }
-}
-
 /// The coefficients of `cos(πy) + sin(πy)` in powers of `y`.
 const SERIES: [f64; 24] = {
     let (mut series, mut n) = ([1.0; 24], 1);

@@ -5,12 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use fearless_simd::prelude::*;
 use ndarray::{ArrayViewMut3, Axis};
 use wcflow_core::prelude::*;
+use wcflow_core::simd::transpose;
 use wcflow_core::{c64, with_simd};
 
 use super::butterflies::mul;
 use super::complex::ComplexFft;
 use super::rows::{RowFft, Rows, for_blocks};
-use super::transpose::{Square, transpose};
+use super::transpose::Square;
 use super::{Columns, Float, Form, Framing, Lanes, Pair, zeros};
 
 /// A filter on images, with its spectrum laid out for this processor.
@@ -177,7 +178,7 @@ fn to_tile<S: Simd, T: Float>(block: &[Pair<S, T>], slots: &[usize], tile: &mut 
         for bin in 0..width {
             square[bin] = block[slots.get(bin).copied().unwrap_or(0)][part];
         }
-        transpose::<S, T>(&mut square);
+        transpose(&mut square);
         for row in 0..width {
             square[row].store_slice(&mut tile[(2 * row + part) * width..][..width]);
         }
@@ -193,7 +194,7 @@ fn from_tile<S: Simd, T: Float>(simd: S, tile: &[T], slots: &[usize], block: &mu
             square[row] =
                 Lanes::<S, T>::from_slice(simd, &tile[(2 * row + part) * width..][..width]);
         }
-        transpose::<S, T>(&mut square);
+        transpose(&mut square);
         for (bin, &vector) in square[..width].iter().enumerate() {
             if let Some(&slot) = slots.get(bin) {
                 block[slot][part] = vector;

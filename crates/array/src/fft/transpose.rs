@@ -1,23 +1,12 @@
 //! Moves data between rows in memory and one row per lane.
 
 use fearless_simd::prelude::*;
+use wcflow_core::simd::transpose;
 
 use super::{Float, Lanes};
 
 /// A square of as many vectors as each has lanes; only that many are used.
 pub(super) type Square<S, T> = [Lanes<S, T>; 16];
-
-/// Interleaving the two halves, once per halving of the width, transposes a square.
-#[inline(always)]
-pub(super) fn transpose<S: Simd, T: Float>(square: &mut Square<S, T>) {
-    let width = Lanes::<S, T>::LEN;
-    for _ in 0..width.trailing_zeros() {
-        let old = *square;
-        for i in 0..width / 2 {
-            (square[2 * i], square[2 * i + 1]) = old[i].interleave(old[i + width / 2]);
-        }
-    }
-}
 
 /// Fills `out` with the columns of `rows`, less `offset`. Spare lanes repeat the last row.
 #[inline(always)]
@@ -36,7 +25,7 @@ pub(super) fn load<S: Simd, T: Float>(
             square[lane] =
                 Lanes::<S, T>::from_slice(simd, &rows[starts[lane] + index * width..][..width]);
         }
-        transpose::<S, T>(&mut square);
+        transpose(&mut square);
         for lane in 0..width {
             out[lane] = square[lane] - offset;
         }
@@ -58,7 +47,7 @@ pub(super) fn store<S: Simd, T: Float>(
     for (index, columns) in columns.chunks_exact(width).enumerate() {
         let mut square: Square<S, T> = [columns[0]; 16];
         square[..width].copy_from_slice(columns);
-        transpose::<S, T>(&mut square);
+        transpose(&mut square);
         for (lane, vector) in square[..width].iter().enumerate() {
             if lane < count {
                 vector.store_slice(&mut rows[lane * len + start + index * width..][..width]);

@@ -61,10 +61,6 @@ impl FrameSource {
         source.open(cx).map(|()| source)
     }
 
-    fn selection(&self) -> Option<Vec<String>> {
-        (!self.all_tags).then(|| self.tags.clone())
-    }
-
     /// Reads the rest of a tar without decoding it.
     fn count_events(&self, cx: &Context) -> Result<usize> {
         let (mut tar, mut events) = (TarReader::open(&self.inname, cx)?, Events::<()>::new());
@@ -82,7 +78,7 @@ impl FrameSource {
     }
 
     fn next_event(&mut self, cx: &Context) -> Result<Option<Event<Array>>> {
-        let tags = self.selection();
+        let tags = (!self.all_tags).then_some(&self.tags[..]);
         let (tar, events) = match self.reader.as_mut().context("not open")? {
             Reader::Zip(zip, events) => {
                 let read = |event: Event<usize>| event.read(|index| zip.array(index, cx));
@@ -91,8 +87,7 @@ impl FrameSource {
             Reader::Tar(tar, events) => (tar, events),
         };
         while let Some(archive) = tar {
-            let wanted =
-                |name: &str| Name::parse(name).is_some_and(|name| name.is_loaded(tags.as_deref()));
+            let wanted = |name: &str| Name::parse(name).is_some_and(|name| name.is_loaded(tags));
             match archive.next(wanted, cx)? {
                 TarEvent::Member(name, array) => match Name::parse(&name) {
                     Some(name) => events.add(name, array),
@@ -149,7 +144,7 @@ impl Source for FrameSource {
     }
 
     fn open(&mut self, cx: &Context) -> Result<()> {
-        let tags = self.selection();
+        let tags = (!self.all_tags).then_some(&self.tags[..]);
         self.reader = Some(match Container::of(&self.inname)? {
             Container::Tar(_) => {
                 Reader::Tar(Some(TarReader::open(&self.inname, cx)?), Events::new())
@@ -158,8 +153,9 @@ impl Source for FrameSource {
                 let (zip, mut events) = (ZipReader::open(&self.inname, cx)?, Events::new());
                 for (index, path) in zip.names().enumerate() {
                     match Name::parse(path) {
-                        Some(name) => events
-                            .add(name.clone(), name.is_loaded(tags.as_deref()).then_some(index)),
+                        Some(name) => {
+                            events.add(name.clone(), name.is_loaded(tags).then_some(index))
+                        }
                         None => self.skipped.members.push(path.into()),
                     }
                 }
@@ -193,7 +189,7 @@ impl Source for FrameSource {
             self.skipped.tags.extend(event.tags().into_iter().map(String::from));
             let ident = event.ident;
             let frame = event
-                .into_frame(self.selection().as_deref(), cx)
+                .into_frame((!self.all_tags).then_some(&self.tags[..]), cx)
                 .with_context(|| format!("{:?}", self.inname))?;
             let Some(frame) = frame else {
                 self.skipped.events.push(ident);

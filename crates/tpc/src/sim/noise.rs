@@ -14,7 +14,7 @@ use crate::frame::{Block, Frame, Groups, group_of};
 use crate::geometry::Anode;
 
 /// The noise of one plane's wires of one length, as in Wire-Cell's noise files.
-#[derive(Deserialize)]
+#[derive(serde::Serialize, Deserialize)]
 pub(super) struct NoiseSpectrum {
     plane: usize,
     wirelen: f64,
@@ -104,7 +104,7 @@ impl Component for NoiseFile {
 
     fn load(&self, cx: &Context) -> Result<NoiseSpectra> {
         let path = crate::find_data(&self.filename, cx)?;
-        let mut spectra: Vec<NoiseSpectrum> = wcflow_io::text::read_json(&path, cx)?;
+        let mut spectra: Vec<NoiseSpectrum> = crate::cache::read_json(&path, "noise", cx)?;
         for (index, NoiseSpectrum { freqs, amps, nsamples, .. }) in spectra.iter().enumerate() {
             let sound = !freqs.is_empty()
                 && freqs.len() == amps.len()

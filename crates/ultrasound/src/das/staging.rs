@@ -7,9 +7,10 @@ use std::ops::Range;
 use bytemuck::cast_slice;
 use fearless_simd::prelude::*;
 use half::slice::HalfFloatSliceExt;
+use wcflow_core::simd::transpose;
 use wcflow_core::{Array, DType, Real, f16};
 
-use crate::lanes::{Arithmetic, Lanes, MOST, load, splat, store, transpose};
+use crate::lanes::{Arithmetic, Lanes, MOST, load, splat, store};
 
 /// Numbers of one record that are converted at once.
 const RUN: usize = 1024;
@@ -98,7 +99,7 @@ impl Records<'_> {
                     for (lane, vector) in square[..lanes].iter_mut().enumerate() {
                         *vector = load(simd, scratch, (first + lane) * PITCH + block * lanes);
                     }
-                    transpose::<S, T>(&mut square);
+                    transpose(&mut square);
                     for (lane, &vector) in square[..lanes].iter().enumerate() {
                         if lane * width < out.len() {
                             store::<S, T>(vector, out, lane * width + first);

@@ -1,95 +1,20 @@
 //! The kernel for one frame: a target in each lane.
 //!
-//! Neighbouring targets use neighbouring samples, so a short window is loaded whole and each lane
-//! picks from it with a permutation, which is several times faster than a gather.
+//! A time is split into whole samples, which all lanes share, and a small rest. One check of a
+//! channel's rests then shows that every term lies in a short window within the record.
 
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use super::geometry::{Mask, Receive, Tap, Transmit};
+use super::geometry::{Mask, Receive, Transmit};
 use super::passes::Stage;
+use super::picking::{fetch, pick_among, span};
 use super::tiles::{Column, TALL};
-use crate::lanes::{Arithmetic, Lanes, MOST, load, splat, store};
+use crate::lanes::{Arithmetic, Lanes, load, splat, store};
 
-/// Beyond this many windows, loading lane by lane is faster.
-const MOST_WINDOWS: usize = 6;
 /// Longer delays are checked term by term.
 const FAR: f64 = 1e6;
-
-/// The rows that one window serves. Each needs the next too.
-#[inline(always)]
-fn span<S: Simd, T: Arithmetic>() -> usize {
-    Lanes::<S, T>::LEN - 1
-}
-
-/// The interpolated samples, for rows that lie `place` after `start` and within a span of it.
-#[inline(always)]
-fn pick<S: Simd, T: Arithmetic, const P: usize>(
-    simd: S,
-    planes: [&[T]; P],
-    start: usize,
-    place: Lanes<S, T>,
-    fraction: Lanes<S, T>,
-) -> [Lanes<S, T>; P] {
-    let mut values = [fraction; P];
-    for (value, plane) in values.iter_mut().zip(planes) {
-        let [early, late] = T::neighbours(simd, load(simd, plane, start), place);
-        *value = (late - early).mul_add(fraction, early);
-    }
-    values
-}
-
-/// Like [`pick`], from as many windows as start in a range.
-#[inline(always)]
-fn pick_among<S: Simd, T: Arithmetic, const P: usize>(
-    simd: S,
-    planes: [&[T]; P],
-    starts: Range<usize>,
-    mut place: Lanes<S, T>,
-    fraction: Lanes<S, T>,
-) -> [Lanes<S, T>; P] {
-    let (span, zero) = (span::<S, T>(), splat(simd, T::of(0.0)));
-    let mut values = pick(simd, planes, starts.start, place, fraction);
-    for window in 1..(starts.end - starts.start).div_ceil(span) {
-        place -= T::of(span as f64);
-        let picked = pick(simd, planes, starts.start + window * span, place, fraction);
-        for part in 0..P {
-            values[part] = place.simd_ge(zero).select(picked[part], values[part]);
-        }
-    }
-    values
-}
-
-/// The interpolated samples, however far apart.
-#[inline(always)]
-fn fetch<S: Simd, T: Arithmetic, const P: usize>(
-    simd: S,
-    planes: [&[T]; P],
-    tap: &Tap<S, T>,
-) -> [Lanes<S, T>; P] {
-    let (width, zero) = (Lanes::<S, T>::LEN, splat(simd, T::of(0.0)));
-    let last = tap.valid.select(tap.row, zero).reduce_max();
-    let rows = tap.valid.select(tap.row, splat(simd, last));
-    let (first, mut values) = (rows.reduce_min(), [zero; P]);
-    if last - first < T::of((MOST_WINDOWS * span::<S, T>()) as f64) {
-        let starts = first.cast::<u32>() as usize..last.cast::<u32>() as usize + 1;
-        values = pick_among(simd, planes, starts, rows - first, tap.fraction);
-    } else {
-        let mut indices = [0; MOST];
-        T::indices::<S>(rows, &mut indices);
-        for (value, plane) in values.iter_mut().zip(planes) {
-            let (mut early, mut late) = ([T::of(0.0); MOST], [T::of(0.0); MOST]);
-            for lane in 0..width {
-                (early[lane], late[lane]) =
-                    (plane[indices[lane] as usize], plane[indices[lane] as usize + 1]);
-            }
-            let early = load(simd, &early, 0);
-            *value = (load(simd, &late, 0) - early).mul_add(tap.fraction, early);
-        }
-    }
-    values
-}
 
 /// `sum + gain·value`.
 #[inline(always)]
@@ -124,6 +49,8 @@ struct Leeway<T> {
 
 /// A column's terms, each split into a staged row and a small rest.
 struct Windows<S: Simd, T: Arithmetic> {
+    /// The terms of each group.
+    count: usize,
     terms: Vec<Near<S, T>>,
     rows: Vec<isize>,
     leeways: Vec<Leeway<T>>,
@@ -134,10 +61,11 @@ struct Windows<S: Simd, T: Arithmetic> {
 impl<S: Simd, T: Arithmetic> Windows<S, T> {
     #[inline(always)]
     fn new(simd: S, stage: &Stage<T>, column: &Column<S, T>) -> Self {
-        let (width, count) = (Lanes::<S, T>::LEN, column.terms.len());
-        let (mut terms, mut rows) = (Vec::with_capacity(count), Vec::with_capacity(count));
+        let (width, count) = (Lanes::<S, T>::LEN, stage.geometry.terms);
+        let (mut terms, mut rows) =
+            (Vec::with_capacity(TALL * count), Vec::with_capacity(TALL * count));
         let (mut leeways, mut middles) = (Vec::with_capacity(TALL), [[T::of(0.0); TALL]; 4]);
-        for (group, own) in column.terms.chunks(stage.geometry.terms).enumerate() {
+        for (group, own) in column.terms.chunks(count).enumerate() {
             let (mut spread, mut shifts) = (splat(simd, T::of(0.0)), isize::MIN..isize::MAX);
             for &Transmit { offset, row, gain } in own {
                 let regular = offset.abs().simd_lt(splat(simd, T::of(FAR)));
@@ -157,7 +85,7 @@ impl<S: Simd, T: Arithmetic> Windows<S, T> {
             }
             middles[3][group] = room * T::of(0.5);
         }
-        Self { terms, rows, leeways, middles }
+        Self { count, terms, rows, leeways, middles }
     }
 
     /// For each group, the whole samples that leave its distances from a channel amid its room.
@@ -175,34 +103,34 @@ impl<S: Simd, T: Arithmetic> Windows<S, T> {
         }
         (shifts, indices)
     }
-}
 
-/// The sum of a group's terms for one channel, if each lies in `W` windows. Its distances are
-/// `rest` beyond `shift`.
-#[inline(always)]
-fn by_windows<S: Simd, T: Arithmetic, const P: usize, const W: usize>(
-    simd: S,
-    planes: [&[T]; P],
-    (terms, rows, leeway): (&[Near<S, T>], &[isize], &Leeway<T>),
-    shift: isize,
-    rest: Lanes<S, T>,
-) -> Option<[Lanes<S, T>; P]> {
-    // More windows add as much room on either side.
-    let (more, zero) = ((W - 1) * span::<S, T>(), splat(simd, T::of(0.0)));
-    let (shift, rest) = (shift - (more / 2) as isize, rest + T::of((more / 2) as f64));
-    let fits = rest.simd_ge(zero) & rest.simd_lt(splat(simd, leeway.room + T::of(more as f64)));
-    if !fits.all_true() || shift < leeway.shifts.start || shift + more as isize >= leeway.shifts.end
-    {
-        return None;
+    /// The sum of a group's terms for one channel, if each lies in `W` windows. Its distances are
+    /// `rest` beyond `shift`.
+    #[inline(always)]
+    fn sum<const P: usize, const W: usize>(
+        &self,
+        simd: S,
+        planes: [&[T]; P],
+        group: usize,
+        (shift, rest): (isize, Lanes<S, T>),
+    ) -> Option<[Lanes<S, T>; P]> {
+        // More windows add as much room on either side.
+        let (more, zero) = ((W - 1) * span::<S, T>(), splat(simd, T::of(0.0)));
+        let (shift, rest) = (shift - (more / 2) as isize, rest + T::of((more / 2) as f64));
+        let Leeway { room, shifts } = &self.leeways[group];
+        let fits = rest.simd_ge(zero) & rest.simd_lt(splat(simd, *room + T::of(more as f64)));
+        if !fits.all_true() || shift < shifts.start || shift + more as isize >= shifts.end {
+            return None;
+        }
+        let (mut sum, own) = ([zero; P], group * self.count..(group + 1) * self.count);
+        for (term, row) in self.terms[own.clone()].iter().zip(&self.rows[own]) {
+            let (time, start) = (term.rest + rest, (row + shift) as usize);
+            let place = time.floor();
+            let value = pick_among(simd, planes, start..start + more + 1, place, time - place);
+            sum = accumulate::<S, T, P>(sum, term.gain, value);
+        }
+        Some(sum)
     }
-    let mut sum = [zero; P];
-    for (term, row) in terms.iter().zip(rows) {
-        let (time, start) = (term.rest + rest, (row + shift) as usize);
-        let place = time.floor();
-        let value = pick_among(simd, planes, start..start + more + 1, place, time - place);
-        sum = accumulate::<S, T, P>(sum, term.gain, value);
-    }
-    Some(sum)
 }
 
 /// The sum of any terms for one channel, and the targets that have one.
@@ -257,18 +185,13 @@ pub fn add<S: Simd, T: Arithmetic, const P: usize>(
             if !receive.seen.any_true() {
                 continue;
             }
-            let own = group * count..(group + 1) * count;
-            let near =
-                (&windows.terms[own.clone()], &windows.rows[own.clone()], &windows.leeways[group]);
-            let (shift, rest) = (indices[group] as isize, receive.distance - shifts[group]);
-            let (sum, used) = if let Some(sum) =
-                by_windows::<S, T, P, 1>(simd, planes, near, shift, rest)
-            {
+            let split = (indices[group] as isize, receive.distance - shifts[group]);
+            let (sum, used) = if let Some(sum) = windows.sum::<P, 1>(simd, planes, group, split) {
                 (sum, receive.seen)
-            } else if let Some(sum) = by_windows::<S, T, P, 2>(simd, planes, near, shift, rest) {
+            } else if let Some(sum) = windows.sum::<P, 2>(simd, planes, group, split) {
                 (sum, receive.seen)
             } else {
-                by_terms(simd, planes, &column.terms[own], receive, limits)
+                by_terms(simd, planes, &column.terms[group * count..][..count], receive, limits)
             };
             let turned = accumulate::<S, T, P>([zero; P], receive.rotation, sum);
             for (part, turned) in turned.into_iter().enumerate() {

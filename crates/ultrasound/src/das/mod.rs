@@ -4,6 +4,7 @@ mod across_frames;
 mod across_targets;
 mod geometry;
 mod passes;
+mod picking;
 mod staging;
 mod tiles;
 

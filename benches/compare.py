@@ -94,20 +94,35 @@ def arithmetic_seconds(name: str, folder: Path, peer: Any, ours: dict[str, float
     return 0.0
 
 
+def side_by_side(workload: Workload, folder: Path, parent: Path) -> dict[str, float]:
+    """A one-thread run with a copy of it on every other processor, which shows what the
+    processors cost each other."""
+
+    def run(_: int) -> dict[str, float]:
+        with tempfile.TemporaryDirectory(dir=parent) as scratch:
+            return workload.run(folder, Path(scratch), "-t", "1")
+
+    with ThreadPoolExecutor(THREADS) as pool:
+        runs = list(pool.map(run, range(THREADS)))
+    return {key: statistics.mean(run[key] for run in runs) for key in runs[0]}
+
+
 def compare(workload: Workload, parent: Path, repeat: int) -> dict[str, Any]:
     folder = workload.make(parent)
     peer, runs = workload.run_peer(folder), []
-    for index in range(2 * repeat):
-        with tempfile.TemporaryDirectory(dir=parent) as name:
-            scratch = Path(name)
-            runs.append(workload.run(folder, scratch, "-t", "1" if index % 2 else str(THREADS)))
-            if index == 2 * repeat - 1:
-                with ProcessPoolExecutor(1) as pool:
-                    pool.submit(check, folder, scratch).result()
-                written = sum(path.stat().st_size for path in scratch.rglob("*.*"))
-    ours, alone = (
-        {key: statistics.median(run[key] for run in runs[first::2]) for key in runs[0]}
-        for first in (0, 1)
+    for index in range(repeat):
+        runs.append(side_by_side(workload, folder, parent))
+        for threads in (1, THREADS):
+            with tempfile.TemporaryDirectory(dir=parent) as name:
+                scratch = Path(name)
+                runs.append(workload.run(folder, scratch, "-t", str(threads)))
+                if index == repeat - 1:
+                    with ProcessPoolExecutor(1) as pool:
+                        pool.submit(check, folder, scratch).result()
+                    written = sum(path.stat().st_size for path in scratch.rglob("*.*"))
+    crowded, alone, ours = (
+        {key: statistics.median(run[key] for run in runs[first::3]) for key in runs[0]}
+        for first in range(3)
     )
     args = json.loads((folder / "case.json").read_text())["args"].values()
     read = [folder / value for value in args if (folder / str(value)).is_file()]
@@ -118,6 +133,7 @@ def compare(workload: Workload, parent: Path, repeat: int) -> dict[str, Any]:
         "peer MiB": peer["peak_mib"],
         "wcflow MiB": ours["peak_mib"],
         "1 thread / all": alone["seconds"] / ours["seconds"],
+        "the same for copies": THREADS * alone["seconds"] / crowded["seconds"],
         "files s": file_seconds(read, written, parent),
         "arithmetic s": arithmetic_seconds(workload.name, folder, peer, ours),
     }
@@ -126,6 +142,7 @@ def compare(workload: Workload, parent: Path, repeat: int) -> dict[str, Any]:
             ours["wall_s"],
             peer["kernel_seconds"] / ours["wall_s"],
         )
+        row["node, 1 thread / all"] = alone["wall_s"] / ours["wall_s"]
     if "gemm" in peer.get("peers", {}):
         row["node / GEMM"] = ours["wall_s"] / peer["peers"]["gemm"]["kernel_seconds"]
     return row
@@ -135,7 +152,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*")
     parser.add_argument("--dir", type=Path, default=Path(tempfile.gettempdir(), "wcflow-bench"))
-    parser.add_argument("--repeat", type=int, default=5)
+    parser.add_argument("--repeat", type=int, default=9)
     options = parser.parse_args()
     known = {workload.name: workload for workload in WORKLOADS}
     if not set(options.workloads) <= set(known):

@@ -78,8 +78,6 @@ fn overlap_stays_within_its_budget(cx: &Context) {
                         .unwrap(),
                 )
             };
-            // The matrix library keeps one buffer per thread from its first call on.
-            run();
             let (matrices, tables) = (3 * modes * modes * 16, 16 * 80 * 32 + 4096);
             let used = scratch(run).saturating_sub(matrices + tables);
             assert!(

@@ -120,7 +120,7 @@ fn simple(random: &mut Random, [frames, channels, samples]: [usize; 3]) -> Vec<A
 
 #[test]
 fn long_records_are_staged_in_several_blocks() {
-    let inputs = simple(&mut Random::new(2), [2, 67, 20_000]);
+    let inputs = simple(&mut Random::new(2), [2, 37, 20_000]);
     for algorithm in [1, 4] {
         let keys = json!({"algorithm": algorithm, "wavenum": 0.2});
         assert_close(&beamform(&keys, &inputs, 2).unwrap(), &plain(&keys, &inputs), false, keys);

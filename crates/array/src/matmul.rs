@@ -96,11 +96,24 @@ pub fn sum_in_order<T: Scalar, S: Send>(
     cx: &Context,
     work: impl Fn(usize, &mut S, &mut [T]) + Sync,
 ) {
-    let mut parts = vec![vec![T::default(); total.len()]; scratch.len()];
-    for first in (0..pieces).step_by(scratch.len()) {
-        cx.for_each((first..pieces).zip(scratch.iter_mut().zip(&mut parts)), |(piece, slot)| {
-            slot.1.fill(T::default());
-            work(piece, slot.0, slot.1);
+    sum_in_rounds(total, [pieces, scratch.len()], scratch, cx, work);
+}
+
+/// Like [`sum_in_order`], with arrays for a `round` of pieces. Threads wait for each other only
+/// at a round's end. The sum does not depend on `round`.
+pub fn sum_in_rounds<T: Scalar, S: Send>(
+    total: &mut [T],
+    [pieces, round]: [usize; 2],
+    scratch: &mut [S],
+    cx: &Context,
+    work: impl Fn(usize, &mut S, &mut [T]) + Sync,
+) {
+    let (len, mut parts) = (total.len(), vec![Vec::new(); round]);
+    for first in (0..pieces).step_by(round) {
+        cx.for_each_with(scratch, (first..pieces).zip(&mut parts), |scratch, (piece, part)| {
+            part.clear();
+            part.resize(len, T::default());
+            work(piece, scratch, part);
         });
         for part in parts.iter().take(pieces - first) {
             total.iter_mut().zip(part).for_each(|(sum, &x)| *sum += x);

@@ -219,6 +219,23 @@ impl Context<'_> {
         if single { drain() } else { add_time(&self.meter.helper_ns, self.pool.share(&drain)) }
     }
 
+    /// Like [`Context::for_each`], on at most as many threads as `scratch` has members, each with
+    /// one of them. There must be one at least.
+    pub fn for_each_with<I, S: Send>(
+        &self,
+        scratch: &mut [S],
+        items: I,
+        work: impl Fn(&mut S, I::Item) + Sync,
+    ) where
+        I: IntoIterator<IntoIter: Send>,
+    {
+        let items = Mutex::new(items.into_iter().fuse());
+        let next = || items.lock().next();
+        self.for_each(scratch, |scratch| {
+            std::iter::from_fn(next).for_each(|item| work(scratch, item))
+        });
+    }
+
     /// Calls `work` on every item in parallel, and gives the results in the items' order.
     pub fn collect<I, R: Send>(&self, items: I, work: impl Fn(I::Item) -> R + Sync) -> Vec<R>
     where

@@ -4,10 +4,9 @@
 //! that three real products give the complex one in place of four.
 
 use std::ops::Range;
-use std::sync::Mutex;
 
 use wcflow_array::fft::Float;
-use wcflow_array::matmul::sum_in_order;
+use wcflow_array::matmul::sum_in_rounds;
 use wcflow_core::prelude::*;
 use wcflow_core::{Buffer, c64, vectorized, with_simd};
 
@@ -21,7 +20,7 @@ const LANES: usize = 8;
 /// The most points in a block: a pair of its planes then about fills the first cache.
 const POINTS: usize = 48;
 /// The complex products in a piece that a thread takes, which is some milliseconds' work.
-const PIECE: usize = 30_000_000;
+const PIECE: usize = 8_000_000;
 
 /// Where a node's value comes from: up to four elements with their weights.
 #[derive(Clone, Copy, Default)]
@@ -38,6 +37,8 @@ struct Blocking {
     /// The same, rounded up to cache lines.
     pitch: [usize; 2],
     points: usize,
+    /// The bytes left over.
+    spare: usize,
 }
 
 impl Blocking {
@@ -51,7 +52,9 @@ impl Blocking {
             if sums <= budget / 2 {
                 // A fourth plane allows for the addresses.
                 let point = 4 * (pitch[0] + pitch[1]) * size + 2 * size_of::<Point>();
-                return Self { tile, pitch, points: ((budget - sums - 4096) / point).min(POINTS) };
+                let room = budget - sums - 4096;
+                let points = (room / point).min(POINTS);
+                return Self { tile, pitch, points, spare: room - points * point };
             }
             most /= 2;
         }
@@ -337,16 +340,14 @@ pub(crate) fn integrate(plan: &Plan, budget: usize, cx: &Context) -> Result<Arra
     let mut scratch =
         (0..workers).map(|_| Scratch::new(kernel.blocking, size)).collect::<Result<Vec<_>>>()?;
     if pieces == 1 {
-        let matrices = Mutex::new(matrices);
-        let next = || matrices.lock().ok()?.next();
-        cx.for_each(&mut scratch, |scratch| {
-            while let Some((slice, out)) = next() {
-                kernel.add(slice, 0..points, scratch, out);
-            }
+        cx.for_each_with(&mut scratch, matrices, |scratch, (slice, out)| {
+            kernel.add(slice, 0..points, scratch, out)
         });
     } else {
+        // What the blocks leave of the budget holds more pieces' sums.
+        let round = workers * (1 + kernel.blocking.spare / (m * n * size_of::<c64>())).min(16);
         for (slice, out) in matrices {
-            sum_in_order(out, pieces, &mut scratch, cx, |piece, scratch, out| {
+            sum_in_rounds(out, [pieces, round], &mut scratch, cx, |piece, scratch, out| {
                 kernel.add(
                     slice,
                     piece * points / pieces..(piece + 1) * points / pieces,

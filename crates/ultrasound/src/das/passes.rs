@@ -15,8 +15,8 @@ use crate::lanes::{self, Arithmetic, Lanes, MOST, Rotation, splat};
 
 /// The most staged rows that float32 counts safely.
 pub const MOST_ROWS: usize = 1 << 23;
-/// The size of a block of staged channels, which should stay in the last cache.
-const STAGE_BYTES: usize = 16 << 20;
+/// The bounds on a block of staged channels, which should stay in the last cache.
+const STAGE_BYTES: [usize; 2] = [8 << 20, 16 << 20];
 /// The most groups, and the most groups times terms, in the tile that a thread takes.
 const TILE: [usize; 2] = [4 * TALL, 1024];
 
@@ -141,7 +141,9 @@ impl<T: Arithmetic> Job<'_, T> {
             reach.len() | 1
         };
         let rows = events * stride;
-        let fitting = (STAGE_BYTES / (rows * row * size_of::<T>())).max(16 / terms);
+        // Each block takes a pass over the sums, so large sums get large blocks.
+        let [least, most] = STAGE_BYTES.map(|bytes| bytes / (row * size_of::<T>()));
+        let fitting = ((groups.len() * lanes).clamp(least, most) / rows).max(16 / terms);
         let block = channels.div_ceil(channels.div_ceil(fitting.min(MOST_ROWS / rows).max(1)));
         let mut scratch = Array::blank(T::DTYPE, &[groups.len() * lanes + block * rows + 2, row])?;
         let (sums, data) = scratch.make_mut::<T>()?.split_at_mut(groups.len() * lanes * row);

@@ -120,10 +120,8 @@ def compare(workload: Workload, parent: Path, repeat: int) -> dict[str, Any]:
                     with ProcessPoolExecutor(1) as pool:
                         pool.submit(check, folder, scratch).result()
                     written = sum(path.stat().st_size for path in scratch.rglob("*.*"))
-    crowded, alone, ours = (
-        {key: statistics.median(run[key] for run in runs[first::3]) for key in runs[0]}
-        for first in range(3)
-    )
+    ours = {key: statistics.median(run[key] for run in runs[2::3]) for key in runs[0]}
+    crowded, alone, shared = ([run["seconds"] for run in runs[first::3]] for first in range(3))
     args = json.loads((folder / "case.json").read_text())["args"].values()
     read = [folder / value for value in args if (folder / str(value)).is_file()]
     row = {
@@ -132,8 +130,9 @@ def compare(workload: Workload, parent: Path, repeat: int) -> dict[str, Any]:
         "speed-up": peer["seconds"] / ours["seconds"],
         "peer MiB": peer["peak_mib"],
         "wcflow MiB": ours["peak_mib"],
-        "1 thread / all": alone["seconds"] / ours["seconds"],
-        "the same for copies": THREADS * alone["seconds"] / crowded["seconds"],
+        "1 thread / all": statistics.median(alone) / ours["seconds"],
+        "1 thread / all, best runs": min(alone) / min(shared),
+        "gain from copies": THREADS * statistics.median(alone) / statistics.median(crowded),
         "files s": file_seconds(read, written, parent),
         "arithmetic s": arithmetic_seconds(workload.name, folder, peer, ours),
     }
@@ -142,7 +141,8 @@ def compare(workload: Workload, parent: Path, repeat: int) -> dict[str, Any]:
             ours["wall_s"],
             peer["kernel_seconds"] / ours["wall_s"],
         )
-        row["node, 1 thread / all"] = alone["wall_s"] / ours["wall_s"]
+        best = [min(run["wall_s"] for run in runs[first::3]) for first in (1, 2)]
+        row["node, 1 thread / all, best runs"] = best[0] / best[1]
     if "gemm" in peer.get("peers", {}):
         row["node / GEMM"] = ours["wall_s"] / peer["peers"]["gemm"]["kernel_seconds"]
     return row
@@ -152,7 +152,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*")
     parser.add_argument("--dir", type=Path, default=Path(tempfile.gettempdir(), "wcflow-bench"))
-    parser.add_argument("--repeat", type=int, default=9)
+    parser.add_argument("--repeat", type=int, default=15)
     options = parser.parse_args()
     known = {workload.name: workload for workload in WORKLOADS}
     if not set(options.workloads) <= set(known):

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use fearless_simd::prelude::*;
 use ndarray::{ArrayViewMut3, Axis};
 use wcflow_core::prelude::*;
-use wcflow_core::simd::transpose;
+use wcflow_core::simd::{prefetch, transpose};
 use wcflow_core::{c64, with_simd};
 
 use super::butterflies::mul;
@@ -13,6 +13,9 @@ use super::complex::ComplexFft;
 use super::rows::{RowFft, Rows, for_blocks};
 use super::transpose::Square;
 use super::{Columns, Float, Form, Framing, Lanes, Pair, zeros};
+
+/// How many tiles early the next ones are asked for.
+const AHEAD: usize = 2;
 
 /// A filter on images, with its spectrum laid out for this processor.
 ///
@@ -123,7 +126,12 @@ impl<T: Float> Planes<T> {
             (Lanes::<S, T>::LEN, self.framing);
         column[..lead].fill(zeros::<S, T>(simd));
         for row in 0..input {
-            column[lead + row] = load_pair(simd, &tiles[row / width][row % width * 2 * width..]);
+            let at = row % width * 2 * width;
+            column[lead + row] = load_pair(simd, &tiles[row / width][at..]);
+            // A column's tiles lie far apart, so no processor foresees them.
+            for part in [0, width] {
+                tiles.get(row / width + AHEAD).inspect(|tile| prefetch(tile, at + part));
+            }
         }
         column[lead + input..].fill(zeros::<S, T>(simd));
         self.columns.iter().for_each(|fft| fft.run::<S, false>(simd, column));
@@ -144,17 +152,25 @@ impl<T: Float> Planes<T> {
 /// Writes a band of tiles as rows of [`Form::Spectra`].
 #[inline(always)]
 fn pack<S: Simd, T: Float>(band: &[T], len: usize, out: &mut [T]) {
-    let width = Lanes::<S, T>::LEN;
-    for (row, out) in out.chunks_exact_mut(len).enumerate() {
-        // The imaginary parts go first: they start with bin 0's, which the last real part covers.
-        for (part, range) in [(1, len / 2..len), (0, 0..len / 2 + 1)] {
-            let mut groups = band[(2 * row + part) * width..].chunks(2 * width * width);
-            let mut whole = out[range].chunks_exact_mut(width);
-            for (out, group) in whole.by_ref().zip(groups.by_ref()) {
-                out.copy_from_slice(&group[..width]);
+    let (width, half) = (Lanes::<S, T>::LEN, len / 2);
+    let size = 2 * width * width;
+    // A tile at a time, which reads the band in order.
+    for (tile, bin) in band.chunks_exact(size).zip((0..).step_by(width)) {
+        for (out, pair) in out.chunks_exact_mut(len).zip(tile.chunks_exact(2 * width)) {
+            let (re, im) = pair.split_at(width);
+            if bin > 0 && bin + width <= len - half {
+                out[bin..][..width].copy_from_slice(re);
+                out[half + bin..][..width].copy_from_slice(im);
+                [bin, half + bin].iter().for_each(|at| prefetch(out, at + AHEAD * width));
+                continue;
             }
-            let rest = whole.into_remainder();
-            rest.copy_from_slice(&groups.next().unwrap_or_default()[..rest.len()]);
+            for (bin, (&re, &im)) in (bin..=half).zip(re.iter().zip(im)) {
+                out[bin] = re;
+                // Bin 0 has no imaginary part, nor has the last bin of an even length.
+                if bin > 0 && half + bin < len {
+                    out[half + bin] = im;
+                }
+            }
         }
     }
 }

@@ -14,6 +14,7 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -143,8 +144,21 @@ def workers(parent: Path) -> None:
                 lambda: wcflow.dask.run(client, "adc-to-spng", detname="generated", **job)
             )
 
-    one, two = map(statistics.median, zip(*[(on(1), on(2)) for _ in range(3)], strict=True))
+    def without_dask() -> float:
+        """The same two shards as bare processes, unmerged: what the processors allow."""
+        with tempfile.TemporaryDirectory(dir=parent) as scratch, ThreadPoolExecutor(2) as pool:
+            job: dict[str, Any] = {"input": files["output"], "output": f"{scratch}/signal.npz"}
+
+            def shard(index: int) -> object:
+                flags = ["-t", "1", "--shard", f"{index}/2"]
+                return wcflow.run("adc-to-spng", detname="generated", flags=flags, **job)
+
+            return seconds(lambda: list(pool.map(shard, range(2))))
+
+    times = zip(*[(on(1), on(2), without_dask()) for _ in range(9)], strict=True)
+    one, two, bare = map(statistics.median, times)
     print(f"20 events: one worker {one:.2f} s, two {two:.2f} s, ratio {one / two:.2f}")
+    print(f"the two shards without Dask: {bare:.2f} s, ratio {one / bare:.2f}")
 
 
 def main() -> None:

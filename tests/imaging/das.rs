@@ -128,6 +128,16 @@ fn long_records_are_staged_in_several_blocks() {
 }
 
 #[test]
+fn a_frame_rounds_alike_among_few_frames_and_many() {
+    let mut inputs = simple(&mut Random::new(6), [17, 90, 1500]);
+    inputs[0] = cast(inputs[0].clone(), DType::C32);
+    let keys = json!({"algorithm": 2, "wavenum": 0.2});
+    let many = beamform(&keys, &inputs, 2).unwrap();
+    inputs[0] = inputs[0].rows(0..3).unwrap();
+    assert_eq!(beamform(&keys, &inputs, 2).unwrap(), many.rows(0..3).unwrap());
+}
+
+#[test]
 fn a_nan_sample_stays_in_its_frame() {
     let mut inputs = simple(&mut Random::new(3), [35, 3, 30]);
     inputs[0].make_mut::<c64>().unwrap()[20 * 90..21 * 90].fill(f64::NAN.into());

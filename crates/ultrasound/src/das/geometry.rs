@@ -158,11 +158,11 @@ impl<T: Arithmetic> Geometry<'_, T> {
     /// The coordinates of a group.
     #[inline(always)]
     pub fn place<S: Simd>(&self, simd: S, group: &Group) -> [Lanes<S, T>; 3] {
-        let mut axes = [[T::of(0.0); MOST]; 3];
+        let [mut x, mut y, mut z] = [[T::of(0.0); MOST]; 3];
         for lane in 0..Lanes::<S, T>::LEN {
-            [axes[0][lane], axes[1][lane], axes[2][lane]] = self.dstpos[group.target(lane)];
+            [x[lane], y[lane], z[lane]] = self.dstpos[group.target(lane)];
         }
-        [load(simd, &axes[0], 0), load(simd, &axes[1], 0), load(simd, &axes[2], 0)]
+        [load(simd, &x, 0), load(simd, &y, 0), load(simd, &z, 0)]
     }
 
     /// All terms of some groups, for events of `stride` rows from sample `start`.

@@ -141,8 +141,10 @@ impl<T: Arithmetic> Job<'_, T> {
             reach.len() | 1
         };
         let rows = events * stride;
-        // Each block takes a pass over the sums, so large sums get large blocks.
-        let [least, most] = STAGE_BYTES.map(|bytes| bytes / (row * size_of::<T>()));
+        // Each block takes a pass over the sums, so large sums get large blocks. Blocks set the
+        // rounding, and so must be the same for a shard's few frames as for many.
+        let widest = P * size_of::<T>() * if width == 1 { 1 } else { 2 * lanes };
+        let [least, most] = STAGE_BYTES.map(|bytes| bytes / widest);
         let fitting = ((groups.len() * lanes).clamp(least, most) / rows).max(16 / terms);
         let block = channels.div_ceil(channels.div_ceil(fitting.min(MOST_ROWS / rows).max(1)));
         let mut scratch = Array::blank(T::DTYPE, &[groups.len() * lanes + block * rows + 2, row])?;

@@ -1,9 +1,11 @@
 """--shard and merge."""
 
+import io
 import json
 import os
 import shutil
 import tarfile
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -72,6 +74,30 @@ def test_a_tar_is_split_and_joined_and_the_reports_add_up(cli):
     own = [json.loads(path.read_text())["report"] for path in Path().glob("*.shards/*.json")]
     assert {node["calls"] for node in report["nodes"]} == {5}
     assert report["core_s"] == pytest.approx(sum(shard["core_s"] for shard in own))
+
+
+def write_tar(name, members):
+    with tarfile.open(name, "w") as archive:
+        for member, content in members:
+            header = tarfile.TarInfo(member)
+            header.size = len(content)
+            archive.addfile(header, io.BytesIO(content))
+
+
+def test_a_shard_of_a_tar_decodes_its_own_events_wherever_they_lie(cli):
+    with zipfile.ZipFile("adc.npz") as file:
+        by_kind = [(name, file.read(name)) for name in sorted(file.namelist())]
+    write_tar("adc.tar", [*by_kind, ("README", b"no array")])
+    words = job("adc-to-spng", input="adc.tar")
+    cli("run", *job("adc-to-spng", "whole"))
+    run_shards(cli, words, 3)
+    cli("merge", "out/o.npz")
+    assert_same(arrays("out"), arrays("whole"))
+
+    first = next(name for name, _ in by_kind if name.startswith("frame"))
+    write_tar("adc.tar", [(name, b"?" if name == first else data) for name, data in by_kind])
+    run_shards(cli, words, 3, only=[1, 2])
+    assert first in cli.refuses("run", *words, "--shard", "0/3")
 
 
 def test_a_missing_foreign_or_damaged_shard_is_refused(cli):

@@ -81,8 +81,8 @@ impl<T> Events<T> {
         Self { queue: VecDeque::new(), first_is_open: false, idents: HashSet::new() }
     }
 
-    /// A name that comes again starts a new event.
-    pub fn add(&mut self, name: Name, content: Option<T>) {
+    /// Gives the event's place in the queue. A name that comes again starts a new event.
+    pub fn add(&mut self, name: Name, content: Option<T>) -> usize {
         let lacks = |event: &Event<T>| event.members.iter().all(|(other, _)| *other != name);
         let search = || self.queue.iter().rposition(|event| event.ident == name.ident);
         let latest = if self.idents.insert(name.ident) { None } else { search() };
@@ -92,6 +92,7 @@ impl<T> Events<T> {
         });
         self.queue[index].members.push((name, content));
         self.first_is_open = index == 0;
+        index
     }
 
     /// The first event, if it is whole and the file has moved on from it.

@@ -1,7 +1,6 @@
 //! Reads frame files.
 
-use std::collections::BTreeSet;
-use std::ops::Range;
+use std::collections::{BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
 
 use wcflow_core::prelude::*;
@@ -32,9 +31,18 @@ pub(crate) struct FrameSource {
     reader: Option<Reader>,
     #[serde(skip)]
     skipped: Skipped,
-    /// In a shard, the events of a tar still to give, counted from the next one.
+    /// The tags to load, or else all.
     #[serde(skip)]
-    share: Option<Range<usize>>,
+    selection: Option<Vec<String>>,
+    #[serde(skip)]
+    share: Option<TarShare>,
+}
+
+/// A shard's part of a tar.
+struct TarShare {
+    events: usize,
+    /// For each entry still to be read, whether it is the shard's. Others are not decoded.
+    entries: VecDeque<bool>,
 }
 
 enum Reader {
@@ -61,24 +69,27 @@ impl FrameSource {
         source.open(cx).map(|()| source)
     }
 
-    /// Reads the rest of a tar without decoding it.
-    fn count_events(&self, cx: &Context) -> Result<usize> {
+    /// Counts a tar's events, which takes a pass over it, and keeps to the shard's.
+    fn share_tar(&mut self, shard: Shard, cx: &Context) -> Result<Share> {
         let (mut tar, mut events) = (TarReader::open(&self.inname, cx)?, Events::<()>::new());
+        let mut owners = Vec::new();
         while let TarEvent::Member(name, _) = tar.next(|_| false, cx)? {
-            Name::parse(&name).into_iter().for_each(|name| events.add(name, None));
+            owners.push(Name::parse(&name).map(|name| events.add(name, None)));
         }
-        Ok(events.queue.len())
-    }
-
-    fn next_in_share(&mut self, cx: &Context) -> Result<Option<Event<Array>>> {
-        let Some(Range { start, end }) = self.share.clone() else { return self.next_event(cx) };
-        self.share = Some(0..(end - start).saturating_sub(1));
-        (0..start).try_for_each(|_| self.next_event(cx).map(drop))?;
-        if start < end { self.next_event(cx) } else { Ok(None) }
+        let share = shard.share(events.queue.len());
+        let is_own = |owner: Option<usize>| owner.is_none_or(|event| share.range.contains(&event));
+        let mut entries: VecDeque<_> = owners.into_iter().map(is_own).collect();
+        if share.range.end == share.total {
+            // The archive's end, which may be cut short.
+            entries.push_back(true);
+        }
+        entries.truncate(entries.iter().rposition(|&own| own).map_or(0, |last| last + 1));
+        self.share = Some(TarShare { events: share.range.len(), entries });
+        Ok(share)
     }
 
     fn next_event(&mut self, cx: &Context) -> Result<Option<Event<Array>>> {
-        let tags = (!self.all_tags).then_some(&self.tags[..]);
+        let tags = self.selection.as_deref();
         let (tar, events) = match self.reader.as_mut().context("not open")? {
             Reader::Zip(zip, events) => {
                 let read = |event: Event<usize>| event.read(|index| zip.array(index, cx));
@@ -87,10 +98,13 @@ impl FrameSource {
             Reader::Tar(tar, events) => (tar, events),
         };
         while let Some(archive) = tar {
+            let entry = self.share.as_mut().map_or(Some(true), |share| share.entries.pop_front());
+            let Some(is_own) = entry else { break };
             let wanted = |name: &str| Name::parse(name).is_some_and(|name| name.is_loaded(tags));
-            match archive.next(wanted, cx)? {
+            match archive.next(|name| is_own && wanted(name), cx)? {
+                TarEvent::Member(..) if !is_own => {}
                 TarEvent::Member(name, array) => match Name::parse(&name) {
-                    Some(name) => events.add(name, array),
+                    Some(name) => _ = events.add(name, array),
                     None => self.skipped.members.push(name),
                 },
                 TarEvent::End { closed: true } => *tar = None,
@@ -144,7 +158,8 @@ impl Source for FrameSource {
     }
 
     fn open(&mut self, cx: &Context) -> Result<()> {
-        let tags = (!self.all_tags).then_some(&self.tags[..]);
+        self.selection = (!self.all_tags).then(|| self.tags.clone());
+        let tags = self.selection.as_deref();
         self.reader = Some(match Container::of(&self.inname)? {
             Container::Tar(_) => {
                 Reader::Tar(Some(TarReader::open(&self.inname, cx)?), Events::new())
@@ -154,7 +169,7 @@ impl Source for FrameSource {
                 for (index, path) in zip.names().enumerate() {
                     match Name::parse(path) {
                         Some(name) => {
-                            events.add(name.clone(), name.is_loaded(tags).then_some(index))
+                            events.add(name.clone(), name.is_loaded(tags).then_some(index));
                         }
                         None => self.skipped.members.push(path.into()),
                     }
@@ -168,16 +183,14 @@ impl Source for FrameSource {
     fn extent(&self) -> Option<Extent> {
         let count = match &self.reader {
             Some(Reader::Zip(_, events)) => Some(events.queue.len()),
-            _ => self.share.as_ref().map(Range::len),
+            _ => self.share.as_ref().map(|share| share.events),
         };
         Some(Extent { unit: "events", count })
     }
 
     fn take_share(&mut self, shard: Shard, cx: &Context) -> Result<Option<Share>> {
         let Some(Reader::Zip(_, events)) = &mut self.reader else {
-            let share = shard.share(self.count_events(cx)?);
-            self.share = Some(share.range.clone());
-            return Ok(Some(share));
+            return self.share_tar(shard, cx).map(Some);
         };
         let share = shard.share(events.queue.len());
         events.queue = events.queue.drain(share.range.clone()).collect();
@@ -185,11 +198,11 @@ impl Source for FrameSource {
     }
 
     fn next(&mut self, cx: &Context) -> Result<Option<Frame>> {
-        while let Some(event) = self.next_in_share(cx)? {
+        while let Some(event) = self.next_event(cx)? {
             self.skipped.tags.extend(event.tags().into_iter().map(String::from));
             let ident = event.ident;
             let frame = event
-                .into_frame((!self.all_tags).then_some(&self.tags[..]), cx)
+                .into_frame(self.selection.as_deref(), cx)
                 .with_context(|| format!("{:?}", self.inname))?;
             let Some(frame) = frame else {
                 self.skipped.events.push(ident);

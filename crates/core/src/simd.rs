@@ -81,3 +81,15 @@ pub fn prefetch<T>(values: &[T], index: usize) {
         std::arch::x86_64::_mm_prefetch(_address.cast(), std::arch::x86_64::_MM_HINT_T0)
     };
 }
+
+/// Like [`prefetch`] for a use that is further off, so into the second-level cache. Any address
+/// will do.
+#[inline(always)]
+pub fn prefetch_later(_address: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: as in `prefetch`.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(std::ptr::without_provenance(_address))
+    };
+}

@@ -5,6 +5,7 @@
 
 use fearless_simd::prelude::*;
 use wcflow_array::fft::{Float, Lanes};
+use wcflow_core::simd::prefetch_later;
 
 /// `sums[j][i] += left[k][i] · right[k][j]`, over all rows `k`.
 pub(crate) struct Product<'a, T> {
@@ -15,17 +16,6 @@ pub(crate) struct Product<'a, T> {
     pub pitch: [usize; 2],
     /// How much of it is in use.
     pub modes: [usize; 2],
-}
-
-/// Asks for the cache line at an address, for the second-level cache. Any address will do.
-#[inline(always)]
-fn request(_address: usize) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch never faults, and x86-64 has SSE.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T1>(std::ptr::without_provenance(_address))
-    };
 }
 
 impl<T: Float> Product<'_, T> {
@@ -42,7 +32,7 @@ impl<T: Float> Product<'_, T> {
         let rows = self.left.chunks_exact(m).zip(self.right.chunks_exact(n));
         let own = next.split_off(..next.len().min(rows.len().div_ceil(2))).unwrap_or_default();
         for (k, (left, right)) in rows.enumerate() {
-            own.get(k / 2).inspect(|&&line| request(line));
+            own.get(k / 2).inspect(|&&line| prefetch_later(line));
             let (left, right, mut a) = (&left[i..i + V * lanes], &right[j..j + C], sums[0]);
             for (a, left) in a.iter_mut().zip(left.chunks_exact(lanes)) {
                 *a = Lanes::<S, T>::from_slice(simd, left);

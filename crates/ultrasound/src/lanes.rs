@@ -101,6 +101,39 @@ pub fn store<S: Simd, T: Float>(vector: Lanes<S, T>, values: &mut [T], at: usize
     vector.store_slice(&mut values[at..at + Lanes::<S, T>::LEN]);
 }
 
+/// `sum + gain·value`, for numbers of `P` parts.
+#[inline(always)]
+pub fn accumulate<S: Simd, T: Arithmetic, const P: usize>(
+    mut sum: [Lanes<S, T>; P],
+    [re, im]: [Lanes<S, T>; 2],
+    value: [Lanes<S, T>; P],
+) -> [Lanes<S, T>; P] {
+    if P == 2 {
+        sum[0] = (-value[P - 1]).mul_add(im, value[0].mul_add(re, sum[0]));
+        sum[P - 1] = value[P - 1].mul_add(re, value[0].mul_add(im, sum[P - 1]));
+    } else {
+        sum[0] = value[0].mul_add(re, sum[0]);
+    }
+    sum
+}
+
+/// Has a vector computed here. The compiler puts sums off to the end of a loop's body, and their
+/// terms then overflow AVX2's sixteen registers.
+#[inline(always)]
+pub fn settle<S: Simd, T: Float>(_simd: S, _vector: Lanes<S, T>) {
+    #[cfg(target_arch = "x86_64")]
+    if size_of::<Lanes<S, T>>() == 32 && _simd.level().as_avx2().is_some() {
+        #[inline]
+        #[target_feature(enable = "avx")]
+        fn hold(vector: std::arch::x86_64::__m256) {
+            // SAFETY: there is no instruction.
+            unsafe { std::arch::asm!("/* {} */", in(ymm_reg) vector, options(nomem, nostack)) }
+        }
+        // SAFETY: the level has AVX.
+        unsafe { hold(bytemuck::pod_read_unaligned(bytemuck::cast_slice(_vector.as_slice()))) }
+    }
+}
+
 /// The lanes of a vector of `T` on this processor.
 pub fn width<T: Float>() -> usize {
     fn of<S: Simd, T: Float>(_: S) -> usize {
@@ -135,13 +168,13 @@ impl<T: Arithmetic> Rotation<T> {
         let (high, low) = (splat(simd, self.0[0]), splat(simd, self.0[1]));
         let y = t.mul_add(low, t.mul_sub(high, (t * high).round_ties_even()));
         // The series are short for half the angle.
-        let (square, mut sin) = (y * y, splat(simd, T::of(0.0)));
+        let (square, mut sin) = (y * y, splat(simd, T::of(SERIES[2 * T::TERMS - 1])));
         let mut cos = splat(simd, T::of(SERIES[2 * T::TERMS]));
-        for n in (0..T::TERMS).rev() {
+        for n in (1..T::TERMS).rev() {
             cos = cos.mul_add(square, splat(simd, T::of(SERIES[2 * n])));
-            sin = sin.mul_add(square, splat(simd, T::of(SERIES[2 * n + 1])));
+            sin = sin.mul_add(square, splat(simd, T::of(SERIES[2 * n - 1])));
         }
-        sin *= y;
+        let (cos, sin) = (cos.mul_add(square, splat(simd, T::of(1.0))), sin * y);
         [cos.mul_sub(cos, sin * sin), (sin + sin) * cos]
     }
 }

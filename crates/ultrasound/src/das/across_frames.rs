@@ -7,8 +7,8 @@ use fearless_simd::prelude::*;
 
 use super::geometry::{Receive, Transmit};
 use super::passes::Stage;
-use super::tiles::Column;
-use crate::lanes::{Arithmetic, Lanes, MOST, load, splat, store};
+use super::tiles::{Column, TALL};
+use crate::lanes::{Arithmetic, Lanes, MOST, accumulate, load, settle, splat, store};
 
 /// One term for each of a vector of targets.
 #[derive(Clone, Copy, Default)]
@@ -19,12 +19,17 @@ struct Entry<T> {
     gain: [[T; MOST]; 2],
 }
 
+/// The most vectors of frames in a row. Their complex sums fill half of sixteen registers.
+pub const MOST_VECTORS: usize = 4;
 /// The terms that are listed before they are summed.
-const LIST: usize = 48;
-/// The terms that a group sums before the next has its turn. Their samples should stay in cache.
-const SWEEP: usize = 40;
+const LIST: usize = 40;
+/// The bytes, at one row a term, that a group sums before the next has its turn. A term spans
+/// several rows, which the next group should still find in the first cache.
+const SWEEP_BYTES: usize = 2560;
 
 /// Adds the listed terms to sums of `P` parts of `V` vectors of frames for each target.
+///
+/// Terms are added one by one, so no size of list, block or batch changes the rounding.
 #[inline(always)]
 fn run<S: Simd, T: Arithmetic, const P: usize, const V: usize>(
     simd: S,
@@ -33,37 +38,30 @@ fn run<S: Simd, T: Arithmetic, const P: usize, const V: usize>(
     sums: &mut [T],
 ) {
     let (width, zero) = (Lanes::<S, T>::LEN, splat(simd, T::of(0.0)));
-    let row = P * V * width;
+    let (row, place) = (P * V * width, |vector: usize, part: usize| (part * V + vector) * width);
     for (target, sums) in (0..width).zip(sums.chunks_exact_mut(row)) {
-        // The products with the gain's two parts are kept apart, so that none waits for another.
-        let mut products = [[[zero; V]; P]; P];
+        let mut held = [[zero; P]; V];
+        for i in 0..V * P {
+            held[i / P][i % P] = load(simd, sums, place(i / P, i % P));
+        }
         for entry in list {
             let at = entry.row[target] as usize * row;
             let (rows, fraction) = (&data[at..at + 2 * row], splat(simd, entry.fraction[target]));
-            for i in 0..P * V {
-                let early = load(simd, rows, i * width);
-                let value = (load(simd, rows, row + i * width) - early).mul_add(fraction, early);
-                for (products, gain) in products.iter_mut().zip(&entry.gain) {
-                    let sum = &mut products[i / V][i % V];
-                    *sum = value.mul_add(splat(simd, gain[target]), *sum);
+            let gain = [splat(simd, entry.gain[0][target]), splat(simd, entry.gain[1][target])];
+            for (vector, sum) in held.iter_mut().enumerate() {
+                let mut sample = [zero; P];
+                for (part, value) in sample.iter_mut().enumerate() {
+                    let early = load(simd, rows, place(vector, part));
+                    let late = load(simd, rows, row + place(vector, part));
+                    *value = (late - early).mul_add(fraction, early);
                 }
+                *sum = accumulate::<S, T, P>(*sum, gain, sample);
+                settle::<S, T>(simd, sum[0]);
+                settle::<S, T>(simd, sum[P - 1]);
             }
         }
-        for i in 0..P * V {
-            let (part, v) = (i / V, i % V);
-            let cross = products[P - 1][P - 1 - part][v];
-            let cross = if P == 1 {
-                zero
-            } else if part == 0 {
-                -cross
-            } else {
-                cross
-            };
-            store::<S, T>(
-                load(simd, sums, i * width) + products[0][part][v] + cross,
-                sums,
-                i * width,
-            );
+        for i in 0..V * P {
+            store::<S, T>(held[i / P][i % P], sums, place(i / P, i % P));
         }
     }
 }
@@ -72,20 +70,22 @@ fn run<S: Simd, T: Arithmetic, const P: usize, const V: usize>(
 #[inline(always)]
 fn add_group<S: Simd, T: Arithmetic, const P: usize>(
     simd: S,
-    stage: &Stage<T>,
+    (stage, limits): (&Stage<T>, [Lanes<S, T>; 2]),
     heard: impl Iterator<Item = (usize, Receive<S, T>)>,
     terms: &[Transmit<S, T>],
     list: &mut [Entry<T>; LIST],
     sums: &mut [T],
 ) {
-    let (zero, limits, mut count) = (splat(simd, T::of(0.0)), stage.limits(simd), 0);
+    let (zero, mut count) = (splat(simd, T::of(0.0)), 0);
     // Dropped terms read two rows of zeros, so they need no branch and meet no NaN.
-    let blank = splat(simd, T::of((stage.channels.len() * stage.rows) as f64));
+    let blank = splat(simd, T::of((stage.channels.len() * stage.rows) as i64 as f64));
     macro_rules! flush {
         () => {
-            match stage.width == Lanes::<S, T>::LEN {
-                true => run::<S, T, P, 1>(simd, stage.data, &list[..count], sums),
-                false => run::<S, T, P, 2>(simd, stage.data, &list[..count], sums),
+            match stage.width / Lanes::<S, T>::LEN {
+                1 => run::<S, T, P, 1>(simd, stage.data, &list[..count], sums),
+                2 => run::<S, T, P, 2>(simd, stage.data, &list[..count], sums),
+                3 => run::<S, T, P, 3>(simd, stage.data, &list[..count], sums),
+                _ => run::<S, T, P, MOST_VECTORS>(simd, stage.data, &list[..count], sums),
             }
         };
     }
@@ -128,21 +128,25 @@ pub fn add<S: Simd, T: Arithmetic, const P: usize>(
     columns: &mut [(Column<S, T>, &mut [T])],
 ) {
     let (count, size) = (stage.geometry.terms, Lanes::<S, T>::LEN * P * stage.width);
-    let step = (SWEEP / count).max(1);
-    let (mut list, mut receives) = ([Entry::default(); LIST], vec![Receive::blank(simd); step]);
-    let mut channels = Vec::with_capacity(step);
+    let sweep = LIST.min(SWEEP_BYTES / (P * stage.width * size_of::<T>()));
+    let (step, limits) = ((sweep / count).max(1), stage.limits(simd));
+    let mut list = [Entry::default(); LIST];
+    let mut receives = vec![Receive::blank(simd); step * TALL];
     for start in stage.channels.clone().step_by(step) {
         for (column, sums) in &mut *columns {
-            let sweep = start..stage.channels.end.min(start + step);
-            channels.clear();
-            channels.extend(sweep.filter(|&c| stage.geometry.may_see(&column.bounds, c)));
-            let receives = &mut receives[..channels.len()];
-            let groups = column.places.iter().zip(column.terms.chunks_exact(count));
-            for ((place, terms), sums) in groups.zip(sums.chunks_exact_mut(size)) {
-                let pairs = channels.iter().map(|&channel| (place, channel));
-                stage.geometry.receive::<S, P>(simd, pairs, receives);
-                let heard = channels.iter().copied().zip(receives.iter().copied());
-                add_group::<S, T, P>(simd, stage, heard, terms, &mut list, sums);
+            let before = |end: usize| column.channels.partition_point(|&channel| channel < end);
+            let channels = &column.channels[before(start)..before(start + step)];
+            if channels.is_empty() {
+                continue;
+            }
+            for (&channel, receives) in channels.iter().zip(receives.chunks_exact_mut(TALL)) {
+                stage.geometry.receive::<S, P>(simd, &column.places, channel, receives);
+            }
+            let groups = column.terms.chunks_exact(count).zip(sums.chunks_exact_mut(size));
+            for (group, (terms, sums)) in groups.enumerate() {
+                let heard = channels.iter().zip(receives.chunks_exact(TALL));
+                let heard = heard.map(|(&channel, all)| (channel, all[group]));
+                add_group::<S, T, P>(simd, (stage, limits), heard, terms, &mut list, sums);
             }
         }
     }

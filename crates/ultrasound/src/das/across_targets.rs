@@ -11,26 +11,10 @@ use super::geometry::{Mask, Receive, Transmit};
 use super::passes::Stage;
 use super::picking::{fetch, pick_among, span};
 use super::tiles::{Column, TALL};
-use crate::lanes::{Arithmetic, Lanes, load, splat, store};
+use crate::lanes::{Arithmetic, Lanes, accumulate, load, splat, store};
 
 /// Longer delays are checked term by term.
 const FAR: f64 = 1e6;
-
-/// `sum + gain·value`.
-#[inline(always)]
-fn accumulate<S: Simd, T: Arithmetic, const P: usize>(
-    mut sum: [Lanes<S, T>; P],
-    [re, im]: [Lanes<S, T>; 2],
-    value: [Lanes<S, T>; P],
-) -> [Lanes<S, T>; P] {
-    if P == 2 {
-        sum[0] = (-value[P - 1]).mul_add(im, value[0].mul_add(re, sum[0]));
-        sum[P - 1] = value[P - 1].mul_add(re, value[0].mul_add(im, sum[P - 1]));
-    } else {
-        sum[0] = value[0].mul_add(re, sum[0]);
-    }
-    sum
-}
 
 /// A term as the windows need it.
 struct Near<S: Simd, T: Arithmetic> {
@@ -170,15 +154,12 @@ pub fn add<S: Simd, T: Arithmetic, const P: usize>(
     let (width, count, limits) = (Lanes::<S, T>::LEN, stage.geometry.terms, stage.limits(simd));
     let (windows, mut receives) = (Windows::new(simd, stage, column), [Receive::blank(simd); TALL]);
     let (receives, zero) = (&mut receives[..column.places.len()], splat(simd, T::of(0.0)));
-    for (channel, data) in stage.channels.clone().zip(stage.data.chunks(P * stage.rows)) {
-        if !stage.geometry.may_see(&column.bounds, channel) {
-            continue;
-        }
+    for &channel in &column.channels {
+        let data = &stage.data[(channel - stage.channels.start) * P * stage.rows..];
         let planes: [&[T]; P] =
             std::array::from_fn(|part| &data[part * stage.rows..][..stage.rows]);
         let (shifts, indices) = windows.shifts(simd, stage, channel);
-        let pairs = column.places.iter().map(|place| (place, channel));
-        stage.geometry.receive::<S, P>(simd, pairs, receives);
+        stage.geometry.receive::<S, P>(simd, &column.places, channel, receives);
         for (group, (receive, sums)) in
             receives.iter().zip(sums.chunks_exact_mut(P * width)).enumerate()
         {

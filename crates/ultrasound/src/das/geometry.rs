@@ -140,7 +140,7 @@ impl<T: Arithmetic> Geometry<'_, T> {
 
     /// False only if the box lies wholly outside the channel's cone.
     #[inline(always)]
-    pub fn may_see(&self, Bounds { centre, half }: &Bounds, channel: usize) -> bool {
+    fn may_see(&self, Bounds { centre, half }: &Bounds, channel: usize) -> bool {
         let Some(cones) = self.srcdir else { return true };
         let [normal @ .., cosine] = cones[channel].map(T::cast::<f64>);
         let d = [0, 1, 2].map(|i| centre[i] - self.srcpos[channel][i].cast::<f64>());
@@ -153,6 +153,19 @@ impl<T: Arithmetic> Geometry<'_, T> {
             most += slope * d[i] + slope.abs() * half[i] + rounding;
         }
         !(cosine >= 0.0 && most < 0.0)
+    }
+
+    /// Those of some channels that may see a box.
+    #[inline(always)]
+    pub fn seeing(&self, bounds: &Bounds, channels: Range<usize>) -> Vec<usize> {
+        let (mut kept, mut count) = (vec![0; channels.len()], 0);
+        // Without a branch, so that the roots of many channels overlap.
+        for channel in channels {
+            kept[count] = channel;
+            count += usize::from(self.may_see(bounds, channel));
+        }
+        kept.truncate(count);
+        kept
     }
 
     /// The coordinates of a group.
@@ -224,17 +237,18 @@ impl<T: Arithmetic> Geometry<'_, T> {
         (distance, seen)
     }
 
-    /// Fills `out` for pairs of a group's coordinates and a channel; for real data, all but the
-    /// rotation. In two short loops, the long chains of roots and series overlap.
+    /// Fills the start of `out` for some groups; for real data, all but the rotation. In two short
+    /// loops, the long chains of roots and series overlap.
     #[inline(always)]
-    pub fn receive<'p, S: Simd, const P: usize>(
+    pub fn receive<S: Simd, const P: usize>(
         &self,
         simd: S,
-        pairs: impl Iterator<Item = (&'p [Lanes<S, T>; 3], usize)>,
+        places: &[[Lanes<S, T>; 3]],
+        channel: usize,
         out: &mut [Receive<S, T>],
     ) {
-        let own = *self;
-        for (out, (place, channel)) in out.iter_mut().zip(pairs) {
+        let (own, out) = (*self, &mut out[..places.len()]);
+        for (out, place) in out.iter_mut().zip(places) {
             (out.distance, out.seen) = own.distance(simd, place, channel);
         }
         for out in out.iter_mut().filter(|_| P == 2) {

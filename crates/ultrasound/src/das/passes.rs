@@ -7,6 +7,7 @@ use fearless_simd::prelude::*;
 use wcflow_core::prelude::*;
 use wcflow_core::{vectorized, with_simd};
 
+use super::across_frames::MOST_VECTORS;
 use super::geometry::{Bounds, Geometry};
 use super::staging::{Records, SCRATCH};
 use super::tiles::{Column, Group, Order, TALL};
@@ -53,12 +54,12 @@ impl<T: Arithmetic> Stage<'_, T> {
         for group in groups {
             places.push(geometry.place(simd, group));
         }
-        let bounds = Bounds::of::<S, T>(simd, &places);
-        if !self.channels.clone().any(|channel| geometry.may_see(&bounds, channel)) {
+        let channels = geometry.seeing(&Bounds::of::<S, T>(simd, &places), self.channels.clone());
+        if channels.is_empty() {
             return None;
         }
         let terms = geometry.transmit(simd, groups, [self.reach.start, self.stride]);
-        Some(Column { places, bounds, terms })
+        Some(Column { places, channels, terms })
     }
 
     /// Adds the block to the sums of a tile.
@@ -141,10 +142,8 @@ impl<T: Arithmetic> Job<'_, T> {
             reach.len() | 1
         };
         let rows = events * stride;
-        // Each block takes a pass over the sums, so large sums get large blocks. Blocks set the
-        // rounding, and so must be the same for a shard's few frames as for many.
-        let widest = P * size_of::<T>() * if width == 1 { 1 } else { 2 * lanes };
-        let [least, most] = STAGE_BYTES.map(|bytes| bytes / widest);
+        // Each block takes a pass over the sums, so large sums get large blocks.
+        let [least, most] = STAGE_BYTES.map(|bytes| bytes / (row * size_of::<T>()));
         let fitting = ((groups.len() * lanes).clamp(least, most) / rows).max(16 / terms);
         let block = channels.div_ceil(channels.div_ceil(fitting.min(MOST_ROWS / rows).max(1)));
         let mut scratch = Array::blank(T::DTYPE, &[groups.len() * lanes + block * rows + 2, row])?;
@@ -155,8 +154,8 @@ impl<T: Arithmetic> Job<'_, T> {
         for first in (0..channels).step_by(block) {
             let channels = first..channels.min(first + block);
             let (staged, blank) = data.split_at_mut(channels.len() * rows * row);
-            blank[..2 * row].fill(T::of(0.0));
             self.stage(&frames, first, [stride, width], staged, cx);
+            blank[..2 * row].fill(T::of(0.0));
             let (geometry, reach) = (&self.geometry, reach.clone());
             let stage = Stage { geometry, data, channels, reach, stride, rows, width };
             let tiles = groups.chunks(tile).zip(sums.chunks_mut(tile * lanes * row));
@@ -236,7 +235,7 @@ pub fn sum<T: Arithmetic>(
     let (numbers, mut first) = (bytemuck::cast_slice_mut::<u8, T>(image.bytes_mut()?), 0);
     // A frame gets the kernel that it would in the whole batch, so that shards round alike.
     let (start, total) = problem.x.place.map_or((0, frames), |place| (place.start, place.total));
-    let singles = match (keys.algorithm, total % (2 * job.lanes)) {
+    let singles = match (keys.algorithm, total % job.lanes) {
         (Algorithm::AcrossTargets, _) => total,
         (Algorithm::Default, rest) if rest <= (job.lanes / 4).max(1) => rest,
         _ => 0,
@@ -244,10 +243,9 @@ pub fn sum<T: Arithmetic>(
     let together = (total - singles).saturating_sub(start).min(frames);
     let pass = if complex { Job::pass::<2> } else { Job::pass::<1> };
     while first < frames {
-        let (width, end) = match together.saturating_sub(first) {
+        let (width, end) = match together.saturating_sub(first).min(MOST_VECTORS * job.lanes) {
             0 => (1, first + 1),
-            left if left <= job.lanes => (job.lanes, together),
-            _ => (2 * job.lanes, together.min(first + 2 * job.lanes)),
+            count => (count.next_multiple_of(job.lanes), first + count),
         };
         let image = &mut numbers[first * targets * parts..end * targets * parts];
         pass(&job, first..end, width, image, cx)?;

@@ -10,6 +10,7 @@ use half::slice::HalfFloatSliceExt;
 use wcflow_core::simd::transpose;
 use wcflow_core::{Array, DType, Real, f16};
 
+use super::across_frames::MOST_VECTORS;
 use crate::lanes::{Arithmetic, Lanes, MOST, load, splat, store};
 
 /// Numbers of one record that are converted at once.
@@ -17,7 +18,7 @@ const RUN: usize = 1024;
 /// Their distance in the scratch; not a power of two, which would crowd one set of the cache.
 const PITCH: usize = RUN + MOST;
 /// The elements of scratch that staging needs.
-pub const SCRATCH: usize = 2 * MOST * PITCH;
+pub const SCRATCH: usize = MOST_VECTORS * MOST * PITCH;
 
 /// The channel data.
 pub struct Records<'a> {

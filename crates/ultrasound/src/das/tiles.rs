@@ -5,7 +5,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::geometry::{Bounds, Geometry, Transmit};
+use super::geometry::{Geometry, Transmit};
 use crate::lanes::{Arithmetic, Lanes, MOST, load};
 
 /// The most groups in a column.
@@ -83,7 +83,8 @@ impl Order {
 pub struct Column<S: Simd, T: Arithmetic> {
     /// The coordinates of each group.
     pub places: Vec<[Lanes<S, T>; 3]>,
-    pub bounds: Bounds,
+    /// The staged channels that may see it, rising.
+    pub channels: Vec<usize>,
     /// By group, then by term.
     pub terms: Vec<Transmit<S, T>>,
 }

@@ -135,11 +135,12 @@ def workers(parent: Path) -> None:
 
     def on(count: int) -> float:
         options: dict[str, Any] = {"threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
-        job: dict[str, Any] = {"input": files["output"], "output": parent / "signal.npz"}
         with (
+            tempfile.TemporaryDirectory(dir=parent) as scratch,
             LocalCluster(n_workers=count, host="127.0.0.1", **options) as cluster,
             Client(cluster) as client,
         ):
+            job: dict[str, Any] = {"input": files["output"], "output": f"{scratch}/signal.npz"}
             return seconds(
                 lambda: wcflow.dask.run(client, "adc-to-spng", detname="generated", **job)
             )

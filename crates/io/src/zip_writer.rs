@@ -1,7 +1,7 @@
 //! Writes zip archives, deflating each member in parallel.
 
 use std::fs::File;
-use std::io::{BufWriter, Write};
+use std::io::{BufReader, BufWriter, Write};
 
 use crc32fast::Hasher;
 use flate2::{Compress, Compression, FlushCompress};
@@ -87,7 +87,8 @@ impl ZipWriter {
             let copy =
                 self.archive.new_file(member.name.as_str()).compression_method(member.method);
             let (mut copy, _) = copy.unix_permissions(MODE).start()?;
-            std::io::copy(&mut from.archive.get_entry(member.place)?.reader(), &mut copy)?;
+            let packed = from.archive.get_entry(member.place)?.reader();
+            std::io::copy(&mut BufReader::with_capacity(PIECE, packed), &mut copy)?;
             copy.finish(DataDescriptorOutput::new(
                 member.crc,
                 member.place.uncompressed_size_hint(),

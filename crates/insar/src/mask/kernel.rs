@@ -74,7 +74,6 @@ impl Kernel<'_> {
         };
         let down = reach([line; 2], self.azimuth.extremes(at, len)?, secondary.lines())?;
         let across = reach(span, self.range.extremes(at, len)?, secondary.samples())?;
-        (down.len() <= PIECE).then_some(())?;
         Some(10 * own + secondary.uniform(down, across)?)
     }
 
@@ -106,9 +105,9 @@ impl Kernel<'_> {
     ) {
         let (secondary, numbers) = (&self.grid.secondary, &mut [0; PIECE][..out.len()]);
         let [down, across] = self.follow(at, bases, rounding::for_swath, [lines, samples]);
-        match if down.len() <= PIECE { secondary.uniform(down, across) } else { None } {
+        match secondary.uniform(down.clone(), across) {
             Some(number) => numbers.fill(number),
-            None => secondary.scattered(lines, samples, numbers),
+            None => secondary.scattered(down, [lines, samples], numbers),
         }
         for k in 0..out.len() {
             out[k] = 10 * out[k] + if lines[k] | samples[k] >= 0 { numbers[k] } else { 0 };

@@ -4,6 +4,11 @@ use std::ops::Range;
 
 use wcflow_core::prelude::*;
 
+/// The most lines of a table that are worth searching for its extremes.
+const MOST_LINES: usize = 256;
+/// The pixels that are looked up together or not at all.
+const RUN: usize = 32;
+
 /// One sub-swath's samples on every line, cut to the image.
 struct Table {
     starts: Vec<i32>,
@@ -18,12 +23,25 @@ pub struct Swaths {
 }
 
 #[inline(always)]
-fn extremes(values: &[i32]) -> (usize, usize) {
+fn extremes(values: &[i32]) -> (i32, i32) {
     let (mut least, mut most) = (i32::MAX, 0);
     for &value in values {
         (least, most) = (least.min(value), most.max(value));
     }
-    (least as usize, most as usize)
+    (least, most)
+}
+
+impl Table {
+    /// Samples that it has on all of these lines, and a range round those that it has on any.
+    #[inline(always)]
+    fn bounds(&self, lines: Range<usize>) -> [Range<i32>; 2] {
+        if lines.len() > MOST_LINES {
+            return [0..0, 0..i32::MAX];
+        }
+        let (first_start, last_start) = extremes(&self.starts[lines.clone()]);
+        let (first_end, last_end) = extremes(&self.ends[lines]);
+        [last_start..first_end, first_start..last_end]
+    }
 }
 
 impl Swaths {
@@ -71,12 +89,11 @@ impl Swaths {
             return Some(0);
         }
         for (table, number) in self.tables.iter().zip(1..) {
-            let (first_start, last_start) = extremes(&table.starts[lines.clone()]);
-            let (first_end, last_end) = extremes(&table.ends[lines.clone()]);
-            if last_start <= samples.start && samples.end <= first_end {
+            let [always, ever] = table.bounds(lines.clone());
+            if always.start as usize <= samples.start && samples.end <= always.end as usize {
                 return Some(number);
             }
-            if first_start < samples.end && samples.start < last_end {
+            if (ever.start as usize) < samples.end && samples.start < ever.end as usize {
                 return None;
             }
         }
@@ -98,16 +115,31 @@ impl Swaths {
         out.iter_mut().for_each(|out| *out = out.wrapping_add(1));
     }
 
-    /// The numbers of any pixels; unspecified where the line is negative.
+    /// The numbers of any pixels on lines among `down`; unspecified where a pixel is negative.
     #[inline(always)]
-    pub(super) fn scattered(&self, lines: &[i32], samples: &[i32], out: &mut [u32]) {
+    pub(super) fn scattered(&self, down: Range<usize>, pixels: [&[i32]; 2], out: &mut [u32]) {
+        let [lines, samples] = pixels;
         out.fill(0);
         for (index, table) in self.tables.iter().enumerate().rev() {
             let (starts, ends) = (&table.starts[..self.lines], &table.ends[..self.lines]);
-            for ((out, &line), &sample) in out.iter_mut().zip(lines).zip(samples) {
-                let line = (line as usize).min(self.lines - 1);
-                let holds = (starts[line] <= sample) & (sample < ends[line]);
-                *out = std::hint::select_unpredictable(holds, index as u32 + 1, *out);
+            let [always, ever] = table.bounds(down.clone());
+            let runs = out.chunks_mut(RUN).zip(lines.chunks(RUN)).zip(samples.chunks(RUN));
+            // Only a run at the table's ragged edge needs a look-up for each pixel.
+            for ((out, lines), samples) in runs {
+                let (mut all, mut any) = (true, false);
+                for &sample in samples {
+                    all &= (always.start <= sample) & (sample < always.end);
+                    any |= (ever.start <= sample) & (sample < ever.end);
+                }
+                if all {
+                    out.fill(index as u32 + 1);
+                } else if any {
+                    for ((out, &line), &sample) in out.iter_mut().zip(lines).zip(samples) {
+                        let line = (line as usize).min(self.lines - 1);
+                        let holds = (starts[line] <= sample) & (sample < ends[line]);
+                        *out = std::hint::select_unpredictable(holds, index as u32 + 1, *out);
+                    }
+                }
             }
         }
     }

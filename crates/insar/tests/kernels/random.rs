@@ -20,8 +20,8 @@ fn array<T: Element>(shape: &[usize], value: impl FnMut() -> T) -> Array {
     Array::from_slice(shape, &values).unwrap()
 }
 
-fn swaths(rng: &mut Rng) -> Swaths {
-    let (lines, samples) = (rng.random_range(1..30), rng.random_range(1..1500));
+fn swaths(rng: &mut Rng, most_lines: usize) -> Swaths {
+    let (lines, samples) = (rng.random_range(1..most_lines), rng.random_range(1..1500));
     let count = rng.random_range(1..5);
     let mut table = |n: i64| {
         let mut edge = |n: i64| n * samples / count + rng.random_range(-9..9);
@@ -32,7 +32,9 @@ fn swaths(rng: &mut Rng) -> Swaths {
 }
 
 pub fn offset_block(rng: &mut Rng) -> OffsetBlock {
-    let (reference, secondary) = (swaths(rng), swaths(rng));
+    // A stray offset into a tall image reaches more lines than are searched for their extremes.
+    let most_lines = *[30, 30, 600].choose(rng).unwrap();
+    let (reference, secondary) = (swaths(rng, 30), swaths(rng, most_lines));
     let mut indices = |len: usize| -> Vec<f64> {
         let (quarters, all) = (4 * len as i32, rng.random());
         let mut any =
@@ -42,8 +44,15 @@ pub fn offset_block(rng: &mut Rng) -> OffsetBlock {
     let (rows, columns) = (indices(reference.lines()), indices(reference.samples()));
     let shape = [rows.len(), columns.len()];
     let mut offsets = || {
-        let odd =
-            [f64::NAN, f64::INFINITY, -1e6, 4_294_967_296.0, -1e300, 0.499_999_999_999_999_94];
+        let odd = [
+            f64::NAN,
+            f64::INFINITY,
+            280.0,
+            -1e6,
+            4_294_967_296.0,
+            -1e300,
+            0.499_999_999_999_999_94,
+        ];
         let dtype = *[DType::F32, DType::F64].choose(rng).unwrap();
         // With none, whole pieces of a row take the kernel's short cut.
         let share = *[0.0, 0.001, 0.01].choose(rng).unwrap();

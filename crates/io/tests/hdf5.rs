@@ -63,15 +63,21 @@ fn any_box_of_any_layout_is_read() {
     let value = |n| if n < 40_000 { n / 50 } else { rng.random() };
     let values: Vec<i32> = (0..5 * 23 * 700).map(value).collect();
     let (deflate, shuffle) = (Filter::Deflate(1), Filter::Shuffle);
-    for filters in [None, Some(vec![]), Some(vec![shuffle, deflate]), Some(vec![Filter::LZF])] {
+    let filters = [None, Some(vec![]), Some(vec![shuffle, deflate]), Some(vec![Filter::LZF])];
+    // A row of the larger chunks is read in two strips.
+    let chunks = [[2, 9, 300], [150, 4, 100]];
+    for (filters, chunk) in filters.iter().flat_map(|own| chunks.map(|chunk| (own, chunk))) {
         with_file(|path, cx| {
             let file = hdf5_metno::File::create(path).unwrap();
-            let builder = match &filters {
-                None => file.new_dataset::<i32>(),
-                Some(filters) => file.new_dataset::<i32>().chunk([2, 9, 300]).set_filters(filters),
+            let builder = match filters {
+                None => file.new_dataset::<i32>().shape(shape),
+                Some(filters) => {
+                    let growing = file.new_dataset::<i32>().chunk(chunk).set_filters(filters);
+                    growing.shape((shape[0].., shape[1], shape[2]))
+                }
             };
-            builder.shape(shape).create("x").unwrap().write_raw(&values[..]).unwrap();
-            drop(file);
+            builder.create("x").unwrap().write_raw(&values[..]).unwrap();
+            drop((builder, file));
             let dataset = File::open(path, cx).unwrap().dataset("x").unwrap();
             for _ in 0..40 {
                 let slab = shape.map(|len| {

@@ -14,6 +14,8 @@ use super::{raw, slab};
 
 /// The most bytes in one read of contiguous data.
 const PIECE: usize = 1 << 20;
+/// The most bytes in a strip of several chunks, which should stay in cache.
+const STRIP: usize = 512 << 10;
 /// A read of its own for less than this costs more than copying the bytes between two.
 const SHORT: usize = 2048;
 
@@ -45,7 +47,6 @@ pub(super) struct Direct {
 
 #[derive(Default)]
 struct Scratch {
-    bytes: Vec<u8>,
     spare: Vec<u8>,
     inflater: Option<libdeflater::Decompressor>,
 }
@@ -76,17 +77,21 @@ impl Chunks {
         listed.ok().and(dataset.chunk()).map(|shape| Self { shape, filters, index })
     }
 
-    /// Leaves the chunk in `scratch.bytes`; of a plain one, perhaps only the `wanted` box.
+    /// The bytes of a chunk without its filters.
+    fn size(&self, element: usize) -> Option<usize> {
+        self.shape.iter().try_fold(element, |size, &len| size.checked_mul(len))
+    }
+
+    /// Leaves the chunk in `bytes`; of a plain one, perhaps only the wanted box.
     fn load(
         &self,
         file: &fs::File,
-        chunk: &Chunk,
-        wanted: &[Range<usize>],
+        Part { chunk, wanted }: &Part,
         element: usize,
-        scratch: &mut Scratch,
+        bytes: &mut Vec<u8>,
+        Scratch { spare, inflater }: &mut Scratch,
     ) -> Option<()> {
-        let Scratch { bytes, spare, inflater } = scratch;
-        let full = self.shape.iter().try_fold(element, |size, &len| size.checked_mul(len))?;
+        let full = self.size(element)?;
         // Guards the allocations against a damaged file.
         (full < 1 << 32 && chunk.size <= 2 * full + SHORT).then_some(())?;
         bytes.resize(chunk.size, 0);
@@ -141,11 +146,41 @@ fn unshuffle(planes: &[u8], element: usize, out: &mut [u8]) -> usize {
     out.len()
 }
 
-/// The part of a box that one chunk holds, and that part's lines in the result.
-struct Piece<'a> {
+/// What one chunk holds of a box.
+struct Part<'a> {
     chunk: &'a Chunk,
     wanted: Vec<Range<usize>>,
+}
+
+/// Parts side by side along the last axis, and their lines in the result. One thread writes them
+/// all, since the short lines of a single chunk share cache lines with its neighbours'.
+struct Strip<'a> {
+    parts: Vec<Part<'a>>,
     lines: Vec<&'a mut [u8]>,
+}
+
+impl Strip<'_> {
+    fn fill(
+        self,
+        (file, chunks, element): (&fs::File, &Chunks, usize),
+        (loaded, scratch): &mut (Vec<Vec<u8>>, Scratch),
+    ) -> Option<()> {
+        loaded.resize(loaded.len().max(self.parts.len()), Vec::new());
+        let mut sources = Vec::with_capacity(self.parts.len());
+        for (part, bytes) in self.parts.iter().zip(loaded) {
+            chunks.load(file, part, element, bytes, scratch)?;
+            let across = part.wanted.last()?;
+            sources.push((&bytes[across.start * element..], across.len() * element));
+        }
+        let outer = self.parts[0].wanted.split_last()?.1;
+        let starts = slab::offsets(outer, &slab::strides(&chunks.shape));
+        for (mut line, start) in self.lines.into_iter().zip(starts) {
+            for &(bytes, len) in &sources {
+                line.split_off_mut(..len)?.copy_from_slice(&bytes[start * element..][..len]);
+            }
+        }
+        Some(())
+    }
 }
 
 impl Direct {
@@ -186,56 +221,57 @@ impl Direct {
                 cx.for_each(pieces, |(piece, at)| note(file.read_exact_at(piece, at).ok()));
             }
             Storage::Chunked(chunks) => {
-                let strides = slab::strides(&chunks.shape);
-                let fill = |scratch: &mut Scratch, Piece { chunk, wanted, lines }| {
-                    chunks.load(file, chunk, &wanted, element, scratch)?;
-                    let (last, outer) = wanted.split_last()?;
-                    for (line, at) in lines.into_iter().zip(slab::offsets(outer, &strides)) {
-                        let from = &scratch.bytes[(at + last.start) * element..];
-                        line.copy_from_slice(&from[..line.len()]);
-                    }
-                    Some(())
-                };
-                let pieces = self.pieces(chunks, slab, out)?;
-                cx.for_each_init(pieces, Scratch::default, |own, piece| note(fill(own, piece)));
+                cx.for_each_init(
+                    self.strips(chunks, slab, out)?,
+                    Default::default,
+                    |own, strip| note(strip.fill((file, chunks, element), own)),
+                );
             }
         }
         (!failed.into_inner()).then_some(())
     }
 
-    /// Deals the lines of the result out to the chunks that hold them.
-    fn pieces<'a>(
+    /// Deals the lines of the result out to the strips that hold them.
+    fn strips<'a>(
         &self,
         chunks: &'a Chunks,
         slab: &[Range<usize>],
         out: &'a mut [u8],
-    ) -> Option<Vec<Piece<'a>>> {
+    ) -> Option<Vec<Strip<'a>>> {
         let cells =
             |(range, &len): (&Range<usize>, &usize)| range.start / len..range.end.div_ceil(len);
         let grid: Vec<_> = slab.iter().zip(&chunks.shape).map(cells).collect();
         let (counts, whole) = (slab::shape(&grid), slab::strides(&self.shape));
         let steps = slab::strides(&counts);
-        let piece = |number: usize| {
+        let part = |number: usize| {
             let (mut first, mut wanted) = (0, Vec::new());
             for (axis, (range, &len)) in slab.iter().zip(&chunks.shape).enumerate() {
                 let start = (grid[axis].start + number / steps[axis] % counts[axis]) * len;
                 first += start * whole[axis];
                 wanted.push(range.start.saturating_sub(start)..len.min(range.end - start));
             }
-            let lines = Vec::with_capacity(wanted.iter().rev().skip(1).map(Range::len).product());
-            Some(Piece { chunk: chunks.index.get(&first)?, wanted, lines })
+            Some(Part { chunk: chunks.index.get(&first)?, wanted })
         };
-        let mut pieces = (0..counts.iter().product()).map(piece).collect::<Option<Vec<_>>>()?;
         let last = slab.len().checked_sub(1)?;
+        let (across, most) = (counts[last], (STRIP / chunks.size(self.element)?).max(1));
+        let mut strips = Vec::new();
+        for row in (0..counts.iter().product()).step_by(across) {
+            for first in (row..row + across).step_by(most) {
+                let parts = (first..(first + most).min(row + across)).map(part);
+                strips.push(Strip { parts: parts.collect::<Option<_>>()?, lines: Vec::new() });
+            }
+        }
         let owners = (0..last).fold(vec![0], |outer: Vec<usize>, axis| {
             let step = |index: usize| (index / chunks.shape[axis] - grid[axis].start) * steps[axis];
             outer.iter().flat_map(|&at| slab[axis].clone().map(move |i| at + step(i))).collect()
         });
+        let per_row = across.div_ceil(most);
         for (mut line, owner) in out.chunks_mut(slab[last].len() * self.element).zip(owners) {
-            for piece in &mut pieces[owner..][..counts[last]] {
-                piece.lines.push(line.split_off_mut(..piece.wanted[last].len() * self.element)?);
+            for strip in &mut strips[owner / across * per_row..][..per_row] {
+                let len: usize = strip.parts.iter().map(|part| part.wanted[last].len()).sum();
+                strip.lines.push(line.split_off_mut(..len * self.element)?);
             }
         }
-        Some(pieces)
+        Some(strips)
     }
 }

@@ -9,7 +9,6 @@ spng ProtoDUNE-HD's files on WIRECELL_PATH. A peer runs once; wcflow's figures a
 
 from __future__ import annotations
 
-import argparse
 import json
 import os
 import statistics
@@ -20,9 +19,8 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from workloads import EVENTS, ROOT, WORKLOADS, Workload
+from workloads import EVENTS, ROOT, THREADS, Workload, command_line
 
-THREADS = len(os.sched_getaffinity(0))
 PIECE = 1 << 20
 # Of 6250 real samples, or as much work, with the spectra shared.
 FFTS_PER_EVENT = 16_000
@@ -94,34 +92,18 @@ def arithmetic_seconds(name: str, folder: Path, peer: Any, ours: dict[str, float
     return 0.0
 
 
-def side_by_side(workload: Workload, folder: Path, parent: Path) -> dict[str, float]:
-    """A one-thread run with a copy of it on every other processor, which shows what the
-    processors cost each other."""
-
-    def run(_: int) -> dict[str, float]:
-        with tempfile.TemporaryDirectory(dir=parent) as scratch:
-            return workload.run(folder, Path(scratch), "-t", "1")
-
-    with ThreadPoolExecutor(THREADS) as pool:
-        runs = list(pool.map(run, range(THREADS)))
-    return {key: statistics.mean(run[key] for run in runs) for key in runs[0]}
-
-
 def compare(workload: Workload, parent: Path, repeat: int) -> dict[str, Any]:
     folder = workload.make(parent)
     peer, runs = workload.run_peer(folder), []
     for index in range(repeat):
-        runs.append(side_by_side(workload, folder, parent))
-        for threads in (1, THREADS):
-            with tempfile.TemporaryDirectory(dir=parent) as name:
-                scratch = Path(name)
-                runs.append(workload.run(folder, scratch, "-t", str(threads)))
-                if index == repeat - 1:
-                    with ProcessPoolExecutor(1) as pool:
-                        pool.submit(check, folder, scratch).result()
-                    written = sum(path.stat().st_size for path in scratch.rglob("*.*"))
-    ours = {key: statistics.median(run[key] for run in runs[2::3]) for key in runs[0]}
-    crowded, alone, shared = ([run["seconds"] for run in runs[first::3]] for first in range(3))
+        with tempfile.TemporaryDirectory(dir=parent) as name:
+            scratch = Path(name)
+            runs.append(workload.run(folder, scratch))
+            if index == repeat - 1:
+                with ProcessPoolExecutor(1) as pool:
+                    pool.submit(check, folder, scratch).result()
+                written = sum(path.stat().st_size for path in scratch.rglob("*.*"))
+    ours = {key: statistics.median(run[key] for run in runs) for key in runs[0]}
     args = json.loads((folder / "case.json").read_text())["args"].values()
     read = [folder / value for value in args if (folder / str(value)).is_file()]
     row = {
@@ -130,9 +112,6 @@ def compare(workload: Workload, parent: Path, repeat: int) -> dict[str, Any]:
         "speed-up": peer["seconds"] / ours["seconds"],
         "peer MiB": peer["peak_mib"],
         "wcflow MiB": ours["peak_mib"],
-        "1 thread / all": statistics.median(alone) / ours["seconds"],
-        "1 thread / all, best runs": min(alone) / min(shared),
-        "gain from copies": THREADS * statistics.median(alone) / statistics.median(crowded),
         "files s": file_seconds(read, written, parent),
         "arithmetic s": arithmetic_seconds(workload.name, folder, peer, ours),
     }
@@ -141,26 +120,17 @@ def compare(workload: Workload, parent: Path, repeat: int) -> dict[str, Any]:
             ours["wall_s"],
             peer["kernel_seconds"] / ours["wall_s"],
         )
-        best = [min(run["wall_s"] for run in runs[first::3]) for first in (1, 2)]
-        row["node, 1 thread / all, best runs"] = best[0] / best[1]
     if "gemm" in peer.get("peers", {}):
         row["node / GEMM"] = ours["wall_s"] / peer["peers"]["gemm"]["kernel_seconds"]
     return row
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*")
-    parser.add_argument("--dir", type=Path, default=Path(tempfile.gettempdir(), "wcflow-bench"))
-    parser.add_argument("--repeat", type=int, default=15)
-    options = parser.parse_args()
-    known = {workload.name: workload for workload in WORKLOADS}
-    if not set(options.workloads) <= set(known):
-        parser.error(f"the workloads are {', '.join(known)}")
+    workloads, parent, repeat = command_line(__doc__)
     print(f"{THREADS} threads:", ", ".join(f"{k} {v:.3g}" for k, v in limits().items()))
-    for name in options.workloads or known:
-        row = compare(known[name], options.dir.resolve(), options.repeat)
-        print(f"{name}:", ", ".join(f"{k} {v:.4g}" for k, v in row.items()), flush=True)
+    for workload in workloads:
+        row = compare(workload, parent, repeat)
+        print(f"{workload.name}:", ", ".join(f"{k} {v:.4g}" for k, v in row.items()), flush=True)
 
 
 if __name__ == "__main__":

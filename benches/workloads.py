@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import argparse
 import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +16,7 @@ from typing import Any
 ROOT = Path(__file__).resolve().parent.parent
 WCFLOW = str(ROOT / "target" / "release" / "wcflow")
 EVENTS = 10
+THREADS = len(os.sched_getaffinity(0))
 
 
 def measure(words: list[str], folder: Path) -> tuple[float, float, str]:
@@ -64,15 +67,13 @@ class Workload:
     def script(self) -> list[str]:
         return [sys.executable, str(ROOT / "benches" / "peers" / self.peer)]
 
-    def make(self, parent: Path) -> Path:
+    def make(self, parent: Path, scale: int = 1) -> Path:
         """In a child, since a process's peak memory starts at its parent's."""
-        folder = parent / f"{self.name}-generated"
+        folder = parent / f"{self.name}-generated-{scale}"
         folder.mkdir(parents=True, exist_ok=True)
         if not (folder / "case.json").exists():
-            own = [sys.executable, __file__, "."]
-            measure(
-                own if self.name == "spng" else [*self.script(), "make", ".", *self.options], folder
-            )
+            by_peer = [*self.script(), "make", ".", "--scale", str(scale), *self.options]
+            measure([sys.executable, __file__, "."] if self.name == "spng" else by_peer, folder)
         return folder
 
     def run_peer(self, folder: Path) -> dict[str, Any]:
@@ -105,6 +106,21 @@ WORKLOADS = [
     Workload("das", "das.py", ["--case", "batch32"], "DAS"),
     Workload("das-1", "das.py", ["--case", "batch1"], "DAS"),
 ]
+
+
+def command_line(description: str) -> tuple[list[Workload], Path, int]:
+    """The chosen workloads, the folder for their data, and the number of runs."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("workloads", nargs="*")
+    parser.add_argument("--dir", type=Path, default=Path(tempfile.gettempdir(), "wcflow-bench"))
+    parser.add_argument("--repeat", type=int, default=15)
+    options = parser.parse_args()
+    known = {workload.name: workload for workload in WORKLOADS}
+    if not set(options.workloads) <= set(known):
+        parser.error(f"the workloads are {', '.join(known)}")
+    chosen = [known[name] for name in options.workloads or known]
+    return chosen, options.dir.resolve(), options.repeat
+
 
 if __name__ == "__main__":
     make_spng(Path(sys.argv[1]))

@@ -1,0 +1,54 @@
+#!/usr/bin/env python3
+"""Time each job on one thread and on all, beside what the processors allow.
+
+    benches/threads.py [WORKLOAD...] [--dir FOLDER] [--repeat N]
+
+It needs what compare.py does. A job so short that starting its process counts is timed again on a
+larger input. The figures are medians of runs by turns.
+"""
+
+from __future__ import annotations
+
+import statistics
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from workloads import THREADS, Workload, command_line
+
+# Factors that give one thread over half a second of work.
+LARGER = {"inversion-var": 8, "overlap-72": 4, "das": 4, "das-1": 32}
+
+
+def scaling(workload: Workload, parent: Path, scale: int, repeat: int) -> dict[str, float]:
+    folder = workload.make(parent, scale)
+
+    def seconds(threads: int) -> float:
+        with tempfile.TemporaryDirectory(dir=parent) as scratch:
+            return workload.run(folder, Path(scratch), "-t", str(threads))["seconds"]
+
+    def side_by_side() -> float:
+        """A one-thread run on every processor, which shows what they cost each other."""
+        with ThreadPoolExecutor(THREADS) as pool:
+            return statistics.mean(pool.map(seconds, [1] * THREADS))
+
+    runs = [(seconds(1), side_by_side(), seconds(THREADS)) for _ in range(repeat)]
+    alone, crowded, shared = map(statistics.median, zip(*runs, strict=True))
+    return {
+        "1 thread s": alone,
+        "1 thread / all": alone / shared,
+        "gain from copies": THREADS * alone / crowded,
+    }
+
+
+def main() -> None:
+    workloads, parent, repeat = command_line(__doc__)
+    for workload in workloads:
+        for scale in sorted({1, LARGER.get(workload.name, 1)}):
+            row = scaling(workload, parent, scale, repeat)
+            figures = ", ".join(f"{k} {v:.3g}" for k, v in row.items())
+            print(f"{workload.name} x {scale}: {figures}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

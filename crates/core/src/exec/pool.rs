@@ -117,9 +117,12 @@ impl Pool {
         self.state.lock().stopped = false;
         std::thread::scope(|scope| {
             let _stop = StopOnDrop(self);
+            let (starting, started) = std::sync::mpsc::channel::<()>();
             for index in 1..self.threads {
+                let starting = starting.clone();
                 let worker = std::thread::Builder::new().name(format!("wcflow-{index}"));
                 if let Err(error) = worker.stack_size(8 << 20).spawn_scoped(scope, move || {
+                    drop(starting);
                     WORKER.set(index);
                     let _stop = StopOnDrop(self);
                     self.work(task);
@@ -128,6 +131,10 @@ impl Pool {
                     break;
                 }
             }
+            // A new thread may queue behind this one for milliseconds, while a woken thread is
+            // given an idle processor. So sleep until they have all begun.
+            drop(starting);
+            started.recv().ok();
             main()
         })
     }

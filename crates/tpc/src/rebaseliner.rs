@@ -1,5 +1,7 @@
 //! Straightens the baseline of each region of interest.
 
+use std::ops::Range;
+
 use wcflow_array::fft::Float;
 use wcflow_array::metadata::Relabel;
 use wcflow_array::{in_float, line_length, require_float};
@@ -71,16 +73,34 @@ impl Rebaseliner {
     /// Changes one line in place, in one pass.
     #[inline(always)]
     pub fn line<T: Float>(&self, line: &mut [T]) {
-        let (zero, gap, len) = (T::of(0.0), self.gap(), line.len());
-        let mut next = 0;
-        while let Some(first) = first_live(&line[next..]).map(|index| next + index) {
-            let mut end = first + 1;
-            while let Some(step) = line[end..].iter().take(gap).position(|&x| x != zero) {
-                end += step + 1;
+        self.fill(line, None);
+    }
+
+    /// The first region from `start` on.
+    #[inline(always)]
+    fn next_region<T: Float>(&self, line: &[T], start: usize) -> Option<Range<usize>> {
+        let (gap, len, first) = (self.gap(), line.len(), start + first_live(&line[start..])?);
+        let mut end = first + 1;
+        while let Some(step) = line[end..].iter().take(gap).position(|&x| x != T::of(0.0)) {
+            end += step + 1;
+        }
+        // Too few zeros to separate belong to the region at a line's ends as well.
+        Some(if first < gap { 0 } else { first }..if len - end < gap { len } else { end })
+    }
+
+    /// Makes `line` the result for `input`, or for itself. The input is copied region by region,
+    /// so that memory works while the regions are searched for.
+    #[inline(always)]
+    fn fill<T: Float>(&self, line: &mut [T], input: Option<&[T]>) {
+        let (zero, mut done) = (T::of(0.0), 0);
+        while done < line.len() {
+            let none = line.len()..line.len();
+            let region = self.next_region(input.unwrap_or(line), done).unwrap_or(none);
+            if let Some(input) = input {
+                line[done..region.end].copy_from_slice(&input[done..region.end]);
             }
-            // Too few zeros to separate belong to the region at a line's ends as well.
-            next = if len - end < gap { len } else { end };
-            self.region(&mut line[if first < gap { 0 } else { first }..next]);
+            done = region.end;
+            self.region(&mut line[region]);
         }
         if self.remove_negative {
             line.iter_mut().for_each(|x| *x = if *x < zero { zero } else { *x });
@@ -104,7 +124,6 @@ impl Rebaseliner {
     /// Changes every line along the last axis of a float32 or float64 array.
     pub fn lines(&self, mut lines: Array, cx: &Context) -> Result<Array> {
         let len = line_length(&lines);
-        // Shared lines are copied a few at a time, to be changed while they are in cache.
         let shared = lines.is_shared().then(|| lines.clone());
         if let Some(input) = &shared {
             lines = Array::blank(input.dtype(), input.shape())?;
@@ -112,10 +131,11 @@ impl Rebaseliner {
         with_float!(lines.dtype(), T => {
             let shared = shared.as_ref().map(Array::as_slice::<T>).transpose()?;
             cx.for_chunks(lines.make_mut::<T>()?, len, |first, lines| {
-                if let Some(input) = shared {
-                    lines.copy_from_slice(&input[first * len..][..lines.len()]);
-                }
-                vectorized(#[inline(always)] || for line in lines.chunks_exact_mut(len) { self.line(line) })
+                vectorized(#[inline(always)] || {
+                    for (line, number) in lines.chunks_exact_mut(len).zip(first..) {
+                        self.fill(line, shared.map(|input| &input[number * len..][..len]));
+                    }
+                })
             })
         });
         Ok(lines)
@@ -180,6 +200,9 @@ mod tests {
                 .map(|_| rng.random_range(-9.0..9.0) * f32::from(rng.random_bool(live)))
                 .collect();
             let want = plain(&node, &x);
+            let mut apart = vec![f32::NAN; len];
+            node.fill(&mut apart, Some(&x));
+            assert_eq!(apart, want);
             node.line(&mut x);
             assert_eq!(x, want);
         }

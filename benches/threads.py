@@ -16,8 +16,8 @@ from pathlib import Path
 
 from workloads import THREADS, Workload, command_line
 
-# Factors that give one thread over half a second of work.
-LARGER = {"inversion-var": 8, "overlap-72": 4, "das": 4, "das-1": 32}
+# Factors that make the start of the process, and the loading of libtorch, about 2% of a run.
+LARGER = {"spng": 4, "inversion-var": 8, "overlap-72": 4, "das": 4, "das-1": 32}
 
 
 def scaling(workload: Workload, parent: Path, scale: int, repeat: int) -> dict[str, float]:

@@ -30,12 +30,12 @@ def measure(words: list[str], folder: Path) -> tuple[float, float, str]:
     return time.perf_counter() - start, usage.ru_maxrss / 1024, printed
 
 
-def make_spng(folder: Path) -> None:
+def make_spng(folder: Path, events: int) -> None:
     """Simulated events stored as Wire-Cell stores them, and a small model that smooths."""
     import numpy as np
     import torch
 
-    simulate = ["run", "simulate.jsonnet", "-q", "-A", "detname=pdhd", "-A", f"events={EVENTS}"]
+    simulate = ["run", "simulate.jsonnet", "-q", "-A", "detname=pdhd", "-A", f"events={events}"]
     subprocess.run([WCFLOW, *simulate], cwd=folder, check=True)
     with np.load(folder / "adc.npz") as file:
         arrays: dict[str, Any] = {
@@ -73,7 +73,8 @@ class Workload:
         folder.mkdir(parents=True, exist_ok=True)
         if not (folder / "case.json").exists():
             by_peer = [*self.script(), "make", ".", "--scale", str(scale), *self.options]
-            measure([sys.executable, __file__, "."] if self.name == "spng" else by_peer, folder)
+            own = [sys.executable, __file__, ".", str(scale * EVENTS)]
+            measure(own if self.name == "spng" else by_peer, folder)
         return folder
 
     def run_peer(self, folder: Path) -> dict[str, Any]:
@@ -123,4 +124,4 @@ def command_line(description: str) -> tuple[list[Workload], Path, int]:
 
 
 if __name__ == "__main__":
-    make_spng(Path(sys.argv[1]))
+    make_spng(Path(sys.argv[1]), int(sys.argv[2]))

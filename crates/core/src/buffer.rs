@@ -2,6 +2,7 @@
 
 use std::alloc::{self, Layout};
 use std::ptr::NonNull;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{Context as _, Result};
 use parking_lot::Mutex;
@@ -10,6 +11,9 @@ use parking_lot::Mutex;
 const LARGE: usize = 1 << 20;
 /// The size of a huge page, which mappings are rounded and aligned to.
 const PAGE: usize = 2 << 20;
+/// Pages are moved only in a pool up to this size, as each may become one of a process's 65,530
+/// mappings.
+const MOST_MOVED: usize = PAGE << 14;
 const ALIGN: usize = 64;
 
 /// Bytes that an [`Array`](crate::Array) can be built on, such as another library's tensor.
@@ -141,6 +145,25 @@ impl Mapping {
         Some(Mapping { start, len })
     }
 
+    /// Moves its pages to `target`, where they need no zeroing and no fault. After a failure the
+    /// target may have a hole, and must be left alone for good.
+    fn move_to(self, target: usize) -> bool {
+        #[cfg(target_os = "linux")]
+        // A page at a time, since one call cannot span what earlier moves have pieced together.
+        for at in (0..self.len).step_by(PAGE) {
+            let (from, to) = ((self.start + at) as *mut _, (target + at) as *mut libc::c_void);
+            let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
+            // SAFETY: both pages are ours, and nothing refers to either.
+            if unsafe { libc::mremap(from, PAGE, PAGE, flags, to) } == libc::MAP_FAILED {
+                Mapping { start: self.start + at, len: self.len - at }.unmap();
+                return false;
+            }
+        }
+        #[cfg(not(target_os = "linux"))]
+        (target, self.unmap());
+        true
+    }
+
     fn unmap(self) {
         if self.len > 0 {
             // SAFETY: nothing refers to these pages.
@@ -185,7 +208,8 @@ impl Pool {
         }
     }
 
-    /// Counts `len` more bytes in use, and gives the spares that no longer fit under the peak.
+    /// Counts `len` more bytes in use, and gives the spare pages that no longer fit under the
+    /// peak. There are some only if those bytes are newly mapped, and never more than they.
     fn admit(&mut self, len: usize) -> Vec<Mapping> {
         self.used += len;
         self.most_used = self.most_used.max(self.used);
@@ -194,19 +218,36 @@ impl Pool {
         while held > self.most_used {
             let smallest = (0..self.spare.len()).min_by_key(|&i| self.spare[i].len);
             let mapping = self.spare.remove(smallest.expect("what is held but not used is spare"));
-            held -= mapping.len;
-            surplus.push(mapping);
+            let kept = mapping.len.saturating_sub(held - self.most_used);
+            self.spare.extend((kept > 0).then_some(Mapping { start: mapping.start, len: kept }));
+            held -= mapping.len - kept;
+            surplus.push(Mapping { start: mapping.start + kept, len: mapping.len - kept });
         }
         surplus
     }
 }
 
 fn take(len: usize) -> Option<NonNull<u8>> {
+    static CAN_MOVE: AtomicBool = AtomicBool::new(true);
     let mut pool = POOL.lock();
     let start = pool.reuse(len).or_else(|| Some(Mapping::new(len)?.start))?;
-    let surplus = pool.admit(len);
+    let (surplus, is_small) = (pool.admit(len), pool.most_used <= MOST_MOVED);
     drop(pool);
-    surplus.into_iter().for_each(Mapping::unmap);
+    let (mut end, mut is_whole) = (start, true);
+    for spare in surplus {
+        let target = end;
+        end += spare.len;
+        if is_whole && is_small && end <= start + len && CAN_MOVE.load(Relaxed) {
+            is_whole = spare.move_to(target);
+        } else {
+            spare.unmap();
+        }
+    }
+    if !is_whole {
+        CAN_MOVE.store(false, Relaxed);
+        POOL.lock().used -= len;
+        return take(len);
+    }
     NonNull::new(std::ptr::with_exposed_provenance_mut(start))
 }
 
@@ -230,6 +271,29 @@ mod tests {
                 assert!(buffer.iter().step_by(997).all(|&byte| byte == mark));
             }
         }
+    }
+
+    #[test]
+    fn only_what_exceeds_the_peak_is_given_up() {
+        let spare = [(0, 2), (4, 3)].map(|(at, n)| Mapping { start: at * PAGE, len: n * PAGE });
+        let mut pool = Pool { spare: spare.into(), used: 0, most_used: 5 * PAGE };
+        let pages =
+            |all: &[Mapping]| Vec::from_iter(all.iter().map(|m| [m.start / PAGE, m.len / PAGE]));
+        assert_eq!(pages(&pool.admit(4 * PAGE)), [[0, 2], [5, 2]]);
+        assert_eq!(pages(&pool.spare), [[4, 1]]);
+    }
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn moved_pages_keep_their_bytes() {
+        let [from, to] = [2, 3].map(|pages| Mapping::new(pages * PAGE).unwrap());
+        let second = |mapping: &Mapping| (mapping.start + PAGE) as *mut u8;
+        // SAFETY: the byte is inside the mapping.
+        unsafe { second(&from).write(7) };
+        assert!(from.move_to(to.start));
+        // SAFETY: as above.
+        assert_eq!(unsafe { second(&to).read() }, 7);
+        to.unmap();
     }
 
     #[test]

@@ -133,17 +133,23 @@ def workers(parent: Path) -> None:
             "simulate", events=20, progress=False, output=files["output"], truth=files["truth"]
         )
 
-    def on(count: int) -> float:
-        options: dict[str, Any] = {"threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
-        with (
-            tempfile.TemporaryDirectory(dir=parent) as scratch,
-            LocalCluster(n_workers=count, host="127.0.0.1", **options) as cluster,
-            Client(cluster) as client,
-        ):
+    def on_cluster(client: Client) -> float:
+        with tempfile.TemporaryDirectory(dir=parent) as scratch:
             job: dict[str, Any] = {"input": files["output"], "output": f"{scratch}/signal.npz"}
             return seconds(
                 lambda: wcflow.dask.run(client, "adc-to-spng", detname="generated", **job)
             )
+
+    def on(count: int) -> float:
+        options: dict[str, Any] = {"threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
+        with (
+            LocalCluster(n_workers=count, host="127.0.0.1", **options) as cluster,
+            Client(cluster) as client,
+        ):
+            # A virtual machine is slow to give memory that no run has lately used, which would
+            # count against whichever cluster follows the smaller one.
+            on_cluster(client)
+            return on_cluster(client)
 
     def without_dask() -> float:
         """The same two shards as bare processes, unmerged: what the processors allow."""

@@ -11,8 +11,9 @@ pub const MOST: usize = 16;
 
 /// The type that a kernel computes in.
 pub trait Arithmetic: Float {
-    /// The terms of the series of sine and cosine that reach this precision.
-    const TERMS: usize;
+    /// The coefficients of `cos(πy)` and `sin(πy)/y` in powers of `y²`: their series, economised
+    /// with Chebyshev's polynomials to this precision for `|y| ≤ 1/2`.
+    const SERIES: &[[f64; 2]];
 
     /// Whole numbers as indices.
     fn indices<S: Simd>(whole: Lanes<S, Self>, out: &mut [u32]);
@@ -27,7 +28,13 @@ pub trait Arithmetic: Float {
 }
 
 impl Arithmetic for f32 {
-    const TERMS: usize = 6;
+    const SERIES: &[[f64; 2]] = &[
+        [1.0, PI],
+        [-4.934792831, -5.167710084],
+        [4.058411353, 2.550077523],
+        [-1.331876568, -0.598291286],
+        [0.219689611, 0.077657660],
+    ];
 
     #[inline(always)]
     fn indices<S: Simd>(whole: S::f32s, out: &mut [u32]) {
@@ -64,7 +71,17 @@ fn permute<S: Simd>(simd: S, window: S::f32s, lane: S::i32s) -> S::f32s {
 }
 
 impl Arithmetic for f64 {
-    const TERMS: usize = 11;
+    const SERIES: &[[f64; 2]] = &[
+        [1.0, PI],
+        [-4.934802200544676, -5.167712780049969],
+        [4.058712126416498, 2.5501640398773007],
+        [-1.335262768843456, -0.599264529318946],
+        [0.23533063012967062, 0.08214588657312355],
+        [-0.02580688873817758, -0.007370430506093225],
+        [0.001929556278037417, 0.00046629981702308817],
+        [-0.00010456656706174584, -2.1903499125519212e-05],
+        [4.149578027057121e-06, 7.697847275590284e-07],
+    ];
 
     #[inline(always)]
     fn indices<S: Simd>(whole: S::f64s, out: &mut [u32]) {
@@ -142,16 +159,6 @@ pub fn width<T: Float>() -> usize {
     wcflow_core::with_simd!(simd => of::<_, T>(simd))
 }
 
-/// The coefficients of `cos(πy) + sin(πy)` in powers of `y`.
-const SERIES: [f64; 24] = {
-    let (mut series, mut n) = ([1.0; 24], 1);
-    while n < 24 {
-        series[n] = series[n - 1] * PI / n as f64 * if n % 2 == 0 { -1.0 } else { 1.0 };
-        n += 1;
-    }
-    series
-};
-
 /// A wavenumber in turns, as a sum of two so that rounding it costs no phase.
 #[derive(Clone, Copy)]
 pub struct Rotation<T>([T; 2]);
@@ -168,13 +175,33 @@ impl<T: Arithmetic> Rotation<T> {
         let (high, low) = (splat(simd, self.0[0]), splat(simd, self.0[1]));
         let y = t.mul_add(low, t.mul_sub(high, (t * high).round_ties_even()));
         // The series are short for half the angle.
-        let (square, mut sin) = (y * y, splat(simd, T::of(SERIES[2 * T::TERMS - 1])));
-        let mut cos = splat(simd, T::of(SERIES[2 * T::TERMS]));
-        for n in (1..T::TERMS).rev() {
-            cos = cos.mul_add(square, splat(simd, T::of(SERIES[2 * n])));
-            sin = sin.mul_add(square, splat(simd, T::of(SERIES[2 * n - 1])));
+        let (&[cos, sin], lower) = T::SERIES.split_last().expect("a series has terms");
+        let (square, mut cos, mut sin) = (y * y, splat(simd, T::of(cos)), splat(simd, T::of(sin)));
+        for &[a, b] in lower.iter().rev() {
+            cos = cos.mul_add(square, splat(simd, T::of(a)));
+            sin = sin.mul_add(square, splat(simd, T::of(b)));
         }
-        let (cos, sin) = (cos.mul_add(square, splat(simd, T::of(1.0))), sin * y);
-        [cos.mul_sub(cos, sin * sin), (sin + sin) * cos]
+        let sin = sin * y;
+        [(-sin).mul_add(sin + sin, splat(simd, T::of(1.0))), (sin + sin) * cos]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rotation_has_the_precision_of_its_type() {
+        fn worst<S: Simd, T: Arithmetic>(simd: S) -> f64 {
+            let errors = (-2000..2000).map(|i| {
+                let t = f64::from(i) / 1024.0;
+                let [cos, sin] = Rotation::new(TAU / 2.0).at(simd, splat(simd, T::of(t)));
+                (cos[0].cast::<f64>() - (PI * t).cos()).hypot(sin[0].cast::<f64>() - (PI * t).sin())
+            });
+            errors.fold(0.0, f64::max)
+        }
+        let [single, double] =
+            wcflow_core::with_simd!(simd => [worst::<_, f32>(simd), worst::<_, f64>(simd)]);
+        assert!(single < 1e-6 && double < 3e-15, "{single} {double}");
     }
 }

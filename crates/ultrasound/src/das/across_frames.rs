@@ -53,7 +53,8 @@ fn run<S: Simd, T: Arithmetic, const P: usize, const V: usize>(
                 for (part, value) in sample.iter_mut().enumerate() {
                     let early = load(simd, rows, place(vector, part));
                     let late = load(simd, rows, row + place(vector, part));
-                    *value = (late - early).mul_add(fraction, early);
+                    // This way round, the subtraction loads `late` itself.
+                    *value = (-(early - late)).mul_add(fraction, early);
                 }
                 *sum = accumulate::<S, T, P>(*sum, gain, sample);
                 settle::<S, T>(simd, sum[0]);

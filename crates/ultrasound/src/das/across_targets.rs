@@ -18,7 +18,9 @@ const FAR: f64 = 1e6;
 
 /// A term as the windows need it.
 struct Near<S: Simd, T: Arithmetic> {
-    /// What each offset has beyond the whole samples that all have.
+    /// The staged row of the whole samples that all offsets have. It wraps below 0.
+    row: u32,
+    /// What each offset has beyond them.
     rest: Lanes<S, T>,
     gain: [Lanes<S, T>; 2],
 }
@@ -33,10 +35,7 @@ struct Leeway<T> {
 
 /// A column's terms, each split into a staged row and a small rest.
 struct Windows<S: Simd, T: Arithmetic> {
-    /// The terms of each group.
-    count: usize,
     terms: Vec<Near<S, T>>,
-    rows: Vec<isize>,
     leeways: Vec<Leeway<T>>,
     /// The middle of each group, and half its room.
     middles: [[T; TALL]; 4],
@@ -45,11 +44,9 @@ struct Windows<S: Simd, T: Arithmetic> {
 impl<S: Simd, T: Arithmetic> Windows<S, T> {
     #[inline(always)]
     fn new(simd: S, stage: &Stage<T>, column: &Column<S, T>) -> Self {
-        let (width, count) = (Lanes::<S, T>::LEN, stage.geometry.terms);
-        let (mut terms, mut rows) =
-            (Vec::with_capacity(TALL * count), Vec::with_capacity(TALL * count));
+        let (width, mut terms) = (Lanes::<S, T>::LEN, Vec::with_capacity(column.terms.len()));
         let (mut leeways, mut middles) = (Vec::with_capacity(TALL), [[T::of(0.0); TALL]; 4]);
-        for (group, own) in column.terms.chunks(count).enumerate() {
+        for (group, own) in column.terms.chunks(stage.geometry.terms).enumerate() {
             let (mut spread, mut shifts) = (splat(simd, T::of(0.0)), isize::MIN..isize::MAX);
             for &Transmit { offset, row, gain } in own {
                 let regular = offset.abs().simd_lt(splat(simd, T::of(FAR)));
@@ -59,8 +56,11 @@ impl<S: Simd, T: Arithmetic> Windows<S, T> {
                 spread = spread.max(regular.select(rest, splat(simd, T::of(FAR))));
                 shifts.start = shifts.start.max(stage.reach.start as isize - first);
                 shifts.end = shifts.end.min(stage.reach.end as isize - width as isize - first);
-                terms.push(Near { rest, gain });
-                rows.push(row[0].cast::<i64>() as isize + first);
+                terms.push(Near {
+                    row: (row[0].cast::<i32>() as isize + first) as u32,
+                    rest,
+                    gain,
+                });
             }
             let room = T::of(span::<S, T>() as f64 - 0.01) - spread.reduce_max();
             leeways.push(Leeway { room, shifts });
@@ -69,7 +69,7 @@ impl<S: Simd, T: Arithmetic> Windows<S, T> {
             }
             middles[3][group] = room * T::of(0.5);
         }
-        Self { count, terms, rows, leeways, middles }
+        Self { terms, leeways, middles }
     }
 
     /// For each group, the whole samples that leave its distances from a channel amid its room.
@@ -87,34 +87,35 @@ impl<S: Simd, T: Arithmetic> Windows<S, T> {
         }
         (shifts, indices)
     }
+}
 
-    /// The sum of a group's terms for one channel, if each lies in `W` windows. Its distances are
-    /// `rest` beyond `shift`.
-    #[inline(always)]
-    fn sum<const P: usize, const W: usize>(
-        &self,
-        simd: S,
-        planes: [&[T]; P],
-        group: usize,
-        (shift, rest): (isize, Lanes<S, T>),
-    ) -> Option<[Lanes<S, T>; P]> {
+/// The sum of a group's terms for one channel, if each lies in `W` windows. Its distances are
+/// `rest` beyond `shift`.
+#[inline(always)]
+fn by_windows<S: Simd, T: Arithmetic, const P: usize, const W: usize>(
+    simd: S,
+    planes: [&[T]; P],
+    (terms, Leeway { room, shifts }): (&[Near<S, T>], &Leeway<T>),
+    (mut shift, mut rest): (isize, Lanes<S, T>),
+) -> Option<[Lanes<S, T>; P]> {
+    let (more, mut room, zero) = ((W - 1) * span::<S, T>(), *room, splat(simd, T::of(0.0)));
+    if W > 1 {
         // More windows add as much room on either side.
-        let (more, zero) = ((W - 1) * span::<S, T>(), splat(simd, T::of(0.0)));
-        let (shift, rest) = (shift - (more / 2) as isize, rest + T::of((more / 2) as f64));
-        let Leeway { room, shifts } = &self.leeways[group];
-        let fits = rest.simd_ge(zero) & rest.simd_lt(splat(simd, *room + T::of(more as f64)));
-        if !fits.all_true() || shift < shifts.start || shift + more as isize >= shifts.end {
-            return None;
-        }
-        let (mut sum, own) = ([zero; P], group * self.count..(group + 1) * self.count);
-        for (term, row) in self.terms[own.clone()].iter().zip(&self.rows[own]) {
-            let (time, start) = (term.rest + rest, (row + shift) as usize);
-            let place = time.floor();
-            let value = pick_among(simd, planes, start..start + more + 1, place, time - place);
-            sum = accumulate::<S, T, P>(sum, term.gain, value);
-        }
-        Some(sum)
+        (shift, rest) = (shift - (more / 2) as isize, rest + T::of((more / 2) as f64));
+        room += T::of(more as f64);
     }
+    let fits = rest.simd_ge(zero) & rest.simd_lt(splat(simd, room));
+    if !fits.all_true() || shift < shifts.start || shift + more as isize >= shifts.end {
+        return None;
+    }
+    let mut sum = [zero; P];
+    for term in terms {
+        let (time, start) = (term.rest + rest, term.row.wrapping_add(shift as u32) as usize);
+        let place = time.floor();
+        let value = pick_among(simd, planes, start..start + more + 1, place, time - place);
+        sum = accumulate::<S, T, P>(sum, term.gain, value);
+    }
+    Some(sum)
 }
 
 /// The sum of any terms for one channel, and the targets that have one.
@@ -160,16 +161,17 @@ pub fn add<S: Simd, T: Arithmetic, const P: usize>(
             std::array::from_fn(|part| &data[part * stage.rows..][..stage.rows]);
         let (shifts, indices) = windows.shifts(simd, stage, channel);
         stage.geometry.receive::<S, P>(simd, &column.places, channel, receives);
-        for (group, (receive, sums)) in
-            receives.iter().zip(sums.chunks_exact_mut(P * width)).enumerate()
-        {
+        let groups = windows.terms.chunks_exact(count).zip(&windows.leeways);
+        let heard = receives.iter().zip(sums.chunks_exact_mut(P * width));
+        for (group, (own, (receive, sums))) in (0..TALL).zip(groups.zip(heard)) {
             if !receive.seen.any_true() {
                 continue;
             }
             let split = (indices[group] as isize, receive.distance - shifts[group]);
-            let (sum, used) = if let Some(sum) = windows.sum::<P, 1>(simd, planes, group, split) {
+            let (sum, used) = if let Some(sum) = by_windows::<S, T, P, 1>(simd, planes, own, split)
+            {
                 (sum, receive.seen)
-            } else if let Some(sum) = windows.sum::<P, 2>(simd, planes, group, split) {
+            } else if let Some(sum) = by_windows::<S, T, P, 2>(simd, planes, own, split) {
                 (sum, receive.seen)
             } else {
                 by_terms(simd, planes, &column.terms[group * count..][..count], receive, limits)

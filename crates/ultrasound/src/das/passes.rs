@@ -9,7 +9,7 @@ use wcflow_core::{vectorized, with_simd};
 
 use super::across_frames::MOST_VECTORS;
 use super::geometry::{Bounds, Geometry};
-use super::staging::{Records, SCRATCH};
+use super::staging::{self, Records};
 use super::tiles::{Column, Group, Order, TALL};
 use super::{Algorithm, Das, Problem, across_frames, across_targets};
 use crate::lanes::{self, Arithmetic, Lanes, MOST, Rotation, splat};
@@ -98,7 +98,7 @@ impl<T: Arithmetic> Job<'_, T> {
         cx: &Context,
     ) {
         let (events, parts, records) = (self.problem.events, self.records.parts, &self.records);
-        let scratch = || vec![T::of(0.0); SCRATCH];
+        let scratch = || staging::scratch(width);
         if width == 1 {
             let channels = (first..).zip(data.chunks_mut(events * stride * parts));
             return cx.for_each_init(channels, scratch, |scratch, (channel, data)| {
@@ -125,14 +125,13 @@ impl<T: Arithmetic> Job<'_, T> {
         });
     }
 
-    /// Fills `image` with some frames, which take `width` lanes. A sample has `P` parts.
+    /// The sums of some frames, which take `width` lanes. A sample has `P` parts.
     fn pass<const P: usize>(
         &self,
         frames: Range<usize>,
         width: usize,
-        image: &mut [T],
         cx: &Context,
-    ) -> Result<()> {
+    ) -> Result<Array> {
         let (&Problem { channels, events, terms, .. }, groups) = (self.problem, &self.order.groups);
         let (lanes, reach, row) = (self.lanes, &self.records.reach, P * width);
         // A window may start at the last sample. An odd count of lines spreads over the cache.
@@ -146,8 +145,9 @@ impl<T: Arithmetic> Job<'_, T> {
         let [least, most] = STAGE_BYTES.map(|bytes| bytes / (row * size_of::<T>()));
         let fitting = ((groups.len() * lanes).clamp(least, most) / rows).max(16 / terms);
         let block = channels.div_ceil(channels.div_ceil(fitting.min(MOST_ROWS / rows).max(1)));
-        let mut scratch = Array::blank(T::DTYPE, &[groups.len() * lanes + block * rows + 2, row])?;
-        let (sums, data) = scratch.make_mut::<T>()?.split_at_mut(groups.len() * lanes * row);
+        let mut all_sums = Array::blank(T::DTYPE, &[groups.len() * lanes, row])?;
+        let mut data = Array::blank(T::DTYPE, &[block * rows + 2, row])?;
+        let (sums, data) = (all_sums.make_mut::<T>()?, data.make_mut::<T>()?);
         // Many tiles, for the threads' sake, that do not cut across columns.
         let most = (TILE[1] / terms).min(groups.len() / 32).clamp(1, TILE[0]);
         let tile = 1 << most.ilog2();
@@ -166,8 +166,30 @@ impl<T: Arithmetic> Job<'_, T> {
                 with_simd!(simd => stage.add::<_, P>(simd, groups, sums));
             });
         }
-        self.unstage::<P>(sums, width, image, cx);
-        Ok(())
+        Ok(all_sums)
+    }
+
+    /// All frames: so many `together` in the lanes of vectors, and then the others one by one.
+    fn image<const P: usize>(&self, dtype: DType, together: usize, cx: &Context) -> Result<Array> {
+        let &Problem { frames, targets, ref shape, .. } = self.problem;
+        let (mut image, mut first) = (None, 0);
+        while first < frames {
+            let (width, end) = match together.saturating_sub(first).min(MOST_VECTORS * self.lanes) {
+                0 => (1, first + 1),
+                count => (count.next_multiple_of(self.lanes), first + count),
+            };
+            let sums = self.pass::<P>(first..end, width, cx)?;
+            // Made only now, it takes the memory that the staged channels had.
+            let image = match &mut image {
+                Some(image) => image,
+                None => image.insert(Array::blank(dtype, shape)?),
+            };
+            let numbers = bytemuck::cast_slice_mut::<u8, T>(image.bytes_mut()?);
+            let numbers = &mut numbers[first * targets * P..end * targets * P];
+            self.unstage::<P>(sums.as_slice()?, width, numbers, cx);
+            first = end;
+        }
+        image.context("there is no frame")
     }
 
     /// Moves the sums into the image's order.
@@ -231,8 +253,6 @@ pub fn sum<T: Arithmetic>(
     let lanes = lanes::width::<T>();
     let job = Job { problem, order: Order::new(&geometry, line, lanes), geometry, records, lanes };
 
-    let mut image = Array::blank(dtype, &problem.shape)?;
-    let (numbers, mut first) = (bytemuck::cast_slice_mut::<u8, T>(image.bytes_mut()?), 0);
     // A frame gets the kernel that it would in the whole batch, so that shards round alike.
     let (start, total) = problem.x.place.map_or((0, frames), |place| (place.start, place.total));
     let singles = match (keys.algorithm, total % job.lanes) {
@@ -241,15 +261,8 @@ pub fn sum<T: Arithmetic>(
         _ => 0,
     };
     let together = (total - singles).saturating_sub(start).min(frames);
-    let pass = if complex { Job::pass::<2> } else { Job::pass::<1> };
-    while first < frames {
-        let (width, end) = match together.saturating_sub(first).min(MOST_VECTORS * job.lanes) {
-            0 => (1, first + 1),
-            count => (count.next_multiple_of(job.lanes), first + count),
-        };
-        let image = &mut numbers[first * targets * parts..end * targets * parts];
-        pass(&job, first..end, width, image, cx)?;
-        first = end;
+    match complex {
+        true => job.image::<2>(dtype, together, cx),
+        false => job.image::<1>(dtype, together, cx),
     }
-    Ok(image)
 }

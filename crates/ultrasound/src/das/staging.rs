@@ -10,15 +10,17 @@ use half::slice::HalfFloatSliceExt;
 use wcflow_core::simd::transpose;
 use wcflow_core::{Array, DType, Real, f16};
 
-use super::across_frames::MOST_VECTORS;
 use crate::lanes::{Arithmetic, Lanes, MOST, load, splat, store};
 
 /// Numbers of one record that are converted at once.
 const RUN: usize = 1024;
 /// Their distance in the scratch; not a power of two, which would crowd one set of the cache.
 const PITCH: usize = RUN + MOST;
-/// The elements of scratch that staging needs.
-pub const SCRATCH: usize = MOST_VECTORS * MOST * PITCH;
+
+/// The scratch for staging `width` places for frames, or the two parts of one frame.
+pub fn scratch<T: Arithmetic>(width: usize) -> Vec<T> {
+    vec![T::of(0.0); width.max(2) * PITCH]
+}
 
 /// The channel data.
 pub struct Records<'a> {

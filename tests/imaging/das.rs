@@ -129,16 +129,20 @@ fn long_records_are_staged_in_several_blocks() {
 
 #[test]
 fn a_frame_rounds_alike_among_few_frames_and_many() {
-    let mut inputs = simple(&mut Random::new(6), [70, 23, 1500]);
-    let many_frames = cast(inputs[0].clone(), DType::C32);
-    inputs[0] = many_frames.clone();
-    let keys = json!({"algorithm": 2, "wavenum": 0.2});
-    let many = beamform(&keys, &inputs, 2).unwrap();
-    assert_close(&many, &plain(&keys, &inputs), true, &keys);
-    // Every number of vectors of frames, at every width of a vector.
-    for frames in [3, 7, 11, 15, 23, 31, 47, 63] {
-        inputs[0] = many_frames.rows(0..frames).unwrap();
-        assert_eq!(beamform(&keys, &inputs, 2).unwrap(), many.rows(0..frames).unwrap(), "{frames}");
+    // The first has several passes over frames; the second, several blocks of channels in a pass.
+    for shape @ [total, ..] in [[70, 23, 1500], [17, 90, 1500]] {
+        let mut inputs = simple(&mut Random::new(6), shape);
+        let many_frames = cast(inputs[0].clone(), DType::C32);
+        inputs[0] = many_frames.clone();
+        let keys = json!({"algorithm": 2, "wavenum": 0.2});
+        let many = beamform(&keys, &inputs, 2).unwrap();
+        assert_close(&many, &plain(&keys, &inputs), true, &keys);
+        // Every number of vectors of frames, at every width of a vector.
+        for frames in [3, 7, 11, 15, 23, 31, 47, 63].into_iter().filter(|&frames| frames < total) {
+            inputs[0] = many_frames.rows(0..frames).unwrap();
+            let few = beamform(&keys, &inputs, 2).unwrap();
+            assert_eq!(few, many.rows(0..frames).unwrap(), "{frames} of {total}");
+        }
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::alloc::{self, Layout};
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{Context as _, Result};
 use parking_lot::Mutex;
@@ -45,7 +44,7 @@ impl Buffer {
             // SAFETY: the layout is not empty.
             NonNull::new(unsafe { alloc::alloc_zeroed(small_layout(len)) })
         } else {
-            len.checked_next_multiple_of(PAGE).and_then(take)
+            len.checked_next_multiple_of(PAGE).and_then(|len| take(&POOL, len))
         };
         let start = start.with_context(|| format!("out of memory: cannot allocate {len} bytes"))?;
         Ok(Self { start, len })
@@ -145,23 +144,25 @@ impl Mapping {
         Some(Mapping { start, len })
     }
 
-    /// Moves its pages to `target`, where they need no zeroing and no fault. After a failure the
-    /// target may have a hole, and must be left alone for good.
-    fn move_to(self, target: usize) -> bool {
-        #[cfg(target_os = "linux")]
-        // A page at a time, since one call cannot span what earlier moves have pieced together.
-        for at in (0..self.len).step_by(PAGE) {
-            let (from, to) = ((self.start + at) as *mut _, (target + at) as *mut libc::c_void);
-            let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
-            // SAFETY: both pages are ours, and nothing refers to either.
-            if unsafe { libc::mremap(from, PAGE, PAGE, flags, to) } == libc::MAP_FAILED {
-                Mapping { start: self.start + at, len: self.len - at }.unmap();
-                return false;
+    /// Moves spare pages to its start, where they need no zeroing and no fault. After a failure it
+    /// may have a hole, and must be left alone for good.
+    fn absorb(&self, spares: Vec<Mapping>) -> bool {
+        let mut targets = self.pages();
+        let mut is_whole = true;
+        for spare in spares {
+            let mut moved = 0;
+            // A page at a time, since one call cannot span what earlier moves have pieced together.
+            for (from, to) in spare.pages().zip(&mut targets) {
+                is_whole = is_whole && move_page(from, to);
+                moved += if is_whole { PAGE } else { 0 };
             }
+            Mapping { start: spare.start + moved, len: spare.len - moved }.unmap();
         }
-        #[cfg(not(target_os = "linux"))]
-        (target, self.unmap());
-        true
+        is_whole
+    }
+
+    fn pages(&self) -> impl Iterator<Item = usize> + use<> {
+        (self.start..self.start + self.len).step_by(PAGE)
     }
 
     fn unmap(self) {
@@ -172,17 +173,36 @@ impl Mapping {
     }
 }
 
+#[cfg(target_os = "linux")]
+fn move_page(from: usize, to: usize) -> bool {
+    let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
+    // SAFETY: both pages are ours, and nothing refers to either.
+    unsafe {
+        libc::mremap(from as *mut _, PAGE, PAGE, flags, to as *mut libc::c_void) != libc::MAP_FAILED
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn move_page(_: usize, _: usize) -> bool {
+    false
+}
+
 /// Spare mappings are kept only while they do not raise the process's peak memory.
 struct Pool {
     /// Oldest first.
     spare: Vec<Mapping>,
     used: usize,
     most_used: usize,
+    /// Whether the system moves pages, as far as is known.
+    can_move: bool,
 }
 
-static POOL: Mutex<Pool> = Mutex::new(Pool { spare: Vec::new(), used: 0, most_used: 0 });
+static POOL: Mutex<Pool> = Mutex::new(Pool::EMPTY);
 
 impl Pool {
+    const EMPTY: Self =
+        Self { spare: Vec::new(), used: 0, most_used: 0, can_move: cfg!(target_os = "linux") };
+
     /// Cuts `len` bytes from the smallest spare that holds them; of equals the newest, which
     /// may still be in cache.
     fn reuse(&mut self, len: usize) -> Option<usize> {
@@ -227,26 +247,18 @@ impl Pool {
     }
 }
 
-fn take(len: usize) -> Option<NonNull<u8>> {
-    static CAN_MOVE: AtomicBool = AtomicBool::new(true);
-    let mut pool = POOL.lock();
+fn take(shared: &Mutex<Pool>, len: usize) -> Option<NonNull<u8>> {
+    let mut pool = shared.lock();
     let start = pool.reuse(len).or_else(|| Some(Mapping::new(len)?.start))?;
-    let (surplus, is_small) = (pool.admit(len), pool.most_used <= MOST_MOVED);
+    let (surplus, may_move) = (pool.admit(len), pool.can_move && pool.most_used <= MOST_MOVED);
     drop(pool);
-    let (mut end, mut is_whole) = (start, true);
-    for spare in surplus {
-        let target = end;
-        end += spare.len;
-        if is_whole && is_small && end <= start + len && CAN_MOVE.load(Relaxed) {
-            is_whole = spare.move_to(target);
-        } else {
-            spare.unmap();
-        }
-    }
-    if !is_whole {
-        CAN_MOVE.store(false, Relaxed);
-        POOL.lock().used -= len;
-        return take(len);
+    if !may_move {
+        surplus.into_iter().for_each(Mapping::unmap);
+    } else if !(Mapping { start, len }).absorb(surplus) {
+        let mut pool = shared.lock();
+        (pool.can_move, pool.used) = (false, pool.used - len);
+        drop(pool);
+        return take(shared, len);
     }
     NonNull::new(std::ptr::with_exposed_provenance_mut(start))
 }
@@ -276,7 +288,7 @@ mod tests {
     #[test]
     fn only_what_exceeds_the_peak_is_given_up() {
         let spare = [(0, 2), (4, 3)].map(|(at, n)| Mapping { start: at * PAGE, len: n * PAGE });
-        let mut pool = Pool { spare: spare.into(), used: 0, most_used: 5 * PAGE };
+        let mut pool = Pool { spare: spare.into(), most_used: 5 * PAGE, ..Pool::EMPTY };
         let pages =
             |all: &[Mapping]| Vec::from_iter(all.iter().map(|m| [m.start / PAGE, m.len / PAGE]));
         assert_eq!(pages(&pool.admit(4 * PAGE)), [[0, 2], [5, 2]]);
@@ -290,10 +302,23 @@ mod tests {
         let second = |mapping: &Mapping| (mapping.start + PAGE) as *mut u8;
         // SAFETY: the byte is inside the mapping.
         unsafe { second(&from).write(7) };
-        assert!(from.move_to(to.start));
+        assert!(to.absorb(vec![from]));
         // SAFETY: as above.
         assert_eq!(unsafe { second(&to).read() }, 7);
         to.unmap();
+    }
+
+    #[test]
+    fn a_failed_move_is_the_last_and_costs_no_buffer() {
+        // The system refuses to move, or to unmap, an address within a page.
+        let spare = vec![Mapping { start: 1, len: PAGE }];
+        let pool = Mutex::new(Pool { spare, most_used: PAGE, ..Pool::EMPTY });
+        let start = take(&pool, 2 * PAGE).unwrap();
+        // SAFETY: the bytes were just mapped.
+        let bytes = unsafe { std::slice::from_raw_parts(start.as_ptr(), 2 * PAGE) };
+        assert!(bytes.iter().all(|&byte| byte == 0));
+        let Pool { spare, used, can_move, .. } = pool.into_inner();
+        assert_eq!((spare.len(), used, can_move), (0, 2 * PAGE, false));
     }
 
     #[test]

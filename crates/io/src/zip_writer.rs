@@ -88,7 +88,8 @@ impl ZipWriter {
                 self.archive.new_file(member.name.as_str()).compression_method(member.method);
             let (mut copy, _) = copy.unix_permissions(MODE).start()?;
             let packed = from.archive.get_entry(member.place)?.reader();
-            std::io::copy(&mut BufReader::with_capacity(PIECE, packed), &mut copy)?;
+            let piece = member.place.compressed_size_hint().clamp(1, PIECE as u64) as usize;
+            std::io::copy(&mut BufReader::with_capacity(piece, packed), &mut copy)?;
             copy.finish(DataDescriptorOutput::new(
                 member.crc,
                 member.place.uncompressed_size_hint(),

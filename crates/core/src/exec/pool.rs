@@ -26,7 +26,6 @@ pub(super) fn worker() -> usize {
 /// A task that is ready to run. The least goes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Ticket {
-    /// Tasks of rank 0 go even before helping with a loop.
     pub rank: usize,
     pub task: usize,
 }
@@ -155,9 +154,9 @@ impl Pool {
         let mut state = self.state.lock();
         while !state.stopped {
             let ticket = state.tickets.peek().filter(|_| state.want_alone == 0).map(|t| t.0);
-            // Finishing a call that has begun keeps fewer tensors alive than starting another.
+            // A task of its own keeps a worker's data in its own cache, so it goes before helping.
             match (ticket, state.loops.first().cloned()) {
-                (Some(ticket), open) if ticket.rank == 0 || open.is_none() => {
+                (Some(ticket), open) => {
                     state.tickets.pop();
                     if !state.tickets.is_empty() || open.is_some() {
                         self.work_arrived.notify_one();
@@ -168,14 +167,11 @@ impl Pool {
                     state.tickets.extend(ready.into_iter().map(Reverse));
                     self.task_left.notify_all();
                 }
-                (ticket, Some(open)) => {
-                    if ticket.is_some() {
-                        self.work_arrived.notify_one();
-                    }
+                (None, Some(open)) => {
                     open.help.lock().running += 1;
                     MutexGuard::unlocked(&mut state, || self.help(&open));
                 }
-                _ => self.work_arrived.wait(&mut state),
+                (None, None) => self.work_arrived.wait(&mut state),
             }
         }
     }

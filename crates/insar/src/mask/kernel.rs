@@ -104,11 +104,8 @@ impl Kernel<'_> {
         out: &mut [u32],
     ) {
         let (secondary, numbers) = (&self.grid.secondary, &mut [0; PIECE][..out.len()]);
-        let [down, across] = self.follow(at, bases, rounding::for_swath, [lines, samples]);
-        match secondary.uniform(down.clone(), across) {
-            Some(number) => numbers.fill(number),
-            None => secondary.scattered(down, [lines, samples], numbers),
-        }
+        let reach = self.follow(at, bases, rounding::for_swath, [lines, samples]);
+        secondary.scattered(reach, [lines, samples], numbers);
         for k in 0..out.len() {
             out[k] = 10 * out[k] + if lines[k] | samples[k] >= 0 { numbers[k] } else { 0 };
         }

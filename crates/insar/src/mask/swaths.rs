@@ -31,6 +31,11 @@ fn extremes(values: &[i32]) -> (i32, i32) {
     (least, most)
 }
 
+#[inline(always)]
+fn meets(held: &Range<i32>, samples: &Range<usize>) -> bool {
+    (held.start as usize) < samples.end && samples.start < held.end as usize
+}
+
 impl Table {
     /// Samples that it has on all of these lines, and a range round those that it has on any.
     #[inline(always)]
@@ -93,7 +98,7 @@ impl Swaths {
             if always.start as usize <= samples.start && samples.end <= always.end as usize {
                 return Some(number);
             }
-            if (ever.start as usize) < samples.end && samples.start < ever.end as usize {
+            if meets(&ever, &samples) {
                 return None;
             }
         }
@@ -115,14 +120,20 @@ impl Swaths {
         out.iter_mut().for_each(|out| *out = out.wrapping_add(1));
     }
 
-    /// The numbers of any pixels on lines among `down`; unspecified where a pixel is negative.
+    /// The numbers of any pixels within a box; unspecified where a pixel is negative.
     #[inline(always)]
-    pub(super) fn scattered(&self, down: Range<usize>, pixels: [&[i32]; 2], out: &mut [u32]) {
-        let [lines, samples] = pixels;
+    pub(super) fn scattered(&self, reach: [Range<usize>; 2], pixels: [&[i32]; 2], out: &mut [u32]) {
+        let ([down, across], [lines, samples]) = (reach, pixels);
         out.fill(0);
+        if down.is_empty() || across.is_empty() {
+            return;
+        }
         for (index, table) in self.tables.iter().enumerate().rev() {
             let (starts, ends) = (&table.starts[..self.lines], &table.ends[..self.lines]);
             let [always, ever] = table.bounds(down.clone());
+            if !meets(&ever, &across) {
+                continue;
+            }
             let runs = out.chunks_mut(RUN).zip(lines.chunks(RUN)).zip(samples.chunks(RUN));
             // Only a run at the table's ragged edge needs a look-up for each pixel.
             for ((out, lines), samples) in runs {

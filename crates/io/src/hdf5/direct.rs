@@ -265,11 +265,12 @@ impl Direct {
             let step = |index: usize| (index / chunks.shape[axis] - grid[axis].start) * steps[axis];
             outer.iter().flat_map(|&at| slab[axis].clone().map(move |i| at + step(i))).collect()
         });
-        let per_row = across.div_ceil(most);
+        // Every row of strips is cut alike.
+        let width = |strip: &Strip| strip.parts.iter().map(|part| part.wanted[last].len()).sum();
+        let widths: Vec<usize> = strips.iter().take(across.div_ceil(most)).map(width).collect();
         for (mut line, owner) in out.chunks_mut(slab[last].len() * self.element).zip(owners) {
-            for strip in &mut strips[owner / across * per_row..][..per_row] {
-                let len: usize = strip.parts.iter().map(|part| part.wanted[last].len()).sum();
-                strip.lines.push(line.split_off_mut(..len * self.element)?);
+            for (strip, width) in strips[owner / across * widths.len()..].iter_mut().zip(&widths) {
+                strip.lines.push(line.split_off_mut(..width * self.element)?);
             }
         }
         Some(strips)

@@ -18,13 +18,8 @@ pub trait Arithmetic: Float {
     /// Whole numbers as indices.
     fn indices<S: Simd>(whole: Lanes<S, Self>, out: &mut [u32]);
 
-    /// The lanes of `window` that these whole numbers name, and the lanes after those. Out of
-    /// range, any value may come.
-    fn neighbours<S: Simd>(
-        simd: S,
-        window: Lanes<S, Self>,
-        whole: Lanes<S, Self>,
-    ) -> [Lanes<S, Self>; 2];
+    /// The lanes of `window` that these whole numbers name. Out of range, any value may come.
+    fn pick<S: Simd>(simd: S, window: Lanes<S, Self>, whole: Lanes<S, Self>) -> Lanes<S, Self>;
 }
 
 impl Arithmetic for f32 {
@@ -42,9 +37,8 @@ impl Arithmetic for f32 {
     }
 
     #[inline(always)]
-    fn neighbours<S: Simd>(simd: S, window: S::f32s, whole: S::f32s) -> [S::f32s; 2] {
-        let lane = whole.to_int::<S::i32s>();
-        [permute(simd, window, lane), permute(simd, window, lane + 1)]
+    fn pick<S: Simd>(simd: S, window: S::f32s, whole: S::f32s) -> S::f32s {
+        permute(simd, window, whole.to_int())
     }
 }
 
@@ -91,14 +85,10 @@ impl Arithmetic for f64 {
     }
 
     #[inline(always)]
-    fn neighbours<S: Simd>(_: S, window: S::f64s, whole: S::f64s) -> [S::f64s; 2] {
-        const BYTES: u64 = 0x0808_0808_0808_0808;
+    fn pick<S: Simd>(_: S, window: S::f64s, whole: S::f64s) -> S::f64s {
         let lane = (whole + (1u64 << 52) as f64).to_bits() & 7;
-        let bytes = lane * BYTES + 0x0706_0504_0302_0100;
-        [
-            window.swizzle_dyn(bytes.bitcast::<S::f64s>().to_bytes()),
-            window.swizzle_dyn((bytes + BYTES).bitcast::<S::f64s>().to_bytes()),
-        ]
+        let bytes = lane * 0x0808_0808_0808_0808 + 0x0706_0504_0302_0100;
+        window.swizzle_dyn(bytes.bitcast::<S::f64s>().to_bytes())
     }
 }
 

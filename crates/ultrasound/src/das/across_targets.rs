@@ -3,119 +3,106 @@
 //! A time is split into whole samples, which all lanes share, and a small rest. One check of a
 //! channel's rests then shows that every term lies in a short window within the record.
 
-use std::ops::Range;
-
 use fearless_simd::prelude::*;
 
-use super::geometry::{Mask, Receive, Transmit};
+use super::geometry::{Element, Mask, Receive, Transmit};
 use super::passes::Stage;
-use super::picking::{fetch, pick_among, span};
+use super::picking::{fetch, pick_among};
 use super::tiles::{Column, TALL};
 use crate::lanes::{Arithmetic, Lanes, accumulate, load, splat, store};
 
-/// Longer delays are checked term by term.
-const FAR: f64 = 1e6;
+/// Longer delays are checked term by term. Shorter ones are exact to a 64th of a sample.
+const FAR: f64 = 1e5;
 
 /// A term as the windows need it.
 struct Near<S: Simd, T: Arithmetic> {
     /// The staged row of the whole samples that all offsets have. It wraps below 0.
     row: u32,
-    /// What each offset has beyond them.
+    /// What each offset has beyond them, and the group's leeway.
     rest: Lanes<S, T>,
     gain: [Lanes<S, T>; 2],
 }
 
-/// What lets all terms of a group go without a check of their own.
-struct Leeway<T> {
-    /// How far the distances may exceed a shift, if one window is to hold every term.
-    room: T,
-    /// The shifts that keep those windows within the record.
-    shifts: Range<isize>,
-}
-
-/// A column's terms, each split into a staged row and a small rest.
+/// A column's terms, each split into a staged row and a small rest; and a lane for each group.
 struct Windows<S: Simd, T: Arithmetic> {
     terms: Vec<Near<S, T>>,
-    leeways: Vec<Leeway<T>>,
-    /// The middle of each group, and half its room.
-    middles: [[T; TALL]; 4],
+    middles: [[T; TALL]; 3],
+    /// How far the distances may be from a centre, if one window is to hold each term.
+    leeways: [T; TALL],
+    /// The least and the greatest shift that keep those windows within the record.
+    bounds: [[T; TALL]; 2],
 }
 
 impl<S: Simd, T: Arithmetic> Windows<S, T> {
     #[inline(always)]
     fn new(simd: S, stage: &Stage<T>, column: &Column<S, T>) -> Self {
-        let (width, mut terms) = (Lanes::<S, T>::LEN, Vec::with_capacity(column.terms.len()));
-        let (mut leeways, mut middles) = (Vec::with_capacity(TALL), [[T::of(0.0); TALL]; 4]);
+        let (width, zeros) = (Lanes::<S, T>::LEN, [T::of(0.0); TALL]);
+        let (mut terms, far) = (Vec::with_capacity(column.terms.len()), splat(simd, T::of(FAR)));
+        let (mut middles, mut leeways, mut bounds) = ([zeros; 3], zeros, [zeros; 2]);
         for (group, own) in column.terms.chunks(stage.geometry.terms).enumerate() {
-            let (mut spread, mut shifts) = (splat(simd, T::of(0.0)), isize::MIN..isize::MAX);
+            let (mut spread, mut least, mut most) = (splat(simd, T::of(0.0)), 0, FAR as i64);
             for &Transmit { offset, row, gain } in own {
-                let regular = offset.abs().simd_lt(splat(simd, T::of(FAR)));
-                let regular = regular & row.simd_eq(splat(simd, row[0]));
+                let regular = offset.abs().simd_lt(far) & row.simd_eq(splat(simd, row[0]));
                 let whole = offset.floor().reduce_min();
-                let (rest, first) = (offset - whole, whole.cast::<i32>() as isize);
-                spread = spread.max(regular.select(rest, splat(simd, T::of(FAR))));
-                shifts.start = shifts.start.max(stage.reach.start as isize - first);
-                shifts.end = shifts.end.min(stage.reach.end as isize - width as isize - first);
-                terms.push(Near {
-                    row: (row[0].cast::<i32>() as isize + first) as u32,
-                    rest,
-                    gain,
-                });
+                let (rest, first) = (offset - whole, i64::from(whole.cast::<i32>()));
+                spread = spread.max(regular.select(rest, far));
+                least = least.max(stage.reach.start as i64 - first);
+                most = most.min(stage.reach.end as i64 - 1 - width as i64 - first);
+                terms.push(Near { row: (row[0].cast::<i64>() + first) as u32, rest, gain });
             }
-            let room = T::of(span::<S, T>() as f64 - 0.01) - spread.reduce_max();
-            leeways.push(Leeway { room, shifts });
+            let spread = if least <= most { spread.reduce_max().cast() } else { FAR };
+            leeways[group] = T::of(((width as f64 - spread) * 32.0 - 1.0).floor() / 64.0);
+            terms.iter_mut().rev().take(own.len()).for_each(|term| term.rest += leeways[group]);
+            (bounds[0][group], bounds[1][group]) = (T::of(least as f64), T::of(most as f64));
             for (middles, axis) in middles.iter_mut().zip(&column.places[group]) {
                 middles[group] = (axis[0] + axis[width - 1]) * T::of(0.5);
             }
-            middles[3][group] = room * T::of(0.5);
         }
-        Self { terms, leeways, middles }
+        Self { terms, middles, leeways, bounds }
     }
 
-    /// For each group, the whole samples that leave its distances from a channel amid its room.
+    /// For each group, a shift in whole samples that brings its centre, a leeway further on,
+    /// near the distances from a channel.
     #[inline(always)]
-    fn shifts(&self, simd: S, stage: &Stage<T>, channel: usize) -> ([T; TALL], [u32; TALL]) {
-        let (mut shifts, mut indices, [x, y, z, halves]) =
-            ([T::of(0.0); TALL], [0; TALL], &self.middles);
+    fn shifts(&self, simd: S, element: &Element<T>) -> ([u32; TALL], [T; TALL]) {
+        let (mut shifts, mut centres, [x, y, z]) = ([0; TALL], [T::of(0.0); TALL], &self.middles);
         for at in (0..TALL).step_by(Lanes::<S, T>::LEN) {
             let place = [load(simd, x, at), load(simd, y, at), load(simd, z, at)];
-            let (distance, _) = stage.geometry.distance(simd, &place, channel);
-            let shift = (distance - load(simd, halves, at)).round_ties_even();
-            let shift = shift.max(splat(simd, T::of(0.0))).min(splat(simd, T::of(FAR)));
-            store::<S, T>(shift, &mut shifts, at);
-            T::indices::<S>(shift, &mut indices[at..]);
+            let (leeway, [least, most]) = (load(simd, &self.leeways, at), &self.bounds);
+            let shift = (element.distance(simd, &place).0 - leeway).round_ties_even();
+            let shift = shift.max_precise(load(simd, least, at)).min(load(simd, most, at));
+            T::indices::<S>(shift, &mut shifts[at..]);
+            store::<S, T>(shift + leeway, &mut centres, at);
         }
-        (shifts, indices)
+        (shifts, centres)
+    }
+
+    /// Whether half a window more on either side of a shift's is within the record.
+    #[inline(always)]
+    fn has_room(&self, group: usize, shift: u32) -> bool {
+        let (shift, half) = (f64::from(shift), (Lanes::<S, T>::LEN / 2) as f64);
+        self.bounds[0][group].cast::<f64>() <= shift - half
+            && shift + half <= self.bounds[1][group].cast()
     }
 }
 
-/// The sum of a group's terms for one channel, if each lies in `W` windows. Its distances are
-/// `rest` beyond `shift`.
+/// The sum of a group's terms for one channel, whose distances are `rest` from the centre of
+/// `shift`. Each must lie in `W` windows.
 #[inline(always)]
 fn by_windows<S: Simd, T: Arithmetic, const P: usize, const W: usize>(
     simd: S,
     planes: [&[T]; P],
-    (terms, Leeway { room, shifts }): (&[Near<S, T>], &Leeway<T>),
-    (mut shift, mut rest): (isize, Lanes<S, T>),
-) -> Option<[Lanes<S, T>; P]> {
-    let (more, mut room, zero) = ((W - 1) * span::<S, T>(), *room, splat(simd, T::of(0.0)));
-    if W > 1 {
-        // More windows add as much room on either side.
-        (shift, rest) = (shift - (more / 2) as isize, rest + T::of((more / 2) as f64));
-        room += T::of(more as f64);
-    }
-    let fits = rest.simd_ge(zero) & rest.simd_lt(splat(simd, room));
-    if !fits.all_true() || shift < shifts.start || shift + more as isize >= shifts.end {
-        return None;
-    }
-    let mut sum = [zero; P];
+    terms: &[Near<S, T>],
+    (shift, rest): (u32, Lanes<S, T>),
+) -> [Lanes<S, T>; P] {
+    let mut sum = [splat(simd, T::of(0.0)); P];
     for term in terms {
-        let (time, start) = (term.rest + rest, term.row.wrapping_add(shift as u32) as usize);
-        let place = time.floor();
-        let value = pick_among(simd, planes, start..start + more + 1, place, time - place);
+        let (time, start) = (term.rest + rest, term.row.wrapping_add(shift) as usize);
+        let (place, starts) = (time.floor(), start..start + W * Lanes::<S, T>::LEN);
+        let value = pick_among(simd, planes, starts, place, time - place);
         sum = accumulate::<S, T, P>(sum, term.gain, value);
     }
-    Some(sum)
+    sum
 }
 
 /// The sum of any terms for one channel, and the targets that have one.
@@ -159,20 +146,24 @@ pub fn add<S: Simd, T: Arithmetic, const P: usize>(
         let data = &stage.data[(channel - stage.channels.start) * P * stage.rows..];
         let planes: [&[T]; P] =
             std::array::from_fn(|part| &data[part * stage.rows..][..stage.rows]);
-        let (shifts, indices) = windows.shifts(simd, stage, channel);
+        let (shifts, centres) = windows.shifts(simd, &stage.geometry.element(channel));
         stage.geometry.receive::<S, P>(simd, &column.places, channel, receives);
-        let groups = windows.terms.chunks_exact(count).zip(&windows.leeways);
+        let groups = windows.terms.chunks_exact(count);
         let heard = receives.iter().zip(sums.chunks_exact_mut(P * width));
         for (group, (own, (receive, sums))) in (0..TALL).zip(groups.zip(heard)) {
             if !receive.seen.any_true() {
                 continue;
             }
-            let split = (indices[group] as isize, receive.distance - shifts[group]);
-            let (sum, used) = if let Some(sum) = by_windows::<S, T, P, 1>(simd, planes, own, split)
-            {
-                (sum, receive.seen)
-            } else if let Some(sum) = by_windows::<S, T, P, 2>(simd, planes, own, split) {
-                (sum, receive.seen)
+            let (shift, rest) = (shifts[group], receive.distance - centres[group]);
+            // A distance of NaN passes, but its target is not seen.
+            let beyond = |leeway: T| rest.abs().simd_ge(splat(simd, leeway)).any_true();
+            let (leeway, half) = (windows.leeways[group], T::of((width / 2) as f64));
+            let (sum, used) = if !beyond(leeway) {
+                (by_windows::<S, T, P, 1>(simd, planes, own, (shift, rest)), receive.seen)
+            } else if !beyond(leeway + half) && windows.has_room(group, shift) {
+                // A second window adds as much room on either side.
+                let wider = (shift - (width / 2) as u32, rest + half);
+                (by_windows::<S, T, P, 2>(simd, planes, own, wider), receive.seen)
             } else {
                 by_terms(simd, planes, &column.terms[group * count..][..count], receive, limits)
             };

@@ -52,6 +52,33 @@ impl<S: Simd, T: Arithmetic> Receive<S, T> {
     }
 }
 
+/// Where a channel is, and its cone.
+pub struct Element<T> {
+    position: [T; 3],
+    cone: Option<[T; 4]>,
+}
+
+impl<T: Arithmetic> Element<T> {
+    /// The distances to a group, and who is in the cone.
+    #[inline(always)]
+    pub fn distance<S: Simd>(
+        &self,
+        simd: S,
+        place: &[Lanes<S, T>; 3],
+    ) -> (Lanes<S, T>, Mask<S, T>) {
+        let from = self.position;
+        let (dx, dy, dz) = (place[0] - from[0], place[1] - from[1], place[2] - from[2]);
+        let (square, least) = (dx * dx + dy * dy + dz * dz, splat(simd, T::of(1e-7)));
+        let distance = square.simd_lt(least).select(least, square).sqrt();
+        let seen = match self.cone {
+            // Unfused, so that every processor and device decides alike on the cone's edge.
+            Some([x, y, z, cosine]) => (dx * x + dy * y + dz * z).simd_gt(distance * cosine),
+            None => distance.simd_eq(distance),
+        };
+        (distance, seen)
+    }
+}
+
 /// A box round some targets.
 #[derive(Clone, Copy)]
 pub struct Bounds {
@@ -214,27 +241,9 @@ impl<T: Arithmetic> Geometry<'_, T> {
         terms
     }
 
-    /// The distances from a channel, and who is in its cone.
     #[inline(always)]
-    pub fn distance<S: Simd>(
-        &self,
-        simd: S,
-        place: &[Lanes<S, T>; 3],
-        channel: usize,
-    ) -> (Lanes<S, T>, Mask<S, T>) {
-        let from = self.srcpos[channel];
-        let (dx, dy, dz) = (place[0] - from[0], place[1] - from[1], place[2] - from[2]);
-        let (square, least) = (dx * dx + dy * dy + dz * dz, splat(simd, T::of(1e-7)));
-        let distance = square.simd_lt(least).select(least, square).sqrt();
-        let seen = match self.srcdir {
-            Some(cones) => {
-                let [x, y, z, cosine] = cones[channel];
-                // Unfused, so that every processor and device decides alike on the cone's edge.
-                (dx * x + dy * y + dz * z).simd_gt(distance * cosine)
-            }
-            None => distance.simd_eq(distance),
-        };
-        (distance, seen)
+    pub fn element(&self, channel: usize) -> Element<T> {
+        Element { position: self.srcpos[channel], cone: self.srcdir.map(|cones| cones[channel]) }
     }
 
     /// Fills the start of `out` for some groups; for real data, all but the rotation. In two short
@@ -247,12 +256,13 @@ impl<T: Arithmetic> Geometry<'_, T> {
         channel: usize,
         out: &mut [Receive<S, T>],
     ) {
-        let (own, out) = (*self, &mut out[..places.len()]);
+        let (element, rotation, out) =
+            (self.element(channel), self.rotation, &mut out[..places.len()]);
         for (out, place) in out.iter_mut().zip(places) {
-            (out.distance, out.seen) = own.distance(simd, place, channel);
+            (out.distance, out.seen) = element.distance(simd, place);
         }
         for out in out.iter_mut().filter(|_| P == 2) {
-            out.rotation = own.rotation.at(simd, out.distance);
+            out.rotation = rotation.at(simd, out.distance);
         }
     }
 }

@@ -13,13 +13,7 @@ use crate::lanes::{Arithmetic, Lanes, MOST, load, splat};
 /// Beyond this many windows, loading lane by lane is faster.
 const MOST_WINDOWS: usize = 6;
 
-/// The rows that one window serves. Each needs the next too.
-#[inline(always)]
-pub fn span<S: Simd, T: Arithmetic>() -> usize {
-    Lanes::<S, T>::LEN - 1
-}
-
-/// The interpolated samples, for rows that lie `place` after `start` and within a span of it.
+/// The interpolated samples, for rows that lie `place` after `start` and within a window of it.
 #[inline(always)]
 fn pick<S: Simd, T: Arithmetic, const P: usize>(
     simd: S,
@@ -30,8 +24,10 @@ fn pick<S: Simd, T: Arithmetic, const P: usize>(
 ) -> [Lanes<S, T>; P] {
     let mut values = [fraction; P];
     for (value, plane) in values.iter_mut().zip(planes) {
-        let [early, late] = T::neighbours(simd, load(simd, plane, start), place);
-        *value = (late - early).mul_add(fraction, early);
+        let samples = &plane[start..start + Lanes::<S, T>::LEN + 1];
+        let early = load(simd, samples, 0);
+        let fall = early - load(simd, samples, 1);
+        *value = (-T::pick(simd, fall, place)).mul_add(fraction, T::pick(simd, early, place));
     }
     values
 }
@@ -45,7 +41,7 @@ pub fn pick_among<S: Simd, T: Arithmetic, const P: usize>(
     mut place: Lanes<S, T>,
     fraction: Lanes<S, T>,
 ) -> [Lanes<S, T>; P] {
-    let (span, zero) = (span::<S, T>(), splat(simd, T::of(0.0)));
+    let (span, zero) = (Lanes::<S, T>::LEN, splat(simd, T::of(0.0)));
     let mut values = pick(simd, planes, starts.start, place, fraction);
     for window in 1..(starts.end - starts.start).div_ceil(span) {
         place -= T::of(span as f64);
@@ -68,7 +64,7 @@ pub fn fetch<S: Simd, T: Arithmetic, const P: usize>(
     let last = tap.valid.select(tap.row, zero).reduce_max();
     let rows = tap.valid.select(tap.row, splat(simd, last));
     let (first, mut values) = (rows.reduce_min(), [zero; P]);
-    if last - first < T::of((MOST_WINDOWS * span::<S, T>()) as f64) {
+    if last - first < T::of((MOST_WINDOWS * Lanes::<S, T>::LEN) as f64) {
         let starts = first.cast::<u32>() as usize..last.cast::<u32>() as usize + 1;
         values = pick_among(simd, planes, starts, rows - first, tap.fraction);
     } else {

@@ -20,7 +20,8 @@ struct Near<S: Simd, T: Arithmetic> {
     row: u32,
     /// What each offset has beyond them, and the group's leeway.
     rest: Lanes<S, T>,
-    gain: [Lanes<S, T>; 2],
+    /// The real part, the imaginary part, and their sum.
+    gain: [Lanes<S, T>; 3],
 }
 
 /// A column's terms, each split into a staged row and a small rest; and a lane for each group.
@@ -41,14 +42,15 @@ impl<S: Simd, T: Arithmetic> Windows<S, T> {
         let (mut middles, mut leeways, mut bounds) = ([zeros; 3], zeros, [zeros; 2]);
         for (group, own) in column.terms.chunks(stage.geometry.terms).enumerate() {
             let (mut spread, mut least, mut most) = (splat(simd, T::of(0.0)), 0, FAR as i64);
-            for &Transmit { offset, row, gain } in own {
+            for &Transmit { offset, row, gain: [re, im] } in own {
                 let regular = offset.abs().simd_lt(far) & row.simd_eq(splat(simd, row[0]));
                 let whole = offset.floor().reduce_min();
                 let (rest, first) = (offset - whole, i64::from(whole.cast::<i32>()));
                 spread = spread.max(regular.select(rest, far));
                 least = least.max(stage.reach.start as i64 - first);
                 most = most.min(stage.reach.end as i64 - 1 - width as i64 - first);
-                terms.push(Near { row: (row[0].cast::<i64>() + first) as u32, rest, gain });
+                let row = row[0].cast::<i64>().wrapping_add(first) as u32;
+                terms.push(Near { row, rest, gain: [re, im, re + im] });
             }
             let spread = if least <= most { spread.reduce_max().cast() } else { FAR };
             leeways[group] = T::of(((width as f64 - spread) * 32.0 - 1.0).floor() / 64.0);
@@ -95,12 +97,19 @@ fn by_windows<S: Simd, T: Arithmetic, const P: usize, const W: usize>(
     terms: &[Near<S, T>],
     (shift, rest): (u32, Lanes<S, T>),
 ) -> [Lanes<S, T>; P] {
-    let mut sum = [splat(simd, T::of(0.0)); P];
+    // Gauss's three products for a complex one, since they share their units with permutations.
+    let [mut reals, mut imaginaries, mut mixed] = [splat(simd, T::of(0.0)); 3];
     for term in terms {
         let (time, start) = (term.rest + rest, term.row.wrapping_add(shift) as usize);
         let (place, starts) = (time.floor(), start..start + W * Lanes::<S, T>::LEN);
         let value = pick_among(simd, planes, starts, place, time - place);
-        sum = accumulate::<S, T, P>(sum, term.gain, value);
+        reals = value[0].mul_add(term.gain[0], reals);
+        imaginaries = value[P - 1].mul_add(term.gain[1], imaginaries);
+        mixed = (value[0] + value[P - 1]).mul_add(term.gain[2], mixed);
+    }
+    let mut sum = [reals; P];
+    if P == 2 {
+        (sum[0], sum[P - 1]) = (reals - imaginaries, mixed - (reals + imaginaries));
     }
     sum
 }

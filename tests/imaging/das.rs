@@ -77,7 +77,7 @@ fn every_algorithm_agrees_with_the_formula_on_any_number_of_threads() {
 #[test]
 fn images_of_any_pitch_and_orientation_agree_with_the_formula() {
     let mut random = Random::new(5);
-    for _ in 0..60 {
+    for _ in 0..120 {
         let dtype = random.pick(&[DType::F32, DType::C32, DType::C64]);
         let (frames, samples) = (random.pick(&[1, 9]), random.pick(&[60, 300]));
         let shape = [random.pick(&[2, 17, 35]), random.pick(&[5, 32, 45])];
@@ -87,7 +87,13 @@ fn images_of_any_pitch_and_orientation_agree_with_the_formula() {
             if depth_last { [a, 0.0, 1.3 + b] } else { [b, 0.0, 1.3 + a] }
         };
         let (targets, start) = (shape[0] * shape[1], random.pick(&[-9.13, 4.57]));
+        // Users drop a term with an offset that is not a time.
+        let dropped = random.pick(&[f64::NAN, f64::NAN, f64::INFINITY, -1e30, 5e9]);
+        let apart = random.pick(&[7, 53, usize::MAX]);
         let offset = |i: usize| {
+            if i % apart == 6 {
+                return dropped;
+            }
             let ([x, _, z], angle) = (place(i % targets), [-0.2, 0.03, 0.3][i / targets]);
             start + x * f64::sin(angle) + z * f64::cos(angle)
         };

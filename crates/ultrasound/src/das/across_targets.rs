@@ -11,22 +11,23 @@ use super::picking::{fetch, pick_among};
 use super::tiles::{Column, TALL};
 use crate::lanes::{Arithmetic, Lanes, accumulate, load, splat, store};
 
-/// Longer delays are checked term by term. Shorter ones are exact to a 64th of a sample.
+/// Longer delays are checked term by term. Up to here, float32 holds 64ths of a sample.
 const FAR: f64 = 1e5;
 
 /// A term as the windows need it.
 struct Near<S: Simd, T: Arithmetic> {
     /// The staged row of the whole samples that all offsets have. It wraps below 0.
     row: u32,
-    /// What each offset has beyond them, and the group's leeway.
+    /// What each offset has beyond them, plus the group's leeway.
     rest: Lanes<S, T>,
     /// The real part, the imaginary part, and their sum.
     gain: [Lanes<S, T>; 3],
 }
 
-/// A column's terms, each split into a staged row and a small rest; and a lane for each group.
+/// A column's terms, and for each of its groups what places their windows.
 struct Windows<S: Simd, T: Arithmetic> {
     terms: Vec<Near<S, T>>,
+    /// The coordinates of the middle of each group.
     middles: [[T; TALL]; 3],
     /// How far the distances may be from a centre, if one window is to hold each term.
     leeways: [T; TALL],
@@ -44,15 +45,16 @@ impl<S: Simd, T: Arithmetic> Windows<S, T> {
             let (mut spread, mut least, mut most) = (splat(simd, T::of(0.0)), 0, FAR as i64);
             for &Transmit { offset, row, gain: [re, im] } in own {
                 let regular = offset.abs().simd_lt(far) & row.simd_eq(splat(simd, row[0]));
-                let whole = offset.floor().reduce_min();
+                let whole = regular.select(offset, far).floor().reduce_min();
                 let (rest, first) = (offset - whole, i64::from(whole.cast::<i32>()));
                 spread = spread.max(regular.select(rest, far));
                 least = least.max(stage.reach.start as i64 - first);
                 most = most.min(stage.reach.end as i64 - 1 - width as i64 - first);
-                let row = row[0].cast::<i64>().wrapping_add(first) as u32;
+                let row = (row[0].cast::<i64>() + first) as u32;
                 terms.push(Near { row, rest, gain: [re, im, re + im] });
             }
             let spread = if least <= most { spread.reduce_max().cast() } else { FAR };
+            // Half of what the offsets leave of a window, less a little for rounding.
             leeways[group] = T::of(((width as f64 - spread) * 32.0 - 1.0).floor() / 64.0);
             terms.iter_mut().rev().take(own.len()).for_each(|term| term.rest += leeways[group]);
             (bounds[0][group], bounds[1][group]) = (T::of(least as f64), T::of(most as f64));
@@ -97,7 +99,7 @@ fn by_windows<S: Simd, T: Arithmetic, const P: usize, const W: usize>(
     terms: &[Near<S, T>],
     (shift, rest): (u32, Lanes<S, T>),
 ) -> [Lanes<S, T>; P] {
-    // Gauss's three products for a complex one, since they share their units with permutations.
+    // Gauss's three real products, not four: they compete with the permutations, and sums do not.
     let [mut reals, mut imaginaries, mut mixed] = [splat(simd, T::of(0.0)); 3];
     for term in terms {
         let (time, start) = (term.rest + rest, term.row.wrapping_add(shift) as usize);

@@ -102,6 +102,21 @@ impl Bounds {
         }
         bounds
     }
+
+    /// True only if the box lies wholly outside a cone.
+    #[inline(always)]
+    fn is_outside(&self, apex: [f64; 3], [normal @ .., cosine]: [f64; 4]) -> bool {
+        let (d, half) = ([0, 1, 2].map(|i| self.centre[i] - apex[i]), self.half);
+        let distance = (d[0] * d[0] + d[1] * d[1] + d[2] * d[2]).sqrt();
+        // `d·normal - cosine·|d|` is concave, so it stays under its tangent plane at the centre.
+        let (mut most, shrink) = (0.0, cosine / distance);
+        for i in 0..3 {
+            let slope = normal[i] - shrink * d[i];
+            let rounding = 1e-5 * (normal[i].abs() + cosine) * (d[i].abs() + half[i]);
+            most += slope * d[i] + slope.abs() * half[i] + rounding;
+        }
+        (cosine >= 0.0) & (most < 0.0)
+    }
 }
 
 /// Where the terms of a vector of targets fall.
@@ -165,33 +180,18 @@ impl<T: Arithmetic> Geometry<'_, T> {
         apart(self.offsets[a], self.offsets[b]) + x.hypot(y).hypot(z) / 2.0
     }
 
-    /// False only if the box lies wholly outside the channel's cone.
-    #[inline(always)]
-    fn may_see(&self, Bounds { centre, half }: &Bounds, channel: usize) -> bool {
-        let Some(cones) = self.srcdir else { return true };
-        let [normal @ .., cosine] = cones[channel].map(T::cast::<f64>);
-        let d = [0, 1, 2].map(|i| centre[i] - self.srcpos[channel][i].cast::<f64>());
-        let distance = (d[0] * d[0] + d[1] * d[1] + d[2] * d[2]).sqrt();
-        // `d·normal - cosine·|d|` is concave, so it stays under its tangent plane at the centre.
-        let (mut most, shrink) = (0.0, cosine / distance);
-        for i in 0..3 {
-            let slope = normal[i] - shrink * d[i];
-            let rounding = 1e-5 * (normal[i].abs() + cosine) * (d[i].abs() + half[i]);
-            most += slope * d[i] + slope.abs() * half[i] + rounding;
-        }
-        !(cosine >= 0.0 && most < 0.0)
-    }
-
     /// Those of some channels that may see a box.
     #[inline(always)]
     pub fn seeing(&self, bounds: &Bounds, channels: Range<usize>) -> Vec<usize> {
-        let (mut kept, mut count) = (vec![0; channels.len()], 0);
-        // Without a branch, so that the roots of many channels overlap.
-        for channel in channels {
-            kept[count] = channel;
-            count += usize::from(self.may_see(bounds, channel));
+        let Some(cones) = self.srcdir else { return channels.collect() };
+        // A loop of its own, which the compiler vectorises.
+        let mut misses = vec![false; channels.len()];
+        let elements = self.srcpos[channels.clone()].iter().zip(&cones[channels.clone()]);
+        for (miss, (position, cone)) in misses.iter_mut().zip(elements) {
+            *miss = bounds.is_outside(position.map(T::cast), cone.map(T::cast));
         }
-        kept.truncate(count);
+        let mut kept = Vec::with_capacity(channels.len());
+        kept.extend(channels.zip(misses).filter(|(_, miss)| !miss).map(|(channel, _)| channel));
         kept
     }
 

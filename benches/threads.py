@@ -4,7 +4,8 @@
     benches/threads.py [WORKLOAD...] [--dir FOLDER] [--repeat N]
 
 It needs what compare.py does. A job so short that starting its process counts is timed again on a
-larger input. The figures are medians of runs by turns.
+larger input. The figures are medians of runs by turns, but for one of the fastest runs, which
+other work on the machine has disturbed least.
 """
 
 from __future__ import annotations
@@ -34,9 +35,11 @@ def scaling(workload: Workload, parent: Path, scale: int, repeat: int) -> dict[s
 
     runs = [(seconds(1), side_by_side(), seconds(THREADS)) for _ in range(repeat)]
     alone, crowded, shared = map(statistics.median, zip(*runs, strict=True))
+    least_alone, _, least_shared = map(min, zip(*runs, strict=True))
     return {
         "1 thread s": alone,
         "1 thread / all": alone / shared,
+        "of the fastest": least_alone / least_shared,
         "gain from copies": THREADS * alone / crowded,
     }
 

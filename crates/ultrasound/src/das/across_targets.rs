@@ -3,6 +3,8 @@
 //! A time is split into whole samples, which all lanes share, and a small rest. One check of a
 //! channel's rests then shows that every term lies in a short window within the record.
 
+use std::hint::cold_path;
+
 use fearless_simd::prelude::*;
 
 use super::geometry::{Element, Mask, Receive, Transmit};
@@ -172,10 +174,12 @@ pub fn add<S: Simd, T: Arithmetic, const P: usize>(
             let (sum, used) = if !beyond(leeway) {
                 (by_windows::<S, T, P, 1>(simd, planes, own, (shift, rest)), receive.seen)
             } else if !beyond(leeway + half) && windows.has_room(group, shift) {
+                cold_path();
                 // A second window adds as much room on either side.
                 let wider = (shift - (width / 2) as u32, rest + half);
                 (by_windows::<S, T, P, 2>(simd, planes, own, wider), receive.seen)
             } else {
+                cold_path();
                 by_terms(simd, planes, &column.terms[group * count..][..count], receive, limits)
             };
             let turned = accumulate::<S, T, P>([zero; P], receive.rotation, sum);

@@ -69,11 +69,12 @@ impl<T: Arithmetic> Element<T> {
         let from = self.position;
         let (dx, dy, dz) = (place[0] - from[0], place[1] - from[1], place[2] - from[2]);
         let (square, least) = (dx * dx + dy * dy + dz * dz, splat(simd, T::of(1e-7)));
-        let distance = square.simd_lt(least).select(least, square).sqrt();
+        // If it is NaN, the distance may be anything, but the target is not seen.
+        let distance = square.max(least).sqrt();
         let seen = match self.cone {
             // Unfused, so that every processor and device decides alike on the cone's edge.
             Some([x, y, z, cosine]) => (dx * x + dy * y + dz * z).simd_gt(distance * cosine),
-            None => distance.simd_eq(distance),
+            None => square.simd_eq(square),
         };
         (distance, seen)
     }

@@ -18,7 +18,8 @@ use crate::lanes::{self, Arithmetic, Lanes, MOST, Rotation, splat};
 pub const MOST_ROWS: usize = 1 << 23;
 /// The bounds on a block of staged channels, which should stay in the last cache.
 const STAGE_BYTES: [usize; 2] = [8 << 20, 16 << 20];
-/// The most groups, and the most groups times terms, in the tile that a thread takes.
+/// The most groups, and the most groups times terms, in a tile of many frames, whose sums and
+/// terms should stay in the second cache.
 const TILE: [usize; 2] = [4 * TALL, 1024];
 
 /// A block of channels, ready for a kernel.
@@ -149,8 +150,8 @@ impl<T: Arithmetic> Job<'_, T> {
         let mut data = Array::blank(T::DTYPE, &[block * rows + 2, row])?;
         let (sums, data) = (all_sums.make_mut::<T>()?, data.make_mut::<T>()?);
         // Many tiles, for the threads' sake, that do not cut across columns.
-        let most = (TILE[1] / terms).min(groups.len() / 32).clamp(1, TILE[0]);
-        let tile = 1 << most.ilog2();
+        let most = if width == 1 { 8 * TALL } else { TILE[0].min(TILE[1] / terms) };
+        let tile = 1 << most.min(groups.len() / 32).max(1).ilog2();
         for first in (0..channels).step_by(block) {
             let channels = first..channels.min(first + block);
             let (staged, blank) = data.split_at_mut(channels.len() * rows * row);

@@ -4,8 +4,8 @@
     benches/threads.py [WORKLOAD...] [--dir FOLDER] [--repeat N]
 
 It needs what compare.py does. A job so short that starting its process counts is timed again on a
-larger input. The figures are medians of runs by turns, but for one of the fastest runs, which
-other work on the machine has disturbed least.
+larger input. The figures are medians of runs by turns. The gain is also given for the fastest
+runs, which other work on the machine has disturbed least.
 """
 
 from __future__ import annotations

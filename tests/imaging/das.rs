@@ -87,7 +87,7 @@ fn images_of_any_pitch_and_orientation_agree_with_the_formula() {
             if depth_last { [a, 0.0, 1.3 + b] } else { [b, 0.0, 1.3 + a] }
         };
         let (targets, start) = (shape[0] * shape[1], random.pick(&[-9.13, 4.57]));
-        // Users drop a term with an offset that is not a time.
+        // An offset that is no time in the record drops its own term alone.
         let dropped = random.pick(&[f64::NAN, f64::NAN, f64::INFINITY, -1e30, 5e9]);
         let apart = random.pick(&[7, 53, usize::MAX]);
         let offset = |i: usize| {

@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result};
 use parking_lot::Mutex;
 
 /// Buffers of at least this size are mapped and recycled. Less would waste too much of a page.
-const LARGE: usize = PAGE / 4;
+const LARGE: usize = PAGE / 2;
 /// The size of a huge page, which mappings are rounded and aligned to.
 const PAGE: usize = 2 << 20;
 /// Pages are moved only in a pool up to this size, as each may become one of a process's 65,530

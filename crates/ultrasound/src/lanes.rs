@@ -185,7 +185,7 @@ mod tests {
         fn worst<S: Simd, T: Arithmetic>(simd: S) -> f64 {
             let errors = (-2000..2000).map(|i| {
                 let t = f64::from(i) / 1024.0;
-                let [cos, sin] = Rotation::new(TAU / 2.0).at(simd, splat(simd, T::of(t)));
+                let [cos, sin] = Rotation::<T>::new(PI).at(simd, splat(simd, T::of(t)));
                 (cos[0].cast::<f64>() - (PI * t).cos()).hypot(sin[0].cast::<f64>() - (PI * t).sin())
             });
             errors.fold(0.0, f64::max)

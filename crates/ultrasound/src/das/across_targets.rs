@@ -58,7 +58,7 @@ impl<S: Simd, T: Arithmetic> Windows<S, T> {
             let spread = if least <= most { spread.reduce_max().cast() } else { FAR };
             // Half of what the offsets leave of a window, less a little for rounding.
             leeways[group] = T::of(((width as f64 - spread) * 32.0 - 1.0).floor() / 64.0);
-            terms.iter_mut().rev().take(own.len()).for_each(|term| term.rest += leeways[group]);
+            terms[group * own.len()..].iter_mut().for_each(|term| term.rest += leeways[group]);
             (bounds[0][group], bounds[1][group]) = (T::of(least as f64), T::of(most as f64));
             for (middles, axis) in middles.iter_mut().zip(&column.places[group]) {
                 middles[group] = (axis[0] + axis[width - 1]) * T::of(0.5);

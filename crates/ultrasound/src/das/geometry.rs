@@ -14,7 +14,6 @@ use crate::lanes::{Arithmetic, Lanes, MOST, Rotation, load, splat};
 
 pub type Mask<S, T> = <Lanes<S, T> as SimdBase<S>>::Mask;
 
-#[derive(Clone, Copy)]
 pub struct Geometry<'a, T> {
     pub srcpos: &'a [[T; 3]],
     pub srcdir: Option<&'a [[T; 4]]>,

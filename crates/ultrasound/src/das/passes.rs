@@ -21,6 +21,8 @@ const STAGE_BYTES: [usize; 2] = [8 << 20, 16 << 20];
 /// The most groups, and the most groups times terms, in a tile of many frames, whose sums and
 /// terms should stay in the second cache.
 const TILE: [usize; 2] = [4 * TALL, 1024];
+/// The most groups in a tile of one frame, which is summed a column at a time.
+const SINGLE_TILE: usize = 8 * TALL;
 
 /// A block of channels, ready for a kernel.
 pub struct Stage<'a, T> {
@@ -150,7 +152,7 @@ impl<T: Arithmetic> Job<'_, T> {
         let mut data = Array::blank(T::DTYPE, &[block * rows + 2, row])?;
         let (sums, data) = (all_sums.make_mut::<T>()?, data.make_mut::<T>()?);
         // Many tiles, for the threads' sake, that do not cut across columns.
-        let most = if width == 1 { 8 * TALL } else { TILE[0].min(TILE[1] / terms) };
+        let most = if width == 1 { SINGLE_TILE } else { TILE[0].min(TILE[1] / terms) };
         let tile = 1 << most.min(groups.len() / 32).max(1).ilog2();
         for first in (0..channels).step_by(block) {
             let channels = first..channels.min(first + block);

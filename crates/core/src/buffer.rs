@@ -41,8 +41,7 @@ impl Buffer {
     /// A buffer of unspecified content.
     pub fn new(len: usize) -> Result<Self> {
         let start = if len < LARGE {
-            // SAFETY: the layout is not empty.
-            NonNull::new(unsafe { alloc::alloc_zeroed(small_layout(len)) })
+            allocate_small(len)
         } else {
             len.checked_next_multiple_of(PAGE).and_then(|len| take(&POOL, len))
         };
@@ -101,8 +100,8 @@ impl Memory for Buffer {
 impl Drop for Buffer {
     fn drop(&mut self) {
         if self.len < LARGE {
-            // SAFETY: allocated in `new` with this layout.
-            unsafe { alloc::dealloc(self.start.as_ptr(), small_layout(self.len)) }
+            // SAFETY: `new` had it from `allocate_small`.
+            unsafe { free_small(self.start, self.len) }
         } else {
             let len = self.len.next_multiple_of(PAGE);
             let mut pool = POOL.lock();
@@ -112,8 +111,28 @@ impl Drop for Buffer {
     }
 }
 
+/// Room to align by hand. Asked for an alignment, the allocator writes its zeros at once; without,
+/// it leaves fresh pages to the threads that first use them.
 fn small_layout(len: usize) -> Layout {
-    Layout::from_size_align(len.max(1), ALIGN).expect("a small size with a power-of-two alignment")
+    Layout::array::<u8>(len + ALIGN).expect("a small size")
+}
+
+/// Aligned zeros. The byte before them is their distance from the start of the allocation.
+fn allocate_small(len: usize) -> Option<NonNull<u8>> {
+    // SAFETY: the layout is not empty, and has room for any lead from 1 to `ALIGN`.
+    unsafe {
+        let raw = NonNull::new(alloc::alloc_zeroed(small_layout(len)))?;
+        let lead = ALIGN - raw.addr().get() % ALIGN;
+        raw.add(lead - 1).write(lead as u8);
+        Some(raw.add(lead))
+    }
+}
+
+/// # Safety
+/// `start` must come from [`allocate_small`] with this `len`, and be freed once.
+unsafe fn free_small(start: NonNull<u8>, len: usize) {
+    // SAFETY: this undoes what that did.
+    unsafe { alloc::dealloc(start.sub(start.sub(1).read().into()).as_ptr(), small_layout(len)) }
 }
 
 /// Mapped pages that nothing refers to.
@@ -282,6 +301,21 @@ mod tests {
                 let (mark, buffer) = live.swap_remove(rng.random_range(0..live.len()));
                 assert!(buffer.iter().step_by(997).all(|&byte| byte == mark));
             }
+        }
+    }
+
+    #[test]
+    fn small_buffers_are_aligned_and_outlive_being_raw() {
+        let fill = |len: usize| {
+            let mut buffer = Buffer::new(len).unwrap();
+            buffer.fill(len as u8);
+            (buffer.into_raw(), len)
+        };
+        for (start, len) in Vec::from_iter((0..200).chain([LARGE - 1]).map(fill)) {
+            // SAFETY: each is taken back once.
+            let buffer = unsafe { Buffer::from_raw(start, len) };
+            assert_eq!(buffer.as_ptr().addr() % ALIGN, 0);
+            assert_eq!(*buffer, vec![len as u8; len]);
         }
     }
 

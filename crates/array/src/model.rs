@@ -21,6 +21,9 @@ pub struct TensorForwardTS {
     /// Whether, on the host, it runs alone on all threads rather than on one beside other nodes.
     /// By default, if the file is over 1 MiB.
     pub threaded: Option<bool>,
+    /// Whether, on the host, its images are stored pixel by pixel, which makes convolutions faster.
+    /// By default, if it has convolutions and nothing that depends on the order of memory.
+    pub channels_last: Option<bool>,
 }
 
 impl Component for TensorForwardTS {

@@ -70,6 +70,11 @@ impl ZipReader {
         self.decode(index, cx, |bytes| npy::decode(bytes, cx))
     }
 
+    /// The bytes of the `index`th member.
+    pub fn bytes(&self, index: usize, cx: &Context) -> Result<Buffer> {
+        self.decode(index, cx, Ok)
+    }
+
     /// The first bytes of the `index`th member, unchecked.
     pub(crate) fn start_of(&self, index: usize, len: u64) -> Result<Vec<u8>> {
         use std::io::Read;

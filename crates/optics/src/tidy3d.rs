@@ -118,13 +118,13 @@ pub(crate) fn read(file: &ArrayFile, cx: &Context) -> Result<FieldSet> {
         require_increasing(&name, &stored).map(|()| stored)
     };
     let mut dims: [Vec<(String, usize)>; 4] = Default::default();
-    let mut arrays = Vec::new();
-    for (name, dims) in names.iter().zip(&mut dims) {
+    let (mut stored, mut arrays) = (<[[Vec<f64>; 3]; 4]>::default(), Vec::new());
+    for ((name, dims), stored) in names.iter().zip(&mut dims).zip(&mut stored) {
         for (axis, letter) in LETTERS.into_iter().enumerate() {
-            dims.push((
-                letter.into(),
-                if axis == normal { 1 } else { coordinates(name, axis)?.len() },
-            ));
+            if axis != normal {
+                stored[axis] = coordinates(name, axis)?;
+            }
+            dims.push((letter.into(), stored[axis].len().max(1)));
         }
         dims.push((FREQUENCY.into(), frequencies.len()));
         dims.extend(modes.as_ref().map(|modes| (MODE.into(), modes.len())));
@@ -149,11 +149,11 @@ pub(crate) fn read(file: &ArrayFile, cx: &Context) -> Result<FieldSet> {
         let (axis, mut samples) = (tangential(normal)[index], <[Vec<Sample>; 4]>::default());
         let boundaries = grid(axis)?;
         for (c, samples) in samples.iter_mut().enumerate() {
-            let stored = coordinates(&names[c], axis)?;
+            let stored = &stored[c][axis];
             let wanted = positions(&boundaries, staggered && is_centred(c, index));
             *samples = match symmetry[axis] {
-                0.0 => Sample::as_stored(&stored),
-                _ => unfold(&stored, &wanted, mirrors[axis], parity(c, axis)),
+                0.0 => Sample::as_stored(stored),
+                _ => unfold(stored, &wanted, mirrors[axis], parity(c, axis)),
             };
             ensure!(
                 downsampled || samples.len() == wanted.len(),

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use hdf5_metno::dataset::{ChunkOpts, Layout};
+use hdf5_metno::dataset::ChunkOpts;
 use hdf5_metno::filters::Filter;
 use wcflow_core::prelude::*;
 
@@ -54,6 +54,7 @@ struct Scratch {
 impl Chunks {
     fn find(dataset: &hdf5_metno::Dataset, shape: &[usize]) -> Option<Self> {
         let creation = dataset.dcpl().ok()?;
+        let chunk = creation.chunk()?;
         let filters = creation.get_filters().ok()?;
         let known = |f: &Filter| matches!(f, Filter::Deflate(_) | Filter::Shuffle | Filter::LZF);
         let bare_edges = creation
@@ -74,7 +75,7 @@ impl Chunks {
             }
             0
         });
-        listed.ok().and(dataset.chunk()).map(|shape| Self { shape, filters, index })
+        listed.ok().map(|_| Self { shape: chunk, filters, index })
     }
 
     /// The bytes of a chunk without its filters.
@@ -188,10 +189,10 @@ impl Direct {
     pub fn find(dataset: &hdf5_metno::Dataset, element: usize) -> Option<Self> {
         let shape = dataset.shape();
         shape.iter().try_fold(element, |size, &len| size.checked_mul(len))?;
-        let storage = match dataset.layout() {
-            Layout::Contiguous => Storage::Contiguous(dataset.offset()?),
-            Layout::Chunked => Storage::Chunked(Chunks::find(dataset, &shape)?),
-            _ => return None,
+        // Only contiguous data have an offset.
+        let storage = match dataset.offset() {
+            Some(address) => Storage::Contiguous(address),
+            None => Storage::Chunked(Chunks::find(dataset, &shape)?),
         };
         Some(Self { shape, element, storage })
     }

@@ -5,8 +5,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use hdf5_metno::Location;
-use hdf5_metno::dataset::Layout;
+use hdf5_metno::{Location, LocationType};
 use wcflow_core::did_you_mean;
 use wcflow_core::prelude::*;
 
@@ -75,7 +74,7 @@ impl File {
 
     /// Whether it has a dataset of this name.
     pub fn has_dataset(&self, name: &str) -> bool {
-        self.file.dataset(name).is_ok()
+        matches!(self.file.loc_type_by_name(name), Ok(LocationType::Dataset))
     }
 
     /// The names in a group, in alphabetical order.
@@ -200,8 +199,7 @@ impl Dataset {
     pub fn map(&self, cx: &Context) -> Result<Array> {
         let mapped = || {
             let Kind::Numbers { dtype, swapped: false } = self.kind else { return None };
-            let at =
-                self.dataset.offset().filter(|_| self.dataset.layout() == Layout::Contiguous)?;
+            let at = self.dataset.offset()?;
             crate::mapped::array((self.bytes.as_ref()?, &self.path), at, (dtype, &self.shape), cx)
         };
         mapped().map_or_else(|| self.read(cx), Ok)

@@ -141,7 +141,8 @@ pub fn add<S: Simd, T: Arithmetic, const P: usize>(
                 continue;
             }
             for (&channel, receives) in channels.iter().zip(receives.chunks_exact_mut(TALL)) {
-                stage.geometry.receive::<S, P>(simd, &column.places, channel, receives);
+                let element = stage.geometry.element(channel);
+                stage.geometry.receive::<S, P>(simd, &column.places, element, receives);
             }
             let groups = column.terms.chunks_exact(count).zip(sums.chunks_exact_mut(size));
             for (group, (terms, sums)) in groups.enumerate() {

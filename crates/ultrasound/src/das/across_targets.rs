@@ -159,8 +159,9 @@ pub fn add<S: Simd, T: Arithmetic, const P: usize>(
         let data = &stage.data[(channel - stage.channels.start) * P * stage.rows..];
         let planes: [&[T]; P] =
             std::array::from_fn(|part| &data[part * stage.rows..][..stage.rows]);
-        let (shifts, centres) = windows.shifts(simd, &stage.geometry.element(channel));
-        stage.geometry.receive::<S, P>(simd, &column.places, channel, receives);
+        let element = stage.geometry.element(channel);
+        let (shifts, centres) = windows.shifts(simd, &element);
+        stage.geometry.receive::<S, P>(simd, &column.places, element, receives);
         let groups = windows.terms.chunks_exact(count);
         let heard = receives.iter().zip(sums.chunks_exact_mut(P * width));
         for (group, (own, (receive, sums))) in (0..TALL).zip(groups.zip(heard)) {

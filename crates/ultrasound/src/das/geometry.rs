@@ -52,6 +52,7 @@ impl<S: Simd, T: Arithmetic> Receive<S, T> {
 }
 
 /// Where a channel is, and its cone.
+#[derive(Clone, Copy)]
 pub struct Element<T> {
     position: [T; 3],
     cone: Option<[T; 4]>,
@@ -246,22 +247,21 @@ impl<T: Arithmetic> Geometry<'_, T> {
         Element { position: self.srcpos[channel], cone: self.srcdir.map(|cones| cones[channel]) }
     }
 
-    /// Fills the start of `out` for some groups; for real data, all but the rotation. In two short
-    /// loops, the long chains of roots and series overlap.
+    /// Fills the start of `out` for some groups; the rotation only for complex data and within the
+    /// cone. In two short loops, the long chains of roots and series overlap.
     #[inline(always)]
     pub fn receive<S: Simd, const P: usize>(
         &self,
         simd: S,
         places: &[[Lanes<S, T>; 3]],
-        channel: usize,
+        element: Element<T>,
         out: &mut [Receive<S, T>],
     ) {
-        let (element, rotation, out) =
-            (self.element(channel), self.rotation, &mut out[..places.len()]);
+        let (rotation, out) = (self.rotation, &mut out[..places.len()]);
         for (out, place) in out.iter_mut().zip(places) {
             (out.distance, out.seen) = element.distance(simd, place);
         }
-        for out in out.iter_mut().filter(|_| P == 2) {
+        for out in out.iter_mut().filter(|out| P == 2 && out.seen.any_true()) {
             out.rotation = rotation.at(simd, out.distance);
         }
     }

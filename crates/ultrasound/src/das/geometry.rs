@@ -247,8 +247,8 @@ impl<T: Arithmetic> Geometry<'_, T> {
         Element { position: self.srcpos[channel], cone: self.srcdir.map(|cones| cones[channel]) }
     }
 
-    /// Fills the start of `out` for some groups; the rotation only for complex data and within the
-    /// cone. In two short loops, the long chains of roots and series overlap.
+    /// Fills the start of `out` for some groups; for real data, all but the rotation. In two short
+    /// loops, the long chains of roots and series overlap. A branch for unseen groups is slower.
     #[inline(always)]
     pub fn receive<S: Simd, const P: usize>(
         &self,
@@ -261,7 +261,7 @@ impl<T: Arithmetic> Geometry<'_, T> {
         for (out, place) in out.iter_mut().zip(places) {
             (out.distance, out.seen) = element.distance(simd, place);
         }
-        for out in out.iter_mut().filter(|out| P == 2 && out.seen.any_true()) {
+        for out in out.iter_mut().filter(|_| P == 2) {
             out.rotation = rotation.at(simd, out.distance);
         }
     }

@@ -20,10 +20,11 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, bail};
 use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 pub use limits::Allocator;
 use wcflow_core::{Outputs, Registry};
+use wcflow_tpc::views::Sizes;
 
 /// A dataflow runtime for scientific signal processing, with graphs written in Jsonnet.
 #[derive(Parser)]
@@ -88,6 +89,15 @@ fn print(text: &str) -> Result<()> {
 
 fn processors() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// The value of `--views`, if it was given.
+fn view_sizes(numbers: &[usize]) -> Result<Option<Sizes>> {
+    match *numbers {
+        [] => Ok(None),
+        [u, v, w] if !numbers.contains(&0) => Ok(Some([u, v, w])),
+        _ => bail!("--views is {numbers:?}; expected 3 positive numbers"),
+    }
 }
 
 fn devices(registry: &Registry) -> Result<()> {

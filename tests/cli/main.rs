@@ -4,6 +4,7 @@ mod array_nodes;
 mod charge;
 mod flags;
 mod frame_files;
+mod quality;
 mod sandbox;
 mod spng;
 mod tensor_model;

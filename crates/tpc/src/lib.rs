@@ -12,6 +12,10 @@ pub mod rebaseliner;
 pub mod response;
 pub mod roi;
 mod sim;
+#[doc(hidden)]
+pub mod tag_choice;
+#[doc(hidden)]
+pub mod views;
 
 use std::path::{Path, PathBuf};
 

@@ -4,6 +4,7 @@ mod coherent;
 mod events;
 mod from_tensors;
 mod hdf5;
+pub(crate) mod listing;
 mod masked;
 mod sink;
 mod source;

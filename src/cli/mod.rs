@@ -1,13 +1,15 @@
 //! The command line.
 
 mod authoring;
-mod data;
+mod data_file;
 mod graph_args;
 mod handover;
+mod info;
 mod limits;
 mod logging;
 mod merge;
 mod nodes;
+mod plot;
 mod progress;
 mod quality;
 mod report;
@@ -48,8 +50,8 @@ enum Command {
     Graph(authoring::Graph),
     Graphs(authoring::Graphs),
     Nodes(nodes::Nodes),
-    Info(data::Info),
-    Plot(data::Plot),
+    Info(info::Info),
+    Plot(plot::Plot),
     Quality(quality::Quality),
     /// List the devices that nodes can run on
     #[command(after_help = "Example:\n  wcflow devices")]

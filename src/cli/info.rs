@@ -1,0 +1,31 @@
+//! `wcflow info`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use wcflow_core::Context;
+
+use super::data_file::{DataFile, Entry};
+use super::{print, processors};
+
+/// List the arrays of a data file: .npy, .npz, any frame file, or HDF5
+#[derive(Args)]
+#[command(after_help = "Example:\n  wcflow info spng.npz")]
+pub(super) struct Info {
+    /// The file
+    file: PathBuf,
+}
+
+impl Info {
+    pub fn run(self) -> Result<()> {
+        let file = Context::standalone(processors(), |cx| DataFile::open(&self.file, cx))?;
+        let row = |Entry { name, dtype, shape }: &Entry| match dtype {
+            Some(dtype) => vec![name.clone(), dtype.to_string(), format!("{shape:?}")],
+            None => vec![name.clone(), "not numbers".into(), String::new()],
+        };
+        let mut rows = vec![["array", "type", "shape"].map(String::from).to_vec()];
+        rows.extend(file.entries.iter().map(row));
+        print(&wcflow_report::align(&rows, 0))
+    }
+}

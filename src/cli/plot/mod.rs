@@ -1,0 +1,123 @@
+//! `wcflow plot`.
+
+mod array;
+mod block;
+mod choice;
+mod display;
+mod selection;
+mod slice;
+mod unit;
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail, ensure};
+use clap::Args;
+use wcflow_core::Context;
+
+use self::block::{Block, BlockName};
+use self::selection::Numbers;
+use super::data_file::DataFile;
+use super::{emit, processors};
+
+/// Draw a frame as an event display, one channel's waveform, or one or two axes of any array
+///
+/// A frame is drawn with its views, masks and units. Raw data has each channel's median taken off.
+/// Complex values are drawn as magnitudes.
+#[derive(Args)]
+#[command(after_help = "Examples:
+  wcflow plot spng.npz -o event.png
+  wcflow plot adc.npz --channel 1700 --ticks 2000:2400 -o waveform.png
+  wcflow plot timeseries.h5 --array timeseries --slice=-1,:,100:400 -o last.png")]
+pub(super) struct Plot {
+    /// The file
+    file: PathBuf,
+    /// The PNG to write
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+    /// The array [default: `image`, or else the first of the largest]
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["event", "tag"])]
+    array: Option<String>,
+    /// The ident of the frame's event
+    #[arg(long, value_name = "IDENT", allow_hyphen_values = true)]
+    event: Option<i64>,
+    /// The frame's tag; `*` is the untagged, and `gauss` also finds `gauss0`
+    #[arg(long, value_name = "TAG")]
+    tag: Option<String>,
+    /// The number of the channel whose waveform to draw; START:END is as for --channels
+    #[arg(long, value_name = "N", allow_hyphen_values = true, conflicts_with = "channels")]
+    channel: Option<Numbers>,
+    /// The numbers of the channels to draw, from START to just before END
+    #[arg(long, value_name = "START:END", allow_hyphen_values = true)]
+    channels: Option<Numbers>,
+    /// The ticks to draw, from START to just before END
+    #[arg(long, value_name = "START:END", allow_hyphen_values = true)]
+    ticks: Option<Numbers>,
+    /// As in NumPy, an index or START:END for each axis, leaving one or two [default: the last of
+    /// each leading axis]
+    #[arg(long, value_delimiter = ',', allow_hyphen_values = true)]
+    #[arg(conflicts_with_all = ["channel", "channels", "ticks"])]
+    slice: Vec<String>,
+    /// The values at the ends of the colour bar, or of a line's vertical axis
+    #[arg(long, value_name = "LOW,HIGH", value_delimiter = ',', allow_hyphen_values = true)]
+    range: Vec<f64>,
+    /// What the values are: `adc`, `electrons`, or any text [default: a frame's is guessed]
+    #[arg(long, value_name = "UNIT")]
+    unit: Option<String>,
+    /// The numbers of U, V and W channels in one anode [default: a built-in detector's]
+    #[arg(long, value_name = "U,V,W", value_delimiter = ',')]
+    views: Vec<usize>,
+}
+
+impl Plot {
+    fn channels(&self) -> Option<Numbers> {
+        self.channel.or(self.channels)
+    }
+
+    fn range(&self) -> Result<Option<[f64; 2]>> {
+        match *self.range {
+            [] => Ok(None),
+            [low, high] if low < high && (high - low).is_finite() => Ok(Some([low, high])),
+            _ => bail!(
+                "--range is {:?}; expected LOW,HIGH: two finite numbers that rise",
+                self.range
+            ),
+        }
+    }
+
+    /// A flag that was given and that only a frame can obey.
+    fn frame_flag(&self) -> Option<&'static str> {
+        let flags = [
+            self.event.map(|_| "--event"),
+            self.tag.as_ref().map(|_| "--tag"),
+            self.channel.map(|_| "--channel"),
+            self.channels.map(|_| "--channels"),
+            self.ticks.map(|_| "--ticks"),
+            self.views.first().map(|_| "--views"),
+        ];
+        flags.into_iter().flatten().next()
+    }
+
+    fn title(&self, subject: &str) -> String {
+        format!("{}: {subject}", self.file.file_name().unwrap_or_default().display())
+    }
+
+    fn draw(&self, cx: &Context) -> Result<Vec<u8>> {
+        let file = DataFile::open(&self.file, cx)?;
+        let entry = choice::choose(self, &file, cx)?;
+        if let Some(name) = BlockName::of(entry, &file) {
+            return display::draw(self, &Block::read(name, &file, cx)?);
+        }
+        if let Some(flag) = self.frame_flag() {
+            bail!("{flag} needs a frame, and {:?} of {:?} is not one", entry.name, self.file);
+        }
+        array::draw(self, entry, &file, cx)
+    }
+
+    pub fn run(self) -> Result<()> {
+        let is_png =
+            self.output.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("png"));
+        ensure!(is_png, "{:?} does not end in .png", self.output);
+        let png = Context::standalone(processors(), |cx| self.draw(cx))?;
+        emit(Some(&self.output), &[&self.file], &png)
+    }
+}

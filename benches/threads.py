@@ -15,7 +15,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from workloads import THREADS, Workload, command_line
+from workloads import THREADS, Workload, argument_parser, parse_arguments
 
 # Factors that make the start of the process, and the loading of libtorch, about 2% of a run.
 LARGER = {"spng": 4, "inversion-var": 8, "overlap-72": 4, "das": 4, "das-1": 32}
@@ -45,10 +45,10 @@ def scaling(workload: Workload, parent: Path, scale: int, repeat: int) -> dict[s
 
 
 def main() -> None:
-    workloads, parent, repeat = command_line(__doc__)
-    for workload in workloads:
+    options = parse_arguments(argument_parser(__doc__))
+    for workload in options.workloads:
         for scale in sorted({1, LARGER.get(workload.name, 1)}):
-            row = scaling(workload, parent, scale, repeat)
+            row = scaling(workload, options.dir, scale, options.repeat)
             figures = ", ".join(f"{k} {v:.3g}" for k, v in row.items())
             print(f"{workload.name} x {scale}: {figures}", flush=True)
 

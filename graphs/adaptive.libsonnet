@@ -4,39 +4,94 @@ local wc = import 'wcflow.libsonnet';
 
 local rebin = 4;
 local pass(window, seed, grow) = { window: window * wc.us, seed: seed, grow: grow };
+local helped(window, seed, grow, bonus) = pass(window, seed, grow) { bonus: bonus };
 
-// `wires` is the resolution across wires, as a sigma in pitches.
+// The first search of each view, which only tells the other two where to look.
+local finder = { passes: [pass(1500, 4.5, 2.25), pass(200, 5, 2.5)], reach: 3, wander: 3 };
+
+// Which of these a view gets follows from its field response.
 local induction = {
-  wires: 0.73,
-  finder: { passes: [pass(3000, 5, 2.25), pass(400, 5, 2.5), pass(100, 5.5, 2.5)], channel_margin: 1, reach: 3, wander: 3 },
-  baseline: { window: 6 * wc.us, remove_negative: true },
+  refiner: {
+    passes: [helped(1500, 4.5, 2.25, 0.6), helped(400, 5, 2.5, 0.6), helped(100, 5, 2.5, 0.6), helped(24, 6, 2.25, 0.5)],
+    channel_margin: 1,
+    unconfirmed: 160 * wc.us,
+  },
+  baseline_window: 6 * wc.us,
 };
 local collection = {
-  wires: 0.14,
-  finder: { passes: [pass(3000, 5, 3), pass(1000, 5, 2.5)], reach: 3 },
-  baseline: { window: 1000 * wc.us, remove_negative: true },
+  refiner: { passes: [helped(1000, 5, 3, 0.25), helped(100, 6, 3, 0.5)], margin: 2 * wc.us },
+  baseline_window: 100 * wc.us,
 };
-local settings = [induction, induction, collection];
+
+// A response under this share of a collecting wire's is lost in the noise.
+local floor = { share: 0.007, corner: 20 * wc.kHz };
 
 function(tpc, spng) {
-  channel_scales:: [1 / (360 * wc.degree * view.wires) for view in settings],
+  local adaptive = self,
+  local period = rebin * tpc.tick,
+  local is_cyclic(view) = [group.cyclic for group in tpc.groups if group.view == view] == [true],
 
-  // Masked samples add nothing to the deconvolution, and give no charge.
-  before:: wc.node('FillMasked', 'adc', { fill: 'baseline' }),
-  after:: wc.node('FillMasked', 'signal', { fill: 'zero' }),
+  // The low-pass across channels for a resolution in pitches.
+  local scale(resolution) = 1 / (360 * wc.degree * resolution),
+  // The counts that one collected electron gives in all: the cold electronics' pulse has about this area.
+  local counts_per_electron =
+    local electronics = { gain: 14 * wc.mV / wc.fC, shaping: 2 * wc.us, postgain: 1 } + tpc.electronics;
+    1.27 * electronics.gain * electronics.postgain * electronics.shaping / tpc.tick * tpc.counts_per_volt,
 
-  signal(view, decon)::
-    local node = spng.view_node(view);
-    local gauss = wc.pipeline([decon, spng.filter(view, 'gauss')]);
-    local cyclic = [group.cyclic for group in tpc.groups if group.view == view] == [true];
-    local regions = wc.pipeline([
-      gauss,
-      node('Rebinner', 'coarse', { factor: rebin, pad: true }),
-      node('RoiFinder', 'roi', settings[view].finder { period: rebin * tpc.tick, cyclic: cyclic, tag: 'roi' }),
-      spng.unbin(view),
-    ]);
+  // For `spng.decon`.
+  channel_scales:: std.repeat([{
+    induction: scale(tpc.filters.induction),
+    collection: scale(tpc.filters.collection),
+    floor: { level: floor.share * counts_per_electron, corner: floor.corner * tpc.tick },
+  }], 3),
+
+  // For a graph without conditioning.libsonnet: masked samples add nothing, and give no charge.
+  before:: wc.node('FillMasked', 'adc' + tpc.suffix, { fill: 'baseline' }),
+  after:: wc.node('FillMasked', 'signal' + tpc.suffix, { fill: 'zero' }),
+
+  local coarse(view, decon) = wc.pipeline([
+    decon,
+    spng.shown(view, 'gauss'),
+    spng.view_node(view)('Rebinner', 'coarse', { factor: rebin, pad: true }),
+  ]),
+
+  // From the deconvolved images of U, V and W to their regions, at a quarter of the ticks. Only
+  // those of the `wanted` views may be used.
+  regions(decons, wanted=[0, 1, 2])::
+    local first = std.mapWithIndex(function(view, decon) wc.pipeline([
+      coarse(view, decon),
+      spng.view_node(view)('RoiFinder', 'roi', finder { period: period, cyclic: is_cyclic(view), tag: 'roi' }),
+    ]), decons);
+    local agreement = wc.pipeline([wc.beside(first), spng.agreement(wanted)]);
+    std.mapWithIndex(function(view, decon) wc.pipeline([
+      wc.beside([coarse(view, decon), first[view], wc.output(agreement, std.find(view, wanted)[0])]),
+      spng.view_node(view)('RoiRefiner', 'refined', induction.refiner {
+        collection: collection.refiner { plane: spng.plane(view) },
+        period: period,
+        cyclic: is_cyclic(view),
+        tag: 'roi',
+      }, inputs=3),
+    ]), decons),
+
+  // From a view's deconvolved image and regions to its charge, through the time filter `filter`.
+  charge(view, decon, regions, filter='gauss')::
+    local tag = spng.charge_tag(filter);
     wc.pipeline([
-      wc.beside([gauss, regions]),
-      node('RoiBaseline', 'signal', settings[view].baseline { period: tpc.tick, tag: 'signal' }, inputs=2),
+      wc.beside([wc.pipeline([decon, spng.shown(view, filter)]), wc.pipeline([regions, spng.unbin(view)])]),
+      spng.view_node(view)('RoiBaseline', tag, {
+        window: induction.baseline_window,
+        collection: { plane: spng.plane(view), window: collection.baseline_window },
+        remove_negative: true,
+        period: tpc.tick,
+        tag: tag,
+      }, inputs=2),
     ]),
+
+  // One view's charge without the help of the others. It needs a steady baseline, and W to collect.
+  signal(view, decon)::
+    local alone =
+      if view == 2 then { passes: [pass(3000, 5, 3), pass(1000, 5, 2.5)], wander: 0 }
+      else { passes: [pass(3000, 5, 2.25), pass(400, 5, 2.5), pass(100, 5.5, 2.5)], channel_margin: 1 };
+    local keys = finder + alone + { period: period, cyclic: is_cyclic(view), tag: 'roi' };
+    adaptive.charge(view, decon, wc.pipeline([coarse(view, decon), spng.view_node(view)('RoiFinder', 'roi', keys)])),
 }

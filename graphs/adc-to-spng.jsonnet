@@ -1,9 +1,13 @@
-// Turns one anode's ADC waveforms into charge.
+// Turns ADC waveforms into charge.
 //
-//   wcflow run adc-to-spng.jsonnet -A input=adc.npz
+//   wcflow run adc-to-spng.jsonnet -A input=adc.npz -A detname=pdhd-data -A tpcid=all
 //
-// `roi` says how regions of interest are found: `model` and `threshold` are Wire-Cell's recipes,
-// and `adaptive` needs no model. Without an input it simulates `events` events of `nticks` ticks.
+// `tpcid` is an anode, a list of them, or `all`. `tag` chooses among the input's tags.
+// `gain` (mV/fC) and `shaping` (µs) replace the detector's. `bad` lists channels, or names a file.
+// `roi` says how regions of interest are found: `adaptive` needs no model, `hybrid` has a model on
+// U and V, and `model` and `threshold` are Wire-Cell's recipes.
+// `output_tags=gauss,wiener` writes the images of OmnibusSigProc in place of one untagged image.
+// Without an input it simulates `events` events of `nticks` ticks.
 
 local wc = import 'wcflow.libsonnet';
 
@@ -19,40 +23,48 @@ function(
   events=1,
   nticks=6000,
   seed=0,
+  tag='',
+  gain=null,
+  shaping=null,
+  bad='',
+  output_tags='',
 )
-  assert wc.choice('roi', roi, ['adaptive', 'model', 'threshold']) != 'model' || model != '' :
-         'roi=model needs a TorchScript file: pass -A model=FILE';
-  local tpc = (import 'detectors.libsonnet').tpc(detname, tpcid);
-  local sim = (import 'simulation.libsonnet')(tpc, wc.number('seed', seed), wc.number('nticks', nticks));
-  local spng = (import 'spng.libsonnet')(tpc, device);
-  local adaptive = (import 'adaptive.libsonnet')(tpc, spng);
-  local is_adaptive = roi == 'adaptive';
-  local views = [0, 1, 2];
+  local recipe = wc.choice('roi', roi, ['adaptive', 'hybrid', 'model', 'threshold']);
+  assert model != '' || !std.member(['hybrid', 'model'], recipe) :
+         'roi=%s needs a TorchScript file: pass -A model=FILE' % recipe;
+  local tpcs = (import 'detectors.libsonnet').tpcs(detname, tpcid, gain, shaping);
+  local count = std.length(tpcs);
+  local merge(name) = if count > 1 then wc.fanin('MergeFrames', name, count);
+  local input_tags = wc.words(tag);
+  local written = wc.words(output_tags);
 
-  local tensors = wc.pipeline([
-    if input != '' then wc.source('FrameSource', input, { inname: input })
-    else wc.pipeline([sim.tracks({ events: wc.number('events', events) }), sim.drift, sim.adc()]),
-    if wc.flag('remove_coherent', remove_coherent) then wc.node('RemoveCoherent', '', { groups: tpc.noise_groups }),
-    if is_adaptive then adaptive.before,
-    spng.to_tensors,
-  ]);
-  local deconvolved = wc.pipeline([tensors, spng.decon((if is_adaptive then adaptive else spng).channel_scales)]);
-  local decon(view) = wc.output(deconvolved, view);
+  local simulate(index, tpc) =
+    local sim = (import 'simulation.libsonnet')(tpc, wc.number('seed', seed), wc.number('nticks', nticks));
+    wc.pipeline([sim.tracks({ events: wc.number('events', events), stream: index }), sim.drift, sim.adc()]);
+  local source =
+    if input == '' then wc.pipeline([wc.beside(std.mapWithIndex(simulate, tpcs)), merge('adc')])
+    else wc.source('FrameSource', input, { inname: input, tags: input_tags, only_tag: true });
 
-  local tight = [wc.pipeline([decon(view), spng.tight_roi(view)]) for view in views];
-  local cells = wc.pipeline([wc.beside(tight), spng.cell_views]);
-  local regions(view) =
-    if roi == 'threshold' || view == 2 then tight[view]
-    else wc.pipeline([
-      wc.beside([wc.pipeline([decon(view), spng.dense(view)]), wc.output(cells, view)]),
-      spng.model_roi(view, model),
-    ]);
-  local signal(view) =
-    if is_adaptive then adaptive.signal(view, decon(view))
-    else wc.pipeline([wc.beside([decon(view), regions(view)]), spng.signal(view)]);
+  local is_list = !std.isString(bad) || std.stripChars(bad, '0123456789,-[] ') == '';
+  local mask_bad =
+    if is_list then wc.node('MaskChannels', '', { channels: if std.isNumber(bad) then [bad] else bad })
+    else wc.node('MaskChannels', '', { filename: bad });
 
+  local process(tpc) = (import 'recipes.libsonnet')(tpc, {
+    roi: recipe,
+    model: model,
+    device: device,
+    remove_coherent: wc.flag('remove_coherent', remove_coherent),
+    has_bad: bad != '',
+    output_tags: written,
+  });
+
+  local anodes = [tpc.anode for tpc in tpcs];
   wc.main(wc.pipeline([
-    spng.to_frame(tensors, std.map(signal, views)),
-    if is_adaptive then adaptive.after,
-    spng.sink(output),
+    source,
+    if bad != '' then mask_bad,
+    wc.node('SplitAnodes', '', { anodes: [anode.id for anode in anodes], tags: input_tags }, anodes, outputs=count),
+    wc.beside(std.map(process, tpcs)),
+    merge('signal'),
+    (import 'spng.libsonnet')(tpcs[0], device).sink(output, written),
   ]))

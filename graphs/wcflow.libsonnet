@@ -28,6 +28,24 @@ local count(n) = std.range(0, n - 1);
     then std.parseYaml(value) + 0
     else error 'argument %s is %s; expected a number' % [name, std.manifestJsonMinified(value)],
 
+  // The words of an argument: a list, or a string with commas or spaces between them.
+  words(value)::
+    if std.isArray(value) then value
+    else if !std.isString(value) then [value]
+    else [word for word in std.split(std.strReplace(std.stripChars(value, '[] '), ',', ' '), ' ') if word != ''],
+
+  // The whole numbers of an argument: one, or a list.
+  integers(name, value):: [
+    local number = wc.number(name, word);
+    assert number == std.floor(number) : 'argument %s has %s; expected a whole number' % [name, word];
+    number
+    for word in wc.words(value)
+  ],
+
+  // True, or an error for a physical value that no real one comes near.
+  within(what, value, low, high, unit)::
+    low <= value && value <= high || error '%s is %s %s; expected %g to %g' % [what, value, unit, low, high],
+
   flag(name, value):: std.member([true, 'true'], wc.choice(name, value, [true, false, 'true', 'false'])),
 
   choice(name, value, choices)::
@@ -91,6 +109,10 @@ local count(n) = std.range(0, n - 1);
 
   // One output of a part, to start a further pipeline from. An output may feed any number.
   output(part, index=0):: part { inputs: [], outputs: [part.outputs[index]] },
+
+  // Likewise, but without the part's nodes, which the graph must get from elsewhere. A large graph
+  // evaluates faster if what many branches share is not repeated in each.
+  port(part, index=0):: { entries: [], edges: [], inputs: [], outputs: [part.outputs[index]] },
 
   // The configuration that runs a part. What several branches share is listed once.
   main(part, engine='Pgrapher')::

@@ -25,6 +25,7 @@ impl Check {
         let plan = self.graph.plan(registry)?;
         super::handover::if_needed(&plan, registry, None)?;
         let (outline, warnings) = (plan.outline(), plan.warnings().to_vec());
+        plan.doubts().iter().for_each(|doubt| eprintln!("warning: {doubt}"));
         let mut faults = plan.probe(self.graph.search(), super::processors());
         if self.graph.strict {
             faults.extend(warnings);

@@ -66,7 +66,8 @@ impl Run {
         let plan = self.graph.plan_of(description, registry);
         handover::if_needed(&plan, registry, Some(started))?;
         log.release();
-        let (warnings, logs_timers) = (plan.warnings().to_vec(), plan.logs_timers());
+        let warnings = [plan.warnings(), plan.doubts()].concat();
+        let logs_timers = plan.logs_timers();
         let mut graph = plan.into_graph(self.graph.strict)?;
         if !self.no_fuse {
             graph.fuse();

@@ -1,12 +1,13 @@
 //! Checks a component's keys against the struct that declares them.
 
 use anyhow::{Result, anyhow};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_path_to_error::Segment;
 
 use crate::description::brief;
-use crate::did_you_mean;
+use crate::{Usual, did_you_mean};
 
 /// The schema keyword that marks a [`Ref`](crate::Ref); its value names the loaded type.
 pub(crate) const REFERENCE: &str = "x-component";
@@ -23,6 +24,8 @@ pub(crate) struct Reference {
 pub(crate) struct Survey {
     /// A message for each key that the schema lacks.
     pub unknown: Vec<String>,
+    /// A message for each key whose value is far from the [`Usual`] ones.
+    pub unusual: Vec<String>,
     pub references: Vec<Reference>,
 }
 
@@ -40,6 +43,11 @@ pub(crate) fn survey(data: &Value, schema: &Value, common: &[&str]) -> Survey {
 fn walk(data: &Value, schema: &Value, path: &str, found: &mut Survey) {
     for choice in schema["anyOf"].as_array().into_iter().flatten() {
         walk(data, choice, path, found);
+    }
+    if let Some(Ok(usual)) = schema.get(Usual::KEYWORD).map(Usual::deserialize) {
+        let values = data.as_array().map_or(std::slice::from_ref(data), Vec::as_slice);
+        let mut numbers = values.iter().filter_map(Value::as_f64);
+        found.unusual.extend(numbers.find_map(|number| usual.doubt(path, number)));
     }
     match (data, &schema[REFERENCE]) {
         (Value::String(target), Value::String(loaded_type)) => {

@@ -53,6 +53,7 @@ mod shard;
 pub mod simd;
 mod suggest;
 mod tensor;
+mod usual;
 
 pub use array::{Array, axis_index};
 pub use buffer::{Buffer, Memory};
@@ -75,6 +76,7 @@ pub use shard::{Shard, Share};
 pub use simd::vectorized;
 pub use suggest::{did_you_mean, listed};
 pub use tensor::{Metadata, Place, Tensor, TensorSet};
+pub use usual::Usual;
 
 /// What a file that defines a node needs.
 pub mod prelude {

@@ -30,6 +30,9 @@ pub struct CellViews {
     /// The images of each output: `mp2`, `mp3`.
     #[serde(default = "both_images")]
     pub cell_views: Vec<Image>,
+    /// Whether a cell with a wire outside those planes is left out, not refused.
+    #[serde(default)]
+    partial: bool,
     /// Not used: memory is bounded without it.
     #[serde(default, rename = "chunk_size")]
     _chunk_size: i64,
@@ -56,8 +59,10 @@ pub struct CellTable {
 impl CellViews {
     /// The cells of the chosen views.
     pub fn table(&self, cx: &Context) -> Result<CellTable> {
-        let (heights, cells) =
-            cx.get(&self.anode)?.cells(&self.view_wpids).context("key \"view_wpids\"")?;
+        let (heights, cells) = cx
+            .get(&self.anode)?
+            .cells_among(&self.view_wpids, self.partial)
+            .context("key \"view_wpids\"")?;
         let partners = cx.collect(&self.out_views, |&view| {
             let mut rows = vec![Vec::new(); heights[view]];
             for cell in &cells {

@@ -7,7 +7,7 @@ use wcflow_array::working_float;
 use wcflow_core::prelude::*;
 use wcflow_core::{Fusion, c64};
 
-use crate::response::{Kernel, Spectrum, Unused};
+use crate::response::{Delay, Kernel, Spectrum, Unused};
 
 /// The longest transform.
 const MOST_SAMPLES: usize = 1 << 24;
@@ -37,6 +37,8 @@ struct Axis {
     roll: i64,
     /// `decon` adds the kernel's natural size to `roll`.
     roll_mode: String,
+    /// A DriftDelay, whose ticks are added to `roll`.
+    delay: Option<Ref<Delay>>,
     /// The output's length: 0 as padded, -1 that of the full convolution, -2 the input's.
     crop: i64,
     /// If not empty, the metadata key that holds the output's length, in place of `crop`.
@@ -45,16 +47,16 @@ struct Axis {
 
 impl Default for Axis {
     fn default() -> Self {
-        let (padding, roll_mode, crop_to) = Default::default();
         Self {
             dft: true,
             baseline: false,
             cyclic: false,
-            padding,
+            padding: Padding::Tail,
             roll: 0,
-            roll_mode,
+            roll_mode: String::new(),
+            delay: None,
             crop: 0,
-            crop_to,
+            crop_to: String::new(),
         }
     }
 }
@@ -66,6 +68,7 @@ impl Axis {
         kernel: usize,
         faster: bool,
         metadata: &Metadata,
+        cx: &Context,
     ) -> Result<Framing> {
         let pads = self.padding != Padding::None && !self.cyclic && kernel > 0;
         let full = if pads { input.saturating_add(kernel - 1) } else { input };
@@ -74,7 +77,11 @@ impl Axis {
             "a transform of {full} samples is longer than {MOST_SAMPLES}"
         );
         let padded = if pads && faster { faster_size(full) } else { full };
-        let roll = self.roll as i128 + if self.roll_mode == "decon" { kernel as i128 } else { 0 };
+        let mut roll =
+            self.roll as i128 + if self.roll_mode == "decon" { kernel as i128 } else { 0 };
+        if let Some(delay) = &self.delay {
+            roll += i128::from(cx.get(delay)?.ticks);
+        }
         Ok(Framing {
             input,
             lead: if self.padding == Padding::Head { padded - input } else { 0 },
@@ -241,7 +248,7 @@ impl KernelConvolve {
         let natural =
             cx.get(&self.kernel)?.natural_shape().with_context(|| self.kernel.to_string())?;
         let frame = |axis: usize, len| {
-            self.axis[axis].framing(len, natural[axis], self.faster, &input.metadata)
+            self.axis[axis].framing(len, natural[axis], self.faster, &input.metadata, cx)
         };
         let (mut framing, transposed) =
             ([frame(0, channels)?, frame(1, ticks)?], !self.axis[1].dft);
@@ -279,6 +286,7 @@ impl Map for KernelConvolve {
         let [channels, ticks] = self.axis.first_chunk().filter(|[_, ticks]| ticks.dft)?;
         let is_kept = (ticks.roll, ticks.crop) == (0, 0)
             && ticks.roll_mode.is_empty()
+            && ticks.delay.is_none()
             && ticks.crop_to.is_empty();
         let is_unpadded = ticks.cyclic || ticks.padding == Padding::None;
         match channels.dft {

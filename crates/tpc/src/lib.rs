@@ -4,6 +4,7 @@
 
 mod cache;
 pub mod cell_views;
+mod conditioning;
 pub mod convolve;
 pub mod frame;
 pub mod geometry;
@@ -16,6 +17,7 @@ mod sim;
 pub mod tag_choice;
 #[doc(hidden)]
 pub mod views;
+mod usual;
 
 use std::path::{Path, PathBuf};
 
@@ -31,6 +33,9 @@ pub fn register(registry: &mut Registry) {
     registry.sink::<frame::DumpFrames>("DumpFrames").shardable(true);
     registry.map::<frame::FillMasked>("FillMasked");
     registry.map::<frame::RemoveCoherent>("RemoveCoherent");
+    registry.node::<frame::SplitAnodes>("SplitAnodes").ports("frame -> frame, ...").shardable(true);
+    registry.join::<frame::MergeFrames>("MergeFrames");
+    conditioning::register(registry);
 
     registry.component::<geometry::WireSchemaFile>("WireSchemaFile");
     registry.component::<geometry::AnodePlane>("AnodePlane");
@@ -39,12 +44,16 @@ pub fn register(registry: &mut Registry) {
     registry.component::<response::FilterKernel>("FilterKernel").alias("SPNGFilterKernel");
     registry.component::<response::ResponseKernel>("ResponseKernel").alias("SPNGResponseKernel");
     registry.component::<response::DeconKernel>("DeconKernel").alias("SPNGDeconKernel");
+    registry.component::<response::KernelByPlane>("KernelByPlane");
+    registry.component::<response::DriftDelay>("DriftDelay");
 
     registry.map::<convolve::KernelConvolve>("KernelConvolve").alias("SPNGKernelConvolve");
     registry.map::<cell_views::CellViews>("CellViews").alias("SPNGCellViews");
     registry.map::<rebaseliner::Rebaseliner>("Rebaseliner").alias("SPNGRebaseliner");
     registry.map::<roi::RoiFinder>("RoiFinder");
     registry.join::<roi::RoiBaseline>("RoiBaseline");
+    registry.join::<roi::RoiRefiner>("RoiRefiner");
+    registry.map::<roi::ChannelNoise>("ChannelNoise");
     sim::register(registry);
 }
 

@@ -222,6 +222,7 @@ impl<'r> Catalogue<'r> {
         findings
             .warnings
             .extend(survey.unknown.iter().map(|unknown| format!("{label}: {unknown}")));
+        findings.doubts.extend(survey.unusual.iter().map(|doubt| format!("{label}: {doubt}")));
 
         let member = &mut self.members[index];
         member.built = built;

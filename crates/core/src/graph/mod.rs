@@ -100,6 +100,7 @@ impl Graph {
 struct Findings {
     faults: Vec<String>,
     warnings: Vec<String>,
+    doubts: Vec<String>,
 }
 
 /// A description with every check made that needs neither files nor devices.
@@ -134,6 +135,11 @@ impl<'r> Plan<'r> {
     /// Unknown keys and conflicting repeats.
     pub fn warnings(&self) -> &[String] {
         &self.findings.warnings
+    }
+
+    /// Keys whose values seem to be in the wrong unit. Even a strict run only warns of them.
+    pub fn doubts(&self) -> &[String] {
+        &self.findings.doubts
     }
 
     /// Whether the graph asks for Wire-Cell's timer lines in the log.

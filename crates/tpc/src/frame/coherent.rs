@@ -1,34 +1,13 @@
 //! Removes the noise that a group of channels shares.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroUsize;
 use std::ops::Range;
 
 use wcflow_array::median::median;
 use wcflow_core::prelude::*;
 
-use super::Frame;
-use super::masked::{bad, masked_columns};
+use super::{Frame, Groups, bad, channel_ranges, group_numbers, masked_columns};
 use crate::roi::RoiFinder;
-
-/// Consecutive channels, read out in groups of one size.
-#[derive(Deserialize, JsonSchema)]
-pub(crate) struct Groups {
-    /// The first channel.
-    first: i32,
-    /// The number of groups.
-    count: usize,
-    /// Channels per group.
-    size: NonZeroUsize,
-}
-
-/// The first channel of the group that a channel is in, if any.
-pub(crate) fn group_of(groups: &[Groups], channel: i32) -> Option<i64> {
-    groups.iter().find_map(|&Groups { first, count, size }| {
-        let offset = usize::try_from(i64::from(channel) - i64::from(first)).ok()?;
-        (offset / size < count).then(|| i64::from(channel) - (offset % size) as i64)
-    })
-}
 
 /// Subtracts from each group of channels, tick by tick, the mean of those that hold no signal.
 ///
@@ -36,13 +15,14 @@ pub(crate) fn group_of(groups: &[Groups], channel: i32) -> Option<i64> {
 /// too few channels are quiet, a track lies along the group and nothing is subtracted.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct RemoveCoherent {
-    /// The groups.
+    /// Each entry is one group, as a list of its channels, or several as `{first, count, size}`.
     groups: Vec<Groups>,
     /// So many standard deviations from the baseline are signal.
     #[serde(default = "protect")]
     protect: f32,
     /// The time before and after such a sample that is signal too.
     #[serde(default = "margin")]
+    #[schemars(extend("x-usual" = crate::usual::duration().or_zero()))]
     margin: f64,
     /// The masks whose samples are left out.
     #[serde(default = "bad")]
@@ -125,19 +105,25 @@ impl Map for RemoveCoherent {
     }
 
     fn map(&mut self, mut frame: Frame, cx: &Context) -> Result<Frame> {
-        let (masks, margin) =
-            (frame.masks_of(&self.labels), (self.margin / frame.tick).round() as usize);
+        let masks = frame.masks_of(&self.labels);
+        let margin = (self.margin / frame.require_tick()?).round() as usize;
         for block in frame.blocks.iter_mut().filter(|block| !block.samples.is_empty()) {
-            let (len, masked, mut groups) = (
-                block.samples.shape()[1],
-                masked_columns(&masks, block),
-                BTreeMap::<_, Vec<_>>::new(),
-            );
+            let len = block.samples.shape()[1];
+            let masked = masked_columns(&masks, block);
+            let group_of = group_numbers(&self.groups, &block.channels);
+            let mut groups = BTreeMap::<_, Vec<_>>::new();
             let members = block.samples.make_mut::<f32>()?.chunks_exact_mut(len).zip(masked);
             for (member, &channel) in members.zip(&block.channels) {
-                if let Some(group) = group_of(&self.groups, channel) {
+                if let Some(&group) = group_of.get(&channel) {
                     groups.entry(group).or_default().push(member);
                 }
+            }
+            if groups.is_empty() {
+                cx.warn(format_args!(
+                    "event {}: nothing is removed, since no group has any of the channels {}",
+                    frame.ident,
+                    channel_ranges(block.channels.iter().copied())
+                ));
             }
             cx.for_each(groups.into_values(), |group| self.clean(group, margin));
         }

@@ -132,6 +132,13 @@ impl<T> Event<T> {
             .find(|name| self.members.iter().all(|m| m.0 != *name))
     }
 
+    /// Spares reading the blocks that these tags do not select.
+    pub fn load_only(&mut self, tags: Option<&[String]>) {
+        for (_, content) in self.members.iter_mut().filter(|(name, _)| !name.is_loaded(tags)) {
+            *content = None;
+        }
+    }
+
     /// Reads the loaded members.
     pub fn read<U>(self, read: impl Fn(T) -> Result<U>) -> Result<Event<U>> {
         let member =

@@ -1,8 +1,10 @@
 //! Frames of waveforms: their files, and their conversion to and from tensors.
 
+mod anodes;
 mod coherent;
 mod events;
 mod from_tensors;
+mod groups;
 mod hdf5;
 pub(crate) mod listing;
 mod masked;
@@ -13,15 +15,17 @@ mod to_tensors;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-pub(crate) use coherent::{Groups, RemoveCoherent, group_of};
+pub(crate) use anodes::{MergeFrames, SplitAnodes};
+pub(crate) use coherent::RemoveCoherent;
 pub(crate) use from_tensors::TdmToFrame;
+pub(crate) use groups::{Groups, group_numbers};
 pub(crate) use hdf5::{DumpFrames, Hdf5FrameTap};
-pub(crate) use masked::FillMasked;
+pub(crate) use masked::{BAD, FillMasked, bad, masked_columns};
 pub(crate) use sink::FrameSink;
 pub(crate) use source::FrameSource;
 pub(crate) use to_tensors::FrameToTdm;
 use wcflow_core::prelude::*;
-use wcflow_core::{Data, vectorized};
+use wcflow_core::{Data, listed, vectorized};
 
 /// Traces of one length, start and tag.
 #[derive(Clone)]
@@ -39,7 +43,7 @@ pub struct Block {
 }
 
 impl Block {
-    fn ticks(&self) -> Range<i64> {
+    pub(crate) fn ticks(&self) -> Range<i64> {
         self.tbin.into()..self.tbin as i64 + self.samples.shape()[1] as i64
     }
 }
@@ -87,6 +91,24 @@ impl Trace<'_> {
 }
 
 impl Frame {
+    /// The same event without traces or masks.
+    fn header(&self) -> Frame {
+        let &Frame { ident, time, tick, .. } = self;
+        Frame { ident, time, tick, tags: self.tags.clone(), ..Frame::default() }
+    }
+
+    /// The sample period, for a node that computes with it.
+    pub(crate) fn require_tick(&self) -> Result<f64> {
+        ensure!(
+            self.tick > 0.0 && self.tick.is_finite(),
+            "event {} has the tick {}; expected a positive number of ns. --set FrameSource.tick=NS \
+             replaces a file's own",
+            self.ident,
+            self.tick
+        );
+        Ok(self.tick)
+    }
+
     fn traces(&self, wanted: impl Fn(&Block) -> bool) -> Vec<Trace<'_>> {
         let blocks = self.blocks.iter().filter(|block| wanted(block));
         blocks
@@ -122,6 +144,15 @@ impl Frame {
             (label, ranges)
         })
     }
+}
+
+/// Channels for a message, as `3, 7 to 9`.
+pub(crate) fn channel_ranges(channels: impl IntoIterator<Item = i32>) -> String {
+    let channels = Vec::from_iter(BTreeSet::from_iter(channels));
+    listed(channels.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
+        [first, .., last] => format!("{first} to {last}"),
+        _ => run[0].to_string(),
+    }))
 }
 
 fn by_channel<'a>(traces: &[Trace<'a>]) -> BTreeMap<i32, Vec<Trace<'a>>> {

@@ -21,11 +21,15 @@ pub(crate) struct FrameSource {
     /// Whether every tagged block loads, whatever `tags` says.
     #[serde(default)]
     all_tags: bool,
+    /// Whether an event that has only tagged blocks, all of one tag, loads them when `tags` is empty.
+    #[serde(default)]
+    only_tag: bool,
     /// Frame tags to put on every frame.
     #[serde(default)]
     frame_tags: BTreeSet<String>,
     /// If positive, replaces the file's sample period.
     #[serde(default)]
+    #[schemars(extend("x-usual" = crate::usual::tick().or_zero()))]
     tick: f64,
     #[serde(skip)]
     reader: Option<Reader>,
@@ -88,12 +92,36 @@ impl FrameSource {
         Ok(share)
     }
 
+    fn takes_only_tag(&self) -> bool {
+        self.only_tag && !self.all_tags && self.tags.is_empty()
+    }
+
+    /// The tags whose members are read, or else all. Which tag is the only one shows only later.
+    fn tags_to_read(&self) -> Option<Vec<String>> {
+        self.selection.clone().filter(|_| !self.takes_only_tag())
+    }
+
+    /// The tags to load from an event that has these, or else all.
+    fn tags_to_load(&self, present: &[&str]) -> Option<Vec<String>> {
+        match present {
+            [only] if self.takes_only_tag() => Some(vec![only.to_string()]),
+            _ => self.selection.clone(),
+        }
+    }
+
     fn next_event(&mut self, cx: &Context) -> Result<Option<Event<Array>>> {
-        let tags = self.selection.as_deref();
+        let tags = self.tags_to_read();
+        let tags = tags.as_deref();
+        let next_tags = match &self.reader {
+            Some(Reader::Zip(_, events)) => events.queue.front().map(Event::tags),
+            _ => None,
+        };
+        let next_tags = self.tags_to_load(&next_tags.unwrap_or_default());
         let (tar, events) = match self.reader.as_mut().context("not open")? {
             Reader::Zip(zip, events) => {
-                let read = |event: Event<usize>| event.read(|index| zip.array(index, cx));
-                return events.queue.pop_front().map(read).transpose();
+                let Some(mut event) = events.queue.pop_front() else { return Ok(None) };
+                event.load_only(next_tags.as_deref());
+                return event.read(|index| zip.array(index, cx)).map(Some);
             }
             Reader::Tar(tar, events) => (tar, events),
         };
@@ -140,6 +168,11 @@ impl FrameSource {
         let (file, Skipped { members, tags, .. }) = (&self.inname, &self.skipped);
         let hint = self.tags.first().map(|tag| did_you_mean(tag, tags)).unwrap_or_default();
         ensure!(
+            tags.is_empty() || !self.takes_only_tag(),
+            "{file:?} has the tags {}; choose with the key \"tags\", or in adc-to-spng with -A tag=TAG",
+            listed(tags)
+        );
+        ensure!(
             tags.is_empty(),
             "key \"tags\" is {:?}{hint}, which loads nothing from {file:?}; its tags are {}",
             self.tags,
@@ -159,7 +192,8 @@ impl Source for FrameSource {
 
     fn open(&mut self, cx: &Context) -> Result<()> {
         self.selection = (!self.all_tags).then(|| self.tags.clone());
-        let tags = self.selection.as_deref();
+        let tags = self.tags_to_read();
+        let tags = tags.as_deref();
         self.reader = Some(match Container::of(&self.inname)? {
             Container::Tar(_) => {
                 Reader::Tar(Some(TarReader::open(&self.inname, cx)?), Events::new())
@@ -201,8 +235,9 @@ impl Source for FrameSource {
         while let Some(event) = self.next_event(cx)? {
             self.skipped.tags.extend(event.tags().into_iter().map(String::from));
             let ident = event.ident;
+            let tags = self.tags_to_load(&event.tags());
             let frame = event
-                .into_frame(self.selection.as_deref(), cx)
+                .into_frame(tags.as_deref(), cx)
                 .with_context(|| format!("{:?}", self.inname))?;
             let Some(frame) = frame else {
                 self.skipped.events.push(ident);

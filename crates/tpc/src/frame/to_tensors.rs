@@ -9,6 +9,7 @@ use wcflow_core::prelude::*;
 
 use super::{Frame, Trace, paint, span};
 use crate::geometry::Anode;
+use crate::roi::Masked;
 
 #[derive(Deserialize, JsonSchema)]
 struct Group {
@@ -46,6 +47,13 @@ pub(crate) struct FrameToTdm {
     /// The format of each mask's path, by label; `""` serves all others.
     #[serde(default)]
     chmasks: BTreeMap<String, String>,
+    /// The labels of the masks that each image's metadata lists under `masked`. RoiFinder and the
+    /// nodes after it leave those samples out when they measure noise.
+    #[serde(default)]
+    masked: Vec<String>,
+    /// Whether a plane id may be of another anode without a warning.
+    #[serde(default)]
+    any_anode: bool,
     /// Each rule's tag, and its groups' path formats and channels.
     #[serde(skip)]
     layout: Option<Vec<(String, Vec<Rows>)>>,
@@ -103,7 +111,8 @@ impl FrameToTdm {
             for group in groups {
                 let channels = anode.channels(&group.wpids).context("key \"wpids\"")?;
                 let is_foreign = |wpid: &&i32| wpid.unsigned_abs() as i32 >> 4 != anode.ident;
-                if let Some(wpid) = group.wpids.iter().find(is_foreign) {
+                if let Some(wpid) = group.wpids.iter().find(is_foreign).filter(|_| !self.any_anode)
+                {
                     cx.warn(format_args!(
                         "plane id {wpid} is of another anode; taking it as of anode {}",
                         anode.ident
@@ -150,6 +159,7 @@ fn add_rule(
     rule: usize,
     tag: &str,
     groups: &[Rows],
+    masks: &[[i32; 3]],
     cx: &Context,
 ) -> Result<()> {
     let traces = frame.select(tag);
@@ -175,6 +185,9 @@ fn add_rule(
         timed["period"] = frame.tick.into();
         timed["tbin"] = ticks.start.into();
         timed["nticks"] = (ticks.end - ticks.start).into();
+        if !masks.is_empty() {
+            timed[Masked::KEY] = Masked::describe(index, &group.channels, &ticks, masks);
+        }
         parts.add("traces", &group.relpath, timed, paint(rows, ticks, 0.0, |_| {}, cx)?)?;
         if has_summary {
             let sum =
@@ -203,8 +216,9 @@ impl Map for FrameToTdm {
         let mut parts = Parts { basepath: &self.basepath, ident: frame.ident, tensors: Vec::new() };
         let clock = json!({"time": frame.time, "period": frame.tick});
         parts.add("frame", &self.frame_relpath, clock, Array::blank(DType::F32, &[0])?)?;
+        let masks = frame.masks_of(&self.masked);
         for (rule, (tag, groups)) in self.layout.iter().flatten().enumerate() {
-            add_rule(&mut parts, &frame, rule, tag, groups, cx)?;
+            add_rule(&mut parts, &frame, rule, tag, groups, &masks, cx)?;
         }
         for (label, ranges) in frame.sorted_masks() {
             let format = self.chmasks.get(label).or(self.chmasks.get(""));

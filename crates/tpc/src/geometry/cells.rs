@@ -24,6 +24,15 @@ fn face_cells([u, v, w]: &[Plane; 3]) -> impl Iterator<Item = [usize; 3]> {
 impl Anode {
     /// The number of rows of each view, and each cell's row in each, for views made of these planes.
     pub fn cells(&self, views: &[Vec<i32>; 3]) -> Result<([usize; 3], Vec<[u16; 3]>)> {
+        self.cells_among(views, false)
+    }
+
+    /// Like [`Anode::cells`]. With `partial`, a cell with a wire that has no row is left out.
+    pub(crate) fn cells_among(
+        &self,
+        views: &[Vec<i32>; 3],
+        partial: bool,
+    ) -> Result<([usize; 3], Vec<[u16; 3]>)> {
         let (mut heights, mut row_of) = ([0; 3], Vec::new());
         for (height, wpids) in heights.iter_mut().zip(views) {
             let channels = self.channels(wpids)?;
@@ -39,16 +48,18 @@ impl Anode {
             let mut rows = Vec::new();
             for ((plane, row_of), wpids) in planes.iter().zip(&row_of).zip(views) {
                 let row = |wire: &super::Wire| {
-                    row_of.get(&wire.channel).copied().with_context(|| {
-                        format!(
-                            "channel {} has a wire on face {face} but no row in {wpids:?}",
-                            wire.channel
-                        )
-                    })
+                    let row = row_of.get(&wire.channel).copied();
+                    ensure!(
+                        row.is_some() || partial,
+                        "channel {} has a wire on face {face} but no row in {wpids:?}",
+                        wire.channel
+                    );
+                    Ok(row)
                 };
                 rows.push(plane.wires.iter().map(row).collect::<Result<Vec<_>>>()?);
             }
-            cells.extend(face_cells(planes).map(|[u, v, w]| [rows[0][u], rows[1][v], rows[2][w]]));
+            let in_rows = |[u, v, w]: [usize; 3]| Some([rows[0][u]?, rows[1][v]?, rows[2][w]?]);
+            cells.extend(face_cells(planes).filter_map(in_rows));
         }
         Ok((heights, cells))
     }

@@ -4,6 +4,8 @@ mod cells;
 mod plane;
 mod schema;
 
+use std::collections::BTreeMap;
+
 pub use plane::{Plane, Wire};
 pub(crate) use schema::WireSchemaFile;
 pub use schema::{AnodeWires, WireSchema};
@@ -47,6 +49,13 @@ pub(crate) struct AnodePlane {
     ident: i32,
     /// For each face its drift volume, or null. Only simulation uses them.
     faces: Vec<Option<Bounds>>,
+    /// Whether `ident` counts the file's anodes, from 0 in ascending order of ident.
+    #[serde(default)]
+    by_rank: bool,
+    /// The `faces` of every anode, in that order. If the file has as many anodes, this anode's
+    /// entry takes the place of `faces`.
+    #[serde(default)]
+    faces_by_rank: Vec<Vec<Option<Bounds>>>,
     /// Not used.
     #[serde(default, rename = "nimpacts")]
     _nimpacts: usize,
@@ -65,21 +74,30 @@ impl Component for AnodePlane {
 
     fn load(&self, cx: &Context) -> Result<Anode> {
         let schema = cx.get(&self.wire_schema)?;
-        let wires =
-            schema.anodes.iter().find(|anode| anode.ident == self.ident).with_context(|| {
-                let present = listed(schema.anodes.iter().map(|anode| anode.ident));
-                format!(
-                    "key \"ident\" is {}, but {} has the anodes {present}",
-                    self.ident, self.wire_schema
-                )
-            })?;
+        let mut anodes: Vec<_> = schema.anodes.iter().collect();
+        anodes.sort_by_key(|anode| anode.ident);
+        let rank = if self.by_rank {
+            usize::try_from(self.ident).ok().filter(|&rank| rank < anodes.len())
+        } else {
+            anodes.iter().position(|anode| anode.ident == self.ident)
+        };
+        let rank = rank.with_context(|| {
+            let present = listed(anodes.iter().map(|anode| anode.ident));
+            format!(
+                "key \"ident\" is {}, but {} has the anodes {present}",
+                self.ident, self.wire_schema
+            )
+        })?;
+        let wires = anodes[rank];
+        let is_described = self.faces_by_rank.len() == anodes.len();
+        let bounds = if is_described { &self.faces_by_rank[rank] } else { &self.faces };
         let face = |(index, planes): (usize, &Vec<Vec<Wire>>)| {
             let planes = planes.iter().map(|plane| Plane::new(plane.clone(), wires.correction));
             let planes = planes.collect::<Result<_>>().with_context(|| format!("face {index}"))?;
-            Ok(Face { planes, bounds: self.faces.get(index).copied().flatten() })
+            Ok(Face { planes, bounds: bounds.get(index).copied().flatten() })
         };
         Ok(Anode {
-            ident: self.ident,
+            ident: wires.ident,
             faces: wires.faces.iter().enumerate().map(face).collect::<Result<_>>()?,
         })
     }
@@ -90,7 +108,38 @@ fn face_of(wpid: i32) -> usize {
     wpid.unsigned_abs() as usize >> 3 & 1
 }
 
+/// What the wires of one channel have in common.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Conductor {
+    /// 0 for U, 1 for V, 2 for W.
+    pub plane: usize,
+    pub length: f64,
+}
+
 impl Anode {
+    /// The conductor of every channel.
+    pub(crate) fn conductors(&self) -> BTreeMap<i32, Conductor> {
+        let mut conductors = BTreeMap::<i32, Conductor>::new();
+        for (index, plane) in self.faces.iter().flat_map(|face| face.planes.iter().enumerate()) {
+            for wire in &plane.wires {
+                let conductor = conductors.entry(wire.channel).or_default();
+                *conductor = Conductor { plane: index, length: conductor.length + wire.length() };
+            }
+        }
+        conductors
+    }
+
+    /// The conductor of each of these channels.
+    pub(crate) fn conductors_of(&self, channels: &[i32]) -> Result<Vec<Conductor>> {
+        let all = self.conductors();
+        let find = |channel| {
+            all.get(channel)
+                .copied()
+                .with_context(|| format!("anode {} has no channel {channel}", self.ident))
+        };
+        channels.iter().map(find).collect()
+    }
+
     fn plane(&self, wpid: i32) -> Result<&Plane> {
         let layer = [1, 2, 4].iter().position(|&layer| layer == wpid.unsigned_abs() & 7);
         let plane = layer.and_then(|layer| self.faces.get(face_of(wpid))?.planes.get(layer));

@@ -7,10 +7,13 @@ use wcflow_core::prelude::*;
 #[serde(default)]
 pub struct ColdElecResponse {
     /// Peak voltage per charge; the default is 14 mV/fC.
+    #[schemars(extend("x-usual" = crate::usual::gain()))]
     gain: f64,
     /// The shaping time.
+    #[schemars(extend("x-usual" = crate::usual::shaping()))]
     shaping: f64,
     /// A further factor.
+    #[schemars(extend("x-usual" = crate::usual::postgain()))]
     postgain: f64,
     /// Not used.
     start: f64,

@@ -13,6 +13,7 @@ use super::{ColdElecResponse, Field};
 use crate::require_positive;
 
 /// A kernel over channels and ticks.
+#[derive(Clone)]
 pub enum Kernel {
     /// A product of filters, one per axis.
     Filter(Vec<FilterAxis>),
@@ -20,6 +21,27 @@ pub enum Kernel {
     Response(Array),
     /// The first divided by the second.
     Decon(Arc<Kernel>, Arc<Kernel>),
+    /// A kernel that is kept from coming near zero, so that it can be divided by.
+    Floored(Arc<Kernel>, Floor),
+}
+
+/// The magnitude under which a response is taken to be lost in the noise.
+///
+/// Dividing by a floored response `R` multiplies by `conj(R) / (|R|² + floor²)`, as a Wiener filter
+/// does.
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+pub struct Floor {
+    /// That magnitude, in the response's own units.
+    level: f64,
+    /// The frequency, in cycles per tick, below which the floor sinks to zero. An induction
+    /// response is small there too, but its slow signals are wanted.
+    corner: f64,
+}
+
+impl Floor {
+    fn at(self, frequency: f64) -> f64 {
+        self.level * frequency / frequency.hypot(self.corner)
+    }
 }
 
 /// A kernel's spectrum at one shape, computed a column at a time.
@@ -30,6 +52,8 @@ pub enum Spectrum {
     Response(Vec<(usize, Vec<c64>)>, Arc<dyn Fft<f64>>),
     /// The first divided by the second; 0 where that is 0.
     Ratio(Box<[Spectrum; 2]>),
+    /// A spectrum, and its [`Floor`] at each bin along ticks.
+    Floored(Box<Spectrum>, Vec<f64>),
 }
 
 impl Kernel {
@@ -42,6 +66,7 @@ impl Kernel {
             },
             Kernel::Response(image) => Ok([image.shape()[0], image.shape()[1]]),
             Kernel::Decon(filter, response) => filter.natural_shape().and(response.natural_shape()),
+            Kernel::Floored(response, _) => response.natural_shape(),
         }
     }
 
@@ -54,6 +79,11 @@ impl Kernel {
             }
             Kernel::Decon(a, b) => {
                 Spectrum::Ratio(Box::new([a.spectrum(shape)?, b.spectrum(shape)?]))
+            }
+            Kernel::Floored(response, floor) => {
+                let at_bin = |bin: usize| floor.at(bin.min(len - bin) as f64 / len as f64);
+                let floors = (0..len).map(at_bin).collect();
+                Spectrum::Floored(Box::new(response.spectrum(shape)?), floors)
             }
             Kernel::Response(image) => {
                 ensure!(
@@ -88,6 +118,12 @@ impl Spectrum {
                 rows.iter().for_each(|(place, bins)| out[*place] = bins[bin]);
                 across.process(out);
             }
+            Spectrum::Floored(response, floors) => {
+                response.column(bin, out);
+                for y in out.iter_mut().filter(|y| **y != c64::ZERO) {
+                    *y *= 1.0 + floors[bin].powi(2) / y.norm_sqr();
+                }
+            }
             Spectrum::Ratio(parts) => {
                 let mut divisor = out.to_vec();
                 parts[0].column(bin, out);
@@ -111,13 +147,18 @@ pub(crate) struct ResponseKernel {
     plane_index: i64,
     /// The span over which the electronics response is sampled.
     #[serde(default = "number::<20_000>")]
+    #[schemars(extend("x-usual" = crate::usual::duration()))]
     elec_duration: f64,
     /// The output's sample period.
     #[serde(default = "number::<500>")]
+    #[schemars(extend("x-usual" = crate::usual::tick()))]
     period: f64,
     /// A factor, not 0. Negative ADC counts per volt give deconvolved samples in electrons.
     #[serde(default = "number::<1>")]
     scale: f64,
+    /// Whether the graph takes the plane to collect charge. If the response says otherwise, there
+    /// is a warning.
+    collects: Option<bool>,
     #[serde(flatten)]
     _unused: super::Unused,
 }
@@ -137,8 +178,15 @@ impl Component for ResponseKernel {
 
     fn load(&self, cx: &Context) -> Result<Kernel> {
         let (field, electronics) = (cx.get(&self.field_response)?, cx.get(&self.elec_response)?);
-        let mut currents =
-            field.plane(self.plane_index).context("key \"plane_index\"")?.wire_average();
+        let plane = field.plane(self.plane_index).context("key \"plane_index\"")?;
+        if let Some(assumed) = self.collects.filter(|&assumed| assumed != plane.collects()) {
+            cx.warn(format_args!(
+                "key \"collects\" is {assumed}, but not so for plane {} of {}: this recipe will \
+                 give wrong charge there, where roi=adaptive follows the response",
+                self.plane_index, self.field_response
+            ));
+        }
+        let mut currents = plane.wire_average();
         let (wires, duration) = (currents.len(), self.elec_duration);
         currents.rotate_right(wires.div_ceil(2) % wires);
 
@@ -166,13 +214,15 @@ impl Component for ResponseKernel {
     }
 }
 
-/// A filter divided by a response, bin by bin, with no other regularisation.
+/// A filter divided by a response, bin by bin.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct DeconKernel {
     /// The numerator.
     filter: Ref<Kernel>,
     /// The denominator, which also gives the natural shape.
     response: Ref<Kernel>,
+    /// Holds the ratio down where the response is nearly zero. By default nothing does.
+    floor: Option<Floor>,
     #[serde(flatten)]
     _unused: super::Unused,
 }
@@ -180,7 +230,15 @@ pub(crate) struct DeconKernel {
 impl Component for DeconKernel {
     type Loaded = Kernel;
 
+    fn check(&self) -> Result<()> {
+        self.floor.map_or(Ok(()), |floor| require_positive("floor.corner", floor.corner))
+    }
+
     fn load(&self, cx: &Context) -> Result<Kernel> {
-        Ok(Kernel::Decon(cx.get(&self.filter)?, cx.get(&self.response)?))
+        let mut response = cx.get(&self.response)?;
+        if let Some(floor) = self.floor {
+            response = Arc::new(Kernel::Floored(response, floor));
+        }
+        Ok(Kernel::Decon(cx.get(&self.filter)?, response))
     }
 }

@@ -4,13 +4,15 @@ mod electronics;
 mod field;
 mod filter;
 mod kernel;
+mod plane;
 
 pub use electronics::ColdElecResponse;
 pub(crate) use field::FieldResponse;
 pub use field::{Field, FieldPath, FieldPlane};
 pub(crate) use filter::FilterKernel;
 pub(crate) use kernel::{DeconKernel, ResponseKernel};
-pub use kernel::{Kernel, Spectrum};
+pub use kernel::{Floor, Kernel, Spectrum};
+pub(crate) use plane::{Delay, DriftDelay, KernelByPlane, ResponsePlane};
 use wcflow_core::prelude::*;
 
 /// Wire-Cell's keys for caching and debugging kernels, which change no result.

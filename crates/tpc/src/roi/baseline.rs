@@ -6,8 +6,51 @@ use wcflow_array::metadata::Relabel;
 use wcflow_core::prelude::*;
 use wcflow_core::vectorized;
 
+use super::regions::regions;
 use super::{image_shape, samples};
 use crate::require_positive;
+use crate::response::ResponsePlane;
+
+/// A straight line under one region, from the level before it to the level after it.
+pub(super) struct Bridge {
+    pub ticks: Range<usize>,
+    pub left: f32,
+    pub right: f32,
+}
+
+impl Bridge {
+    /// A region at one end of a line is level with its other side.
+    #[inline(always)]
+    fn between(ticks: Range<usize>, left: Option<f32>, right: Option<f32>) -> Self {
+        Self { ticks, left: left.or(right).unwrap_or(0.0), right: right.or(left).unwrap_or(0.0) }
+    }
+
+    /// Between the means of the samples outside any region, within `window` on each side.
+    #[inline(always)]
+    pub fn new(line: &[f32], mask: &[Bool], ticks: Range<usize>, window: usize) -> Self {
+        let mean = |side: Range<usize>| {
+            let mut sum = 0.0;
+            let mut count = 0;
+            for tick in side.filter(|&tick| !mask[tick].get()) {
+                sum += f64::from(line[tick]);
+                count += 1;
+            }
+            (count > 0).then(|| sum as f32 / count as f32)
+        };
+        let left = mean(ticks.start.saturating_sub(window)..ticks.start);
+        let right = mean(ticks.end..line.len().min(ticks.end + window));
+        Self::between(ticks, left, right)
+    }
+
+    /// Replaces each of the region's samples by `combine` of it and the line under it.
+    #[inline(always)]
+    pub fn apply(&self, line: &mut [f32], combine: impl Fn(f32, f32) -> f32) {
+        let slope = (self.right - self.left) / (self.ticks.len() + 1) as f32;
+        for (index, sample) in line[self.ticks.clone()].iter_mut().enumerate() {
+            *sample = combine(*sample, self.left + slope * (index as i32 + 1) as f32);
+        }
+    }
+}
 
 /// Running totals of the samples of one line that lie outside its regions.
 #[derive(Default)]
@@ -41,18 +84,33 @@ impl Outside {
             / (self.counts[start + len] - self.counts[start]) as f32
     }
 
-    /// Writes each region less the straight line between the means of the windows on its two sides.
+    /// Like [`Bridge::new`], from the totals of a line of `len` samples.
     #[inline(always)]
-    fn bridge(&self, line: &[f32], mask: &[Bool], window: usize, out: &mut [f32]) {
-        for Range { start, end } in regions(mask) {
-            let left = (start > 0).then(|| self.mean(start, window));
-            let right = (end < line.len()).then(|| self.mean(end + window, window));
-            let (left, right) = (left.or(right).unwrap_or(0.0), right.or(left).unwrap_or(0.0));
-            let slope = (right - left) / (end - start + 1) as f32;
-            for (k, (y, x)) in out[start..end].iter_mut().zip(&line[start..]).enumerate() {
-                *y = x - (left + slope * (k + 1) as f32);
-            }
+    fn bridge(&self, ticks: Range<usize>, window: usize, len: usize) -> Bridge {
+        let left = (ticks.start > 0).then(|| self.mean(ticks.start, window));
+        let right = (ticks.end < len).then(|| self.mean(ticks.end + window, window));
+        Bridge::between(ticks, left, right)
+    }
+
+    /// Leaves of a line only its regions, each less its bridge and at least `floor`.
+    #[inline(always)]
+    fn cut_out(&mut self, line: &mut [f32], mask: &[Bool], window: usize, floor: f32) {
+        let runs: Vec<_> = regions(mask).collect();
+        let mut bridges = Vec::with_capacity(runs.len());
+        // Summing the windows one by one is quicker unless they cover the line.
+        if 2 * window * runs.len() < line.len() {
+            bridges.extend(runs.into_iter().map(|ticks| Bridge::new(line, mask, ticks, window)));
+        } else {
+            self.total(line, mask, window);
+            bridges.extend(runs.into_iter().map(|ticks| self.bridge(ticks, window, line.len())));
         }
+        let mut done = 0;
+        for bridge in bridges {
+            line[done..bridge.ticks.start].fill(0.0);
+            bridge.apply(line, |x, level| if x - level < floor { floor } else { x - level });
+            done = bridge.ticks.end;
+        }
+        line[done..].fill(0.0);
     }
 
     /// Writes the whole line less its baseline. Outside regions that is the mean of the samples
@@ -65,31 +123,20 @@ impl Outside {
         for (((y, x), sums), counts) in out.iter_mut().zip(line).zip(sums).zip(counts) {
             *y = x - (sums.1 - sums.0) as f32 / (counts.1 - counts.0) as f32;
         }
-        self.bridge(line, mask, window, out);
+        for ticks in regions(mask) {
+            out[ticks.clone()].copy_from_slice(&line[ticks.clone()]);
+            self.bridge(ticks, window, line.len()).apply(out, |x, level| x - level);
+        }
     }
 }
 
-/// The first place from `start` that is inside a region, or outside one.
-#[inline(always)]
-fn next(mask: &[Bool], start: usize, inside: bool) -> Option<usize> {
-    let fits = |bit: &Bool| bit.get() == inside;
-    let chunks = mask[start..].as_chunks::<32>().0.iter();
-    let start = start
-        + 32 * chunks
-            .take_while(|chunk| !chunk.iter().fold(false, |any, bit| any | fits(bit)))
-            .count();
-    mask[start..].iter().position(fits).map(|index| start + index)
-}
-
-/// The runs of true.
-#[inline(always)]
-pub(super) fn regions(mask: &[Bool]) -> impl Iterator<Item = Range<usize>> {
-    let mut end = 0;
-    std::iter::from_fn(move || {
-        let start = next(mask, end, true)?;
-        end = next(mask, start, false).unwrap_or(mask.len());
-        Some(start..end)
-    })
+#[derive(Deserialize, JsonSchema)]
+struct Collection {
+    /// The image's plane.
+    plane: ResponsePlane,
+    /// The window.
+    #[schemars(extend("x-usual" = crate::usual::duration()))]
+    window: f64,
 }
 
 /// Takes an image and its regions of interest, and gives the image inside them, less the straight
@@ -98,9 +145,13 @@ pub(super) fn regions(mask: &[Bool]) -> impl Iterator<Item = Range<usize>> {
 pub struct RoiBaseline {
     /// The time on each side of a region over which the level is averaged. It should be about the
     /// time over which the noise wanders by as much as it jitters.
+    #[schemars(extend("x-usual" = crate::usual::duration()))]
     window: f64,
+    /// The window to use in its place, if the image's plane collects charge.
+    collection: Option<Collection>,
     /// The sample period.
     #[serde(default = "super::tick")]
+    #[schemars(extend("x-usual" = crate::usual::tick()))]
     period: f64,
     /// Whether negative samples are set to zero.
     #[serde(default)]
@@ -122,39 +173,32 @@ impl RoiBaseline {
         Ok(samples(self.window, self.period, shape[1]))
     }
 
+    /// Like [`RoiBaseline::window`], with the key `collection` taken into account.
+    #[doc(hidden)]
+    pub fn window_by_plane(&self, image: &Tensor, mask: &Tensor, cx: &Context) -> Result<usize> {
+        let usual = self.window(image, mask)?;
+        Ok(match &self.collection {
+            Some(Collection { plane, window }) if plane.collects(cx)? => {
+                samples(*window, self.period, image.shape()[1])
+            }
+            _ => usual,
+        })
+    }
+
     fn apply(&self, image: Array, mask: &Array, window: usize, cx: &Context) -> Result<Array> {
-        let (mut out, len) = (image, mask.shape()[1]);
-        let (masks, floor) =
-            (mask.as_slice::<Bool>()?, if self.remove_negative { 0.0 } else { f32::NEG_INFINITY });
-        let lines =
-            out.make_mut::<f32>()?.chunks_mut(8 * len.max(1)).zip(masks.chunks(8 * len.max(1)));
-        cx.for_each_init(
-            lines,
-            || (Outside::default(), vec![0.0; len]),
-            |(outside, charge), (lines, masks)| {
+        let mut out = image;
+        let len = mask.shape()[1].max(1);
+        let floor = if self.remove_negative { 0.0 } else { f32::NEG_INFINITY };
+        let masks = mask.as_slice::<Bool>()?.chunks(8 * len);
+        let blocks = out.make_mut::<f32>()?.chunks_mut(8 * len).zip(masks);
+        cx.for_each_init(blocks, Outside::default, |outside, (lines, masks)| {
+            for (line, mask) in lines.chunks_exact_mut(len).zip(masks.chunks_exact(len)) {
                 vectorized(
                     #[inline(always)]
-                    || {
-                        for (line, mask) in lines.chunks_exact_mut(len).zip(masks.chunks_exact(len))
-                        {
-                            if next(mask, 0, true).is_some() {
-                                outside.total(line, mask, window);
-                                outside.bridge(line, mask, window, charge);
-                            }
-                            for ((y, &x), inside) in line.iter_mut().zip(charge.iter()).zip(mask) {
-                                *y = if !inside.get() {
-                                    0.0
-                                } else if x < floor {
-                                    floor
-                                } else {
-                                    x
-                                };
-                            }
-                        }
-                    },
-                )
-            },
-        );
+                    || outside.cut_out(line, mask, window, floor),
+                );
+            }
+        });
         Ok(out)
     }
 }
@@ -164,6 +208,9 @@ impl Join for RoiBaseline {
     type Out = Tensor;
 
     fn check(&self) -> Result<()> {
+        if let Some(collection) = &self.collection {
+            require_positive("collection.window", collection.window)?;
+        }
         require_positive("window", self.window).and(require_positive("period", self.period))
     }
 
@@ -173,7 +220,7 @@ impl Join for RoiBaseline {
 
     fn join(&mut self, mut inputs: Vec<Tensor>, cx: &Context) -> Result<Tensor> {
         let (mask, image) = (inputs.remove(1), inputs.remove(0));
-        let window = self.window(&image, &mask)?;
+        let window = self.window_by_plane(&image, &mask, cx)?;
         let mask = mask.into_host()?.cast(DType::Bool, cx)?;
         self.relabel.apply(
             image.map_host(|image| self.apply(image.cast(DType::F32, cx)?, &mask, window, cx))?,

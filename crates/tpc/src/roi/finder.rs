@@ -7,7 +7,10 @@ use wcflow_array::metadata::Relabel;
 use wcflow_core::prelude::*;
 use wcflow_core::vectorized;
 
-use super::baseline::{Outside, regions};
+use super::baseline::Outside;
+use super::masked::{masked_rows, masked_samples};
+use super::noise::{jitter, median_magnitude};
+use super::regions::{Growth, candidates, regions};
 use super::{image_shape, samples};
 use crate::require_positive;
 
@@ -16,6 +19,7 @@ use crate::require_positive;
 pub struct Pass {
     /// The time over which the baseline is averaged, outside the regions found so far. Signals
     /// much longer than this are found only if an earlier pass has found them.
+    #[schemars(extend("x-usual" = crate::usual::duration()))]
     window: f64,
     /// A region must hold a sample so many standard deviations of the noise above the baseline.
     pub seed: f32,
@@ -33,9 +37,11 @@ pub struct RoiFinder {
     pub passes: Vec<Pass>,
     /// The sample period.
     #[serde(default = "super::tick")]
+    #[schemars(extend("x-usual" = crate::usual::tick()))]
     period: f64,
     /// The time added before and after each region, for the tails that lie under the noise.
     #[serde(default)]
+    #[schemars(extend("x-usual" = crate::usual::duration().or_zero()))]
     margin: f64,
     /// The channels added on each side, likewise.
     #[serde(default)]
@@ -59,18 +65,6 @@ fn reach() -> u8 {
     2
 }
 
-/// A half-open range of one channel's ticks.
-type Run = (usize, usize);
-
-/// A channel's runs above the lower limit, each with whether it is joined to a seed.
-type Candidates = Vec<(Run, bool)>;
-
-fn median_magnitude(values: impl Iterator<Item = f32>, scratch: &mut Vec<f32>) -> f32 {
-    scratch.clear();
-    scratch.extend(values.map(f32::abs));
-    median(scratch, &mut Vec::new())
-}
-
 impl RoiFinder {
     /// A Gaussian's standard deviation over its median magnitude.
     pub const SIGMA_PER_MEDIAN: f32 = 1.4826;
@@ -85,62 +79,53 @@ impl RoiFinder {
         ((self.margin / self.period).round() as usize).min(len)
     }
 
-    /// The channels up to `distance` from one, itself included.
-    fn near(&self, row: usize, distance: u8, rows: usize) -> impl Iterator<Item = usize> {
-        let (rows, distance) = (rows as isize, distance as isize);
-        let around = (-distance..=distance).map(move |step| row as isize + step);
-        around
-            .filter(move |row| self.cyclic || (0..rows).contains(row))
-            .map(move |row| row.rem_euclid(rows) as usize)
+    /// How its candidates become regions, on lines of length `len`.
+    #[doc(hidden)]
+    pub fn growth(&self, len: usize) -> Growth {
+        let Self { reach, channel_margin, cyclic, .. } = *self;
+        Growth { reach, margin: self.margin(len), channel_margin, cyclic }
     }
 
-    /// Joins each run that shares a tick with a joined run of a neighbouring channel.
-    fn grow(&self, rows: &mut [Candidates]) {
-        let mut reached = Vec::new();
-        for (row, runs) in rows.iter().enumerate() {
-            for (index, &((start, end), _)) in runs.iter().enumerate().filter(|(_, run)| !run.1) {
-                let touches = |other: usize| {
-                    let from = rows[other].partition_point(|(run, _)| run.1 <= start);
-                    rows[other][from..].iter().take_while(|(run, _)| run.0 < end).any(|run| run.1)
-                };
-                reached.extend(self.near(row, 1, rows.len()).any(touches).then_some((row, index)));
-            }
-        }
-        reached.into_iter().for_each(|(row, index)| rows[row][index].1 = true);
+    /// The input's masked samples, if any.
+    #[doc(hidden)]
+    pub fn masked(&self, input: &Tensor) -> Result<Option<Array>> {
+        masked_samples(input, self.period)
     }
 
     /// The regions of a float32 image.
     pub fn find(&self, image: &Array, cx: &Context) -> Result<Array> {
+        self.find_beside(image, None, cx)
+    }
+
+    /// Likewise, with the noise measured beside the masked samples.
+    fn find_beside(&self, image: &Array, masked: Option<&Array>, cx: &Context) -> Result<Array> {
         let mut found = Array::zeros(DType::Bool, image.shape())?;
-        let (rows, len) = (image.shape()[0], image.shape()[1]);
+        let rows = image.shape()[0];
+        let len = image.shape()[1];
         if rows == 0 || len < 2 {
             return Ok(found);
         }
-        let (lines, mut residual) =
-            (image.as_slice::<f32>()?, Array::blank(DType::F32, image.shape())?);
-        let (mask, residual) = (found.make_mut::<Bool>()?, residual.make_mut::<f32>()?);
-        let jitter = cx.collect(lines.chunks_exact(len), |line| {
-            median_magnitude(
-                line[1..].iter().zip(line).map(|(after, before)| after - before),
-                &mut Vec::new(),
-            )
-        });
+        let lines = image.as_slice::<f32>()?;
+        let masked = masked_rows(masked, rows)?;
+        let jitter = jitter(lines, &masked, cx);
+        let mask = found.make_mut::<Bool>()?;
+        let mut residual = Array::blank(DType::F32, image.shape())?;
+        let residual = residual.make_mut::<f32>()?;
         for pass in &self.passes {
-            let (window, mut ratios) = (self.window(pass, len), vec![0.0; rows]);
-            let work = lines
-                .chunks_exact(len)
-                .zip(mask.chunks_exact(len))
-                .zip(residual.chunks_exact_mut(len));
+            let window = self.window(pass, len);
+            let mut ratios = vec![0.0; rows];
             cx.for_each_init(
-                work.zip(&mut ratios).zip(&jitter),
+                residual.chunks_exact_mut(len).zip(&mut ratios).enumerate(),
                 || (Outside::default(), Vec::new()),
-                |(outside, scratch), ((((line, mask), out), ratio), jitter)| {
+                |(outside, scratch), (row, (out, ratio))| {
+                    let mask = &mask[row * len..][..len];
                     *ratio = vectorized(
                         #[inline(always)]
                         || {
-                            outside.residual(line, mask, window, out);
+                            outside.residual(&lines[row * len..][..len], mask, window, out);
                             discount(out, mask, self.wander / window as f32);
-                            median_magnitude(out.iter().copied(), scratch) / jitter
+                            median_magnitude(out.iter().copied(), masked[row], scratch)
+                                / jitter[row]
                         },
                     );
                 },
@@ -149,34 +134,15 @@ impl RoiFinder {
             ratios.retain(|ratio| ratio.is_finite());
             let ratio = Self::SIGMA_PER_MEDIAN * median(&ratios, &mut Vec::new());
 
-            let mut runs = cx.collect(
-                residual.chunks_exact(len).zip(mask.chunks_exact_mut(len)).zip(&jitter),
-                |((line, above), jitter)| {
-                    vectorized(
-                        #[inline(always)]
-                        || {
-                            candidates(
-                                line,
-                                [pass.seed, pass.grow].map(|count| count * (ratio * jitter)),
-                                above,
-                            )
-                        },
-                    )
-                },
-            );
-            (0..self.reach).for_each(|_| self.grow(&mut runs));
-            runs.iter_mut().for_each(|runs| runs.retain(|run| run.1));
-            let margin = self.margin(len);
-            cx.for_chunks(mask, len, |first, masks| {
-                masks.fill(Bool(0));
-                for (row, mask) in (first..).zip(masks.chunks_exact_mut(len)) {
-                    for &((start, end), _) in
-                        self.near(row, self.channel_margin, rows).flat_map(|row| &runs[row])
-                    {
-                        mask[start.saturating_sub(margin)..len.min(end + margin)].fill(Bool(1));
-                    }
-                }
+            let work = residual.chunks_exact(len).zip(mask.chunks_exact_mut(len)).zip(&jitter);
+            let runs = cx.collect(work, |((line, above), jitter)| {
+                let noise = ratio * jitter;
+                vectorized(
+                    #[inline(always)]
+                    || candidates(line, pass.seed * noise, pass.grow * noise, above),
+                )
             });
+            self.growth(len).paint(runs, mask, cx);
         }
         Ok(found)
     }
@@ -194,13 +160,6 @@ fn discount(residual: &mut [f32], mask: &[Bool], rate: f32) {
             *x /= (1.0 + rate / precision.max(1.0 / mask.len() as f32)).sqrt();
         }
     }
-}
-
-#[inline(always)]
-fn candidates(line: &[f32], [seed, grow]: [f32; 2], above: &mut [Bool]) -> Candidates {
-    above.iter_mut().zip(line).for_each(|(bit, &x)| *bit = Bool::from(x > grow));
-    let seeded = |run: Range<usize>| ((run.start, run.end), line[run].iter().any(|&x| x > seed));
-    regions(above).map(seeded).collect()
 }
 
 impl Map for RoiFinder {
@@ -223,6 +182,9 @@ impl Map for RoiFinder {
 
     fn map(&mut self, input: Tensor, cx: &Context) -> Result<Tensor> {
         image_shape(&input)?;
-        self.relabel.apply(input.map_host(|image| self.find(&image.cast(DType::F32, cx)?, cx))?)
+        let masked = self.masked(&input)?;
+        let find =
+            |image: Array| self.find_beside(&image.cast(DType::F32, cx)?, masked.as_ref(), cx);
+        self.relabel.apply(input.map_host(find)?)
     }
 }

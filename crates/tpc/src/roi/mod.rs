@@ -3,12 +3,23 @@
 //! A deconvolved induction image is charge plus noise that wanders slowly. Where the charge is
 //! known to be, the wander can be read off the samples around it and bridged across; with the
 //! wander gone, fainter charge shows. The finder repeats those two steps over ever shorter times.
+//! The refiner does so again once all three views have been searched, trusting most what they share.
 
 mod baseline;
 mod finder;
+mod masked;
+mod noise;
+mod refiner;
+mod regions;
+mod significance;
 
 pub use baseline::RoiBaseline;
 pub use finder::{Pass, RoiFinder};
+pub(crate) use masked::Masked;
+pub use masked::masked_samples;
+pub use noise::ChannelNoise;
+pub use refiner::{Refinement, RoiRefiner, Search};
+pub use regions::Growth;
 use wcflow_core::prelude::*;
 
 /// A duration in samples, from 1 to `len`.

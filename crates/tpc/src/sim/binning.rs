@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use wcflow_core::prelude::*;
 
-use super::{Depo, conductors, drift_speed};
+use super::{Depo, drift_speed};
 use crate::frame::{Block, Frame};
 use crate::geometry::{Anode, Plane};
 use crate::require_positive;
@@ -16,10 +16,12 @@ pub(super) struct Readout {
     /// When tick 0 starts.
     pub start: f64,
     /// The sample period.
+    #[schemars(extend("x-usual" = crate::usual::tick()))]
     pub tick: f64,
     /// The number of ticks.
     pub nticks: usize,
     /// The drift speed, which turns a cloud's length into a duration.
+    #[schemars(extend("x-usual" = crate::usual::drift_speed()))]
     pub speed: f64,
 }
 
@@ -54,7 +56,7 @@ impl Readout {
         depos: &[Depo],
         waveforms: impl Fn(usize, &Plane, &[Depo]) -> Result<Array>,
     ) -> Result<Frame> {
-        let channels: Vec<_> = conductors(anode).into_keys().collect();
+        let channels: Vec<_> = anode.conductors().into_keys().collect();
         let mut samples = Array::zeros(DType::F32, &[channels.len(), self.nticks])?;
         let rows = samples.make_mut::<f32>()?;
         for (face, bounds) in anode.faces.iter().filter_map(|face| Some((face, face.bounds?))) {

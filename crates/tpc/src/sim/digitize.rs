@@ -3,7 +3,6 @@
 use wcflow_core::prelude::*;
 use wcflow_core::vectorized;
 
-use super::conductors_of;
 use crate::frame::Frame;
 use crate::geometry::Anode;
 
@@ -14,9 +13,11 @@ pub(super) struct Digitize {
     anode: Ref<Anode>,
     /// The voltage without signal, by plane.
     #[serde(default = "baselines")]
+    #[schemars(extend("x-usual" = crate::usual::voltage()))]
     baselines: Vec<f64>,
     /// The voltages of the least and of the greatest count.
     #[serde(default = "full_scale")]
+    #[schemars(extend("x-usual" = crate::usual::voltage()))]
     fullscale: [f64; 2],
     /// Bits per sample.
     #[serde(default = "resolution")]
@@ -61,7 +62,7 @@ impl Map for Digitize {
                     .get(plane)
                     .with_context(|| format!("key \"baselines\" has none for plane {plane}"))
             };
-            let conductors = conductors_of(&anode, &block.channels)?;
+            let conductors = anode.conductors_of(&block.channels)?;
             let baselines = conductors
                 .iter()
                 .map(|conductor| baseline(conductor.plane))

@@ -19,16 +19,22 @@ pub(super) struct DepoDrift {
     anode: Ref<Anode>,
     /// In mm/ns.
     #[serde(default = "drift_speed")]
+    #[schemars(extend("x-usual" = crate::usual::drift_speed()))]
     speed: f64,
     /// The mean time before an electron is absorbed.
     #[serde(default = "lifetime")]
+    #[schemars(extend("x-usual" = crate::usual::decay_time()))]
     lifetime: f64,
     /// The longitudinal and the transverse diffusion constant, in mm²/ns.
     #[serde(default = "diffusion")]
+    #[schemars(extend("x-usual" = crate::usual::diffusion()))]
     diffusion: [f64; 2],
     /// The same seed gives the same absorption.
     #[serde(default)]
     seed: u64,
+    /// The run's other anodes. A set of which no anode gets a depo gives a warning.
+    #[serde(default)]
+    other_anodes: Vec<Ref<Anode>>,
 }
 
 fn lifetime() -> f64 {
@@ -37,6 +43,30 @@ fn lifetime() -> f64 {
 
 fn diffusion() -> [f64; 2] {
     [4e-7, 8.8e-7]
+}
+
+impl DepoDrift {
+    /// Warns if no depo of a set that missed this anode lies beside another of the run.
+    fn warn_if_lost(&self, set: &DepoSet, anode: &Anode, cx: &Context) -> Result<()> {
+        let Some(first) = set.depos.first() else { return Ok(()) };
+        for other in &self.other_anodes {
+            let has_depo =
+                |volume: Volume| set.depos.iter().any(|depo| volume.holds(depo.position));
+            if cx.get(other)?.faces.iter().filter_map(Volume::of).any(has_depo) {
+                return Ok(());
+            }
+        }
+        cx.warn(format_args!(
+            "event {}: all {} depos are dropped, since none lies in the drift volume of anode {}, \
+             which is {}; the first is at {:.0?} mm",
+            set.ident,
+            set.depos.len(),
+            anode.ident,
+            wcflow_core::listed(anode.faces.iter().filter_map(Volume::of)),
+            first.position
+        ));
+        Ok(())
+    }
 }
 
 impl Map for DepoDrift {
@@ -73,6 +103,9 @@ impl Map for DepoDrift {
                 sigma: [0, 1]
                     .map(|i| (sigma[i].powi(2) + 2.0 * self.diffusion[i] * delay.max(0.0)).sqrt()),
             });
+        }
+        if drifted.is_empty() {
+            self.warn_if_lost(&set, &anode, cx)?;
         }
         Ok(DepoSet { depos: Arc::new(drifted), ..set })
     }

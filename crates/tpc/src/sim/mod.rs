@@ -11,15 +11,12 @@ mod signal;
 mod tracks;
 mod truth;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rand::SeedableRng;
 use rand_xoshiro::Xoshiro256PlusPlus;
 use wcflow_core::Data;
 use wcflow_core::prelude::*;
-
-use crate::geometry::Anode;
 
 pub(crate) fn register(registry: &mut Registry) {
     registry.component::<detector::GeneratedWires>("GeneratedWires");
@@ -95,34 +92,4 @@ fn random(purpose: Purpose, seed: u64, ident: i32, part: u64) -> Xoshiro256PlusP
     Xoshiro256PlusPlus::seed_from_u64(
         [purpose as u64, seed, ident as u64, part].into_iter().fold(1, mix),
     )
-}
-
-/// What the wires of one channel have in common.
-#[derive(Clone, Copy, Default)]
-struct Conductor {
-    /// 0 for U, 1 for V, 2 for W.
-    plane: usize,
-    length: f64,
-}
-
-fn conductors(anode: &Anode) -> BTreeMap<i32, Conductor> {
-    let mut conductors = BTreeMap::<i32, Conductor>::new();
-    for (index, plane) in anode.faces.iter().flat_map(|face| face.planes.iter().enumerate()) {
-        for wire in &plane.wires {
-            let conductor = conductors.entry(wire.channel).or_default();
-            *conductor = Conductor { plane: index, length: conductor.length + wire.length() };
-        }
-    }
-    conductors
-}
-
-/// The conductor of each of these channels.
-fn conductors_of(anode: &Anode, channels: &[i32]) -> Result<Vec<Conductor>> {
-    let all = conductors(anode);
-    let find = |channel| {
-        all.get(channel)
-            .copied()
-            .with_context(|| format!("anode {} has no channel {channel}", anode.ident))
-    };
-    channels.iter().map(find).collect()
 }

@@ -9,8 +9,8 @@ use rand_distr::StandardNormal;
 use wcflow_array::fft::{Form, Framing, filter_lines};
 use wcflow_core::prelude::*;
 
-use super::{Purpose, conductors_of, random};
-use crate::frame::{Block, Frame, Groups, group_of};
+use super::{Purpose, random};
+use crate::frame::{Block, Frame, Groups, group_numbers};
 use crate::geometry::Anode;
 
 /// The noise of one plane's wires of one length, as in Wire-Cell's noise files.
@@ -130,7 +130,8 @@ pub(super) struct WireNoise {
     /// The same seed gives the same noise.
     #[serde(default)]
     seed: u64,
-    /// Groups of channels that also share some noise.
+    /// Groups of channels that also share some noise: each entry is a list of channels, or
+    /// `{first, count, size}`.
     #[serde(default)]
     groups: Vec<Groups>,
     /// The amplitude of that shared noise over a channel's own; its spectrum is the same.
@@ -141,7 +142,8 @@ pub(super) struct WireNoise {
 impl WireNoise {
     fn add(&self, block: &mut Block, ident: i32, tick: f64, cx: &Context) -> Result<()> {
         let (len, spectra) = (block.samples.shape()[1], cx.get(&self.spectra)?);
-        let conductors = conductors_of(&*cx.get(&self.anode)?, &block.channels)?;
+        let conductors = cx.get(&self.anode)?.conductors_of(&block.channels)?;
+        let group_of = group_numbers(&self.groups, &block.channels);
         let traces = block.samples.make_mut::<f32>()?.chunks_exact_mut(len).zip(&block.channels);
         // Conductors of one plane and, to 10 mm, one length share a spectrum.
         let mut groups = BTreeMap::<_, Vec<_>>::new();
@@ -159,9 +161,7 @@ impl WireNoise {
                 |(row, (_, channel))| {
                     let mut rng = random(Purpose::Noise, self.seed, ident, **channel as u64);
                     row.fill_with(|| rng.sample(StandardNormal));
-                    if let Some(group) =
-                        group_of(&self.groups, **channel).filter(|_| self.coherent != 0.0)
-                    {
+                    if let Some(&group) = group_of.get(channel).filter(|_| self.coherent != 0.0) {
                         let mut rng =
                             random(Purpose::CoherentNoise, self.seed, ident, group as u64);
                         row.iter_mut().for_each(|x| {

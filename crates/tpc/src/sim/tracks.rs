@@ -40,10 +40,14 @@ pub(super) struct TrackSource {
     times: [f64; 2],
     /// Electrons per mm of track.
     #[serde(default = "minimum_ionising")]
+    #[schemars(extend("x-usual" = crate::usual::ionisation()))]
     ionisation: f64,
     /// The same seed gives the same events.
     #[serde(default)]
     seed: u64,
+    /// Sources with one seed give other events if this differs, as those of several anodes should.
+    #[serde(default)]
+    stream: u64,
     #[serde(skip)]
     given: u16,
 }
@@ -58,6 +62,13 @@ fn minimum_ionising() -> f64 {
 
 /// A box: the least and the greatest x, y and z.
 pub(super) struct Volume([[f64; 2]; 3]);
+
+impl std::fmt::Display for Volume {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let [x, y, z] = self.0;
+        write!(f, "x in {x:.0?}, y in {y:.0?}, z in {z:.0?}")
+    }
+}
 
 impl Volume {
     /// What a face drifts charge from, if anything.
@@ -151,9 +162,12 @@ impl Source for TrackSource {
 
     fn open(&mut self, cx: &Context) -> Result<()> {
         let Self { events, tracks, seed, .. } = self;
-        cx.notice(format_args!(
-            "simulating, not reading data: {events} event(s) of {tracks} tracks, seed {seed}"
-        ));
+        // The sources of one run would all say the same.
+        if self.stream == 0 {
+            cx.notice(format_args!(
+                "simulating, not reading data: {events} event(s) of {tracks} tracks, seed {seed}"
+            ));
+        }
         Ok(())
     }
 
@@ -175,7 +189,8 @@ impl Source for TrackSource {
         self.given += 1;
         let volumes: Vec<_> = anode.faces.iter().filter_map(Volume::of).collect();
         ensure!(!volumes.is_empty(), "{} has no drift volume", self.anode);
-        let (mut rng, mut depos) = (random(Purpose::Tracks, self.seed, ident, 0), Vec::new());
+        let (mut rng, mut depos) =
+            (random(Purpose::Tracks, self.seed, ident, self.stream), Vec::new());
         let [tracks, showers, blips] = [self.tracks, self.showers, self.blips].map(usize::from);
         for index in 0..tracks + showers + blips {
             let volume = &volumes[rng.random_range(0..volumes.len())];

@@ -6,7 +6,7 @@ use super::binning::{Cloud, Readout, Spread, by_wire};
 use super::{Depo, DepoSet};
 use crate::frame::Frame;
 use crate::geometry::{Anode, Plane};
-use crate::response::Field;
+use crate::response::{Delay, Field};
 
 /// Gives the frame of electrons per channel and tick in a set of drifted depos, as they reach the
 /// collection wires, smeared to the resolution of signal processing. Every view holds all of them.
@@ -22,6 +22,13 @@ pub(super) struct TrueCharge {
     /// By plane, the sigma added across wires, in pitches.
     #[serde(default = "smear_tran")]
     smear_tran: [f64; 3],
+    /// Whether the third of those sigmas are for whichever plane collects, by the field response.
+    /// A third plane that does not collect then takes the second.
+    #[serde(default)]
+    collection_last: bool,
+    /// A DriftDelay. The charge is moved by whole ticks, to within one tick of where processing
+    /// with that delay puts it.
+    delay: Option<Ref<Delay>>,
     #[serde(flatten)]
     readout: Readout,
 }
@@ -34,6 +41,26 @@ fn smear_tran() -> [f64; 3] {
     [0.7377, 0.7158, 0.1398]
 }
 
+impl TrueCharge {
+    /// The time from the response plane to where the charge is shown.
+    fn transit(&self, field: &Field, cx: &Context) -> Result<f64> {
+        ensure!(field.transit.is_finite(), "{} has no origin and speed", self.field_response);
+        let Some(delay) = &self.delay else { return Ok(field.transit) };
+        let Delay { ticks, period } = *cx.get(delay)?;
+        // A roll by n ticks shows charge n - 0.5 ticks after it crossed the response plane.
+        let gap = ticks as f64 - 0.5 - field.transit / period;
+        Ok(field.transit + gap.trunc() * period)
+    }
+
+    /// The place of a plane's sigmas in `smear_long` and `smear_tran`.
+    fn sigma_index(&self, field: &Field, plane: usize) -> Result<usize> {
+        if !self.collection_last {
+            return Ok(plane.min(2));
+        }
+        Ok(if field.plane(plane as i64)?.collects() { 2 } else { plane.min(1) })
+    }
+}
+
 impl Map for TrueCharge {
     type In = DepoSet;
     type Out = Frame;
@@ -43,11 +70,13 @@ impl Map for TrueCharge {
     }
 
     fn map(&mut self, set: DepoSet, cx: &Context) -> Result<Frame> {
-        let (&Readout { start, tick, nticks, speed }, transit) =
-            (&self.readout, cx.get(&self.field_response)?.transit);
-        ensure!(transit.is_finite(), "{} has no origin and speed", self.field_response);
+        let Readout { start, tick, nticks, speed } = self.readout;
+        let field = cx.get(&self.field_response)?;
+        let transit = self.transit(&field, cx)?;
         let charges = |view: usize, plane: &Plane, depos: &[Depo]| {
-            let (long, tran) = (self.smear_long[view.min(2)], self.smear_tran[view.min(2)]);
+            let index = self.sigma_index(&field, view)?;
+            let long = self.smear_long[index];
+            let tran = self.smear_tran[index];
             let clouds = cx.collect(depos.chunks(1024), |depos| {
                 let cloud = |&Depo { time, charge, position: [_, y, z], sigma }: &Depo| {
                     let across = Spread {

@@ -1,0 +1,127 @@
+//! What follows from a field response: whether a plane collects, and when charge arrives.
+
+use wcflow_core::prelude::*;
+
+use super::{Field, FieldPlane, Kernel};
+use crate::usual;
+
+/// A plane collects if it keeps over this share of the most charge that it ever sees. The
+/// induction planes of real responses keep under 0.3, and the collecting ones over 0.8.
+const COLLECTED_SHARE: f64 = 0.6;
+
+impl FieldPlane {
+    /// Whether the plane collects the drifting charge, and so gives pulses of one sign.
+    pub fn collects(&self) -> bool {
+        let mut current = vec![0.0; self.paths[0].current.len()];
+        for path in &self.paths {
+            current.iter_mut().zip(&path.current).for_each(|(sum, &x)| *sum += f64::from(x));
+        }
+        let mut charge: f64 = 0.0;
+        let mut peak: f64 = 0.0;
+        for sample in current {
+            charge += sample;
+            peak = peak.max(charge.abs());
+        }
+        charge.abs() > COLLECTED_SHARE * peak
+    }
+}
+
+impl Field {
+    /// The numbers of the planes that collect charge.
+    pub(crate) fn collecting_planes(&self) -> Vec<usize> {
+        self.planes.iter().filter(|plane| plane.collects()).map(|plane| plane.id as usize).collect()
+    }
+}
+
+/// One plane of a field response.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct ResponsePlane {
+    /// The field response.
+    field_response: Ref<Field>,
+    /// 0 for U, 1 for V, 2 for W.
+    plane_index: i64,
+}
+
+impl ResponsePlane {
+    pub fn collects(&self, cx: &Context) -> Result<bool> {
+        let field = cx.get(&self.field_response)?;
+        Ok(field.plane(self.plane_index).context("key \"plane_index\"")?.collects())
+    }
+}
+
+/// One of two kernels, by whether a plane collects charge.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct KernelByPlane {
+    /// The plane.
+    plane: ResponsePlane,
+    /// The kernel for a plane that charge drifts past.
+    induction: Ref<Kernel>,
+    /// The kernel for a plane that collects it.
+    collection: Ref<Kernel>,
+}
+
+impl Component for KernelByPlane {
+    type Loaded = Kernel;
+
+    fn load(&self, cx: &Context) -> Result<Kernel> {
+        let chosen = if self.plane.collects(cx)? { &self.collection } else { &self.induction };
+        Ok(Kernel::clone(&*cx.get(chosen)?))
+    }
+}
+
+/// How much later than at the response plane deconvolved charge is shown.
+pub(crate) struct Delay {
+    pub ticks: i64,
+    pub period: f64,
+}
+
+/// The whole ticks that charge takes from the response plane to the wires, plus an offset.
+///
+/// Deconvolution puts charge at the time when it crossed the response plane. Rolling by this delay
+/// puts it where Wire-Cell's OmnibusSigProc does.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct DriftDelay {
+    /// Gives the time from the response plane to the wires.
+    field_response: Ref<Field>,
+    /// The detector's own offset, which is added to that time.
+    #[serde(default)]
+    #[schemars(extend("x-usual" = usual::duration().or_zero()))]
+    ctoffset: f64,
+    /// The sample period.
+    #[schemars(extend("x-usual" = usual::tick()))]
+    period: f64,
+}
+
+impl Component for DriftDelay {
+    type Loaded = Delay;
+
+    fn check(&self) -> Result<()> {
+        crate::require_positive("period", self.period)
+    }
+
+    fn load(&self, cx: &Context) -> Result<Delay> {
+        let transit = cx.get(&self.field_response)?.transit;
+        ensure!(transit.is_finite(), "{} has no origin and speed", self.field_response);
+        let ticks = ((transit + self.ctoffset) / self.period) as i64;
+        Ok(Delay { ticks: ticks.max(0), period: self.period })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::response::FieldPath;
+
+    fn plane(current: &[f32]) -> FieldPlane {
+        let path = FieldPath { pitchpos: 0.0, current: current.to_vec() };
+        FieldPlane { id: 0, pitch: 5.0, paths: vec![path] }
+    }
+
+    #[test]
+    fn a_plane_collects_if_it_keeps_most_of_its_charge() {
+        assert!(plane(&[-0.2, -0.6, 0.13]).collects());
+        assert!(!plane(&[-0.2, -0.4, 0.73]).collects());
+        assert!(!plane(&[-0.05, -0.05, 0.07]).collects());
+        assert!(!plane(&[0.0]).collects());
+    }
+}

@@ -7,24 +7,35 @@ local pass(window, seed, grow) = { window: window * wc.us, seed: seed, grow: gro
 local helped(window, seed, grow, bonus) = pass(window, seed, grow) { bonus: bonus };
 
 // The first search of each view, which only tells the other two where to look.
-local finder = { passes: [pass(1500, 4.5, 2.25), pass(200, 5, 2.5)], reach: 3, wander: 3 };
+local finder = { passes: [pass(1500, 3.5, 2), pass(400, 4.5, 2)], reach: 3, wander: 1 };
 
-// Which of these a view gets follows from its field response.
+// Which of these a view gets follows from its field response. `blur`, in pitches, widens the
+// detector's filter across channels: a response averaged over each wire's region oversharpens.
 local induction = {
   refiner: {
     passes: [helped(1500, 4.5, 2.25, 0.6), helped(400, 5, 2.5, 0.6), helped(100, 5, 2.5, 0.6), helped(24, 6, 2.25, 0.5)],
     channel_margin: 1,
     unconfirmed: 160 * wc.us,
+    jump: 6,
   },
   baseline_window: 6 * wc.us,
+  blur: 0.33,
 };
 local collection = {
-  refiner: { passes: [helped(1000, 5, 3, 0.25), helped(100, 6, 3, 0.5)], margin: 2 * wc.us },
-  baseline_window: 100 * wc.us,
+  refiner: { passes: [helped(1500, 5, 2.5, 0.25), helped(400, 6, 2.5, 0.5)], margin: 2 * wc.us },
+  baseline_window: 500 * wc.us,
+  blur: 0.18,
+};
+local faint = {
+  refiner: induction.refiner {
+    passes: [helped(400, 4.5, 2.25, 0.6), helped(100, 5, 2.5, 0.7), helped(40, 6, 2.25, 0.75)],
+    margin: 2 * wc.us,
+  },
+  baseline_window: 30 * wc.us,
 };
 
 // A response under this share of a collecting wire's is lost in the noise.
-local floor = { share: 0.007, corner: 20 * wc.kHz };
+local floor = { share: 0.015, corner: 20 * wc.kHz };
 
 function(tpc, spng) {
   local adaptive = self,
@@ -32,7 +43,7 @@ function(tpc, spng) {
   local is_cyclic(view) = [group.cyclic for group in tpc.groups if group.view == view] == [true],
 
   // The low-pass across channels for a resolution in pitches.
-  local scale(resolution) = 1 / (360 * wc.degree * resolution),
+  local scale(resolution, blur) = 1 / (360 * wc.degree * std.sqrt(resolution * resolution + blur * blur)),
   // The counts that one collected electron gives in all: the cold electronics' pulse has about this area.
   local counts_per_electron =
     local electronics = { gain: 14 * wc.mV / wc.fC, shaping: 2 * wc.us, postgain: 1 } + tpc.electronics;
@@ -40,8 +51,8 @@ function(tpc, spng) {
 
   // For `spng.decon`.
   channel_scales:: std.repeat([{
-    induction: scale(tpc.filters.induction),
-    collection: scale(tpc.filters.collection),
+    induction: scale(tpc.filters.induction, induction.blur),
+    collection: scale(tpc.filters.collection, collection.blur),
     floor: { level: floor.share * counts_per_electron, corner: floor.corner * tpc.tick },
   }], 3),
 
@@ -66,7 +77,9 @@ function(tpc, spng) {
     std.mapWithIndex(function(view, decon) wc.pipeline([
       wc.beside([coarse(view, decon), first[view], wc.output(agreement, std.find(view, wanted)[0])]),
       spng.view_node(view)('RoiRefiner', 'refined', induction.refiner {
-        collection: collection.refiner { plane: spng.plane(view) },
+        plane: spng.plane(view),
+        collection: collection.refiner,
+        faint: faint.refiner,
         period: period,
         cyclic: is_cyclic(view),
         tag: 'roi',
@@ -80,7 +93,9 @@ function(tpc, spng) {
       wc.beside([wc.pipeline([decon, spng.shown(view, filter)]), wc.pipeline([regions, spng.unbin(view)])]),
       spng.view_node(view)('RoiBaseline', tag, {
         window: induction.baseline_window,
-        collection: { plane: spng.plane(view), window: collection.baseline_window },
+        plane: spng.plane(view),
+        collection_window: collection.baseline_window,
+        faint_window: faint.baseline_window,
         remove_negative: true,
         period: tpc.tick,
         tag: tag,
@@ -91,7 +106,7 @@ function(tpc, spng) {
   signal(view, decon)::
     local alone =
       if view == 2 then { passes: [pass(3000, 5, 3), pass(1000, 5, 2.5)], wander: 0 }
-      else { passes: [pass(3000, 5, 2.25), pass(400, 5, 2.5), pass(100, 5.5, 2.5)], channel_margin: 1 };
+      else { passes: [pass(3000, 5, 2.25), pass(400, 5, 2.5), pass(100, 5.5, 2.5)], channel_margin: 1, wander: 3 };
     local keys = finder + alone + { period: period, cyclic: is_cyclic(view), tag: 'roi' };
     adaptive.charge(view, decon, wc.pipeline([coarse(view, decon), spng.view_node(view)('RoiFinder', 'roi', keys)])),
 }

@@ -29,8 +29,8 @@ local defaults = {
   ctoffset: 1 * wc.us,
   filters: {
     gauss: 120 * wc.kHz,
-    induction: 0.73,
-    collection: 0.2,
+    induction: 0.7523,
+    collection: 0.0564,
     wiener: [lowpass(186.8, 5.05), lowpass(193.6, 5.77), lowpass(175.7, 4.38)],
     tight: [lowpass(221.9, 6.55), lowpass(222.7, 8.76), lowpass(225.6, 3.48)],
     tight_highpass: 16 * wc.kHz,
@@ -183,7 +183,7 @@ local anode_of(detector, ident, by_rank, suffix) =
     filters+: {
       gauss: 100 * wc.kHz,
       induction: 0.5373,
-      collection: 0.23,
+      collection: 0.1567,
       tight: [lowpass(150, 5.5), lowpass(150, 5), lowpass(250, 3)],
       tight_highpass: 18.5 * wc.kHz,
     },
@@ -206,7 +206,7 @@ local anode_of(detector, ident, by_rank, suffix) =
     filters: {
       gauss: 111.408 * wc.kHz,
       induction: 0.403,
-      collection: 0.25,
+      collection: 0.1881,
       wiener: [lowpass(178.695, 5.33129), lowpass(184.666, 5.60489), lowpass(183.044, 5.44945)],
       tight: [lowpass(143.854, 4.10358), lowpass(149.8265, 4.2082), lowpass(147.2005, 4.17455)],
       tight_highpass: 20 * wc.kHz,
@@ -227,7 +227,7 @@ local anode_of(detector, ident, by_rank, suffix) =
     images: one_face,
     // No map of its boards is published with its wires, so each view counts as one.
     boards(ident):: [{ first: 900 * ident, count: 2, size: 298 }, { first: 900 * ident + 596, count: 1, size: 304 }],
-    filters+: { induction: 0.7523, collection: 0.25, tight: protodune_tight, tight_highpass: 14 * wc.kHz },
+    filters+: { collection: 0.1881, tight: protodune_tight, tight_highpass: 14 * wc.kHz },
     drift: { speed: 1.6 * wc.mm / wc.us, lifetime: 8 * wc.ms, diffusion: [7.2 * cm2_per_s, 12 * cm2_per_s] },
     truth: { smear_time: std.repeat([1326.5 * wc.ns], 3), smear_wires: [0.7523, 0.7523, 0.1881] },
     start: -250 * wc.us,

@@ -15,9 +15,9 @@ pub mod roi;
 mod sim;
 #[doc(hidden)]
 pub mod tag_choice;
+mod usual;
 #[doc(hidden)]
 pub mod views;
-mod usual;
 
 use std::path::{Path, PathBuf};
 

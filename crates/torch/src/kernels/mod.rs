@@ -34,6 +34,8 @@ pub(crate) fn register(registry: &mut Registry) {
     registry.device_map::<cell_views::CellViews>("CellViews");
     registry.device_map::<rebaseliner::Rebaseliner>("Rebaseliner");
     registry.device_map::<roi::RoiFinder>("RoiFinder");
+    registry.device_join::<roi::RoiRefiner>("RoiRefiner");
+    registry.device_map::<roi::ChannelNoise>("ChannelNoise");
     registry.device_join::<roi::RoiBaseline>("RoiBaseline");
     registry.device_map::<insar::InsarMask>("InsarMask");
     registry.device_map::<insar::Inversion>("Inversion");

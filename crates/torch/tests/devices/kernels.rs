@@ -245,6 +245,41 @@ fn roi_baseline_agrees() {
 }
 
 #[test]
+fn roi_refiner_agrees() {
+    compare(60, 0.0, |dice| {
+        let pass =
+            |window, seed| json!({"window": window, "seed": seed, "grow": 0.4, "bonus": 0.7});
+        let keys = json!({
+            "passes": [pass(900_000, 1.1), pass(dice.pick(&[3000, 20_000]), 1.3)],
+            "margin": dice.pick(&[0, 1000]),
+            "channel_margin": dice.pick(&[0, 1]),
+            "reach": dice.pick(&[0, 3]),
+            "unconfirmed": dice.pick(&[None, Some(2000), Some(9000)]),
+            "jump": dice.pick(&[None, Some(0.5)]),
+            "cyclic": dice.pick(&[false, true]),
+        });
+        let [rows, len] = dice.pick(&[[12, 301], [12, 301], [210, 40], [1, 700], [0, 9], [3, 1]]);
+        let found = dice.pick(&[0.0, 0.3, 0.95]);
+        let agreed = dice.pick(&[0.0, 0.05, 0.5]);
+        let inputs = vec![
+            dice.array(&[DType::F32, DType::F64], &[rows, len], 1.0),
+            dice.array(&[DType::Bool], &[rows, len], found),
+            dice.array(&[DType::Bool], &[2, rows, len], agreed),
+        ];
+        Trial::new("RoiRefiner", keys, inputs)
+    });
+}
+
+#[test]
+fn channel_noise_agrees() {
+    compare(20, 1e-5, |dice| {
+        let shape = dice.pick(&[[5, 300], [1, 1], [0, 9], [3, 0]]);
+        let live = dice.pick(&[0.6, 1.0]);
+        Trial::new("ChannelNoise", json!({}), vec![dice.array(FLOATS, &shape, live)])
+    });
+}
+
+#[test]
 fn roi_finder_agrees() {
     compare(60, 0.0, |dice| {
         let pass = |window, seed| json!({"window": window, "seed": seed, "grow": 0.5});

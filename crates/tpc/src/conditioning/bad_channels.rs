@@ -5,23 +5,20 @@ use std::ops::Range;
 
 use wcflow_core::prelude::*;
 
-use super::flaws::{HOLD, Step, Survey, is_step, max_sharpness, tidy};
-use super::statistics::{STRETCH, between, mean_of, median_of, median_rise};
+use super::flaws::{Step, Survey, is_step, max_sharpness, tidy};
+use super::plane::{Channel, Motion, Plane};
+use super::statistics::{STRETCH, between, stretches};
 use crate::frame::{BAD, Block, Frame, channel_ranges, masked_columns};
 use crate::geometry::Anode;
 use crate::response::{ColdElecResponse, Field};
 
-/// The channels on each side whose noise a loud channel is compared with.
-const NEIGHBOURS: usize = 8;
 /// The samples masked on each side of a small step, whose place is not exact.
 const STEP_MARGIN: usize = 4;
-/// A higher step is a pulse on a collecting wire, unless it is a jump. In standard deviations.
-const MAX_SMALL_STEP: f32 = 12.0;
 /// A channel with glitches on over this share of its samples is masked whole.
 const MAX_GLITCHES: f32 = 0.25;
 
 /// Masks as `bad` the channels that are dead, loud or unsteady, and the samples where a channel
-/// sticks, steps or glitches. A warning counts them. No sample is changed.
+/// sticks, steps, glitches or dips with its board. A warning counts them. No sample is changed.
 ///
 /// A sample that is not finite is an error, unless it is masked already.
 #[derive(Deserialize, JsonSchema)]
@@ -41,8 +38,8 @@ pub(super) struct FindBadChannels {
     /// The least step of its baseline that is masked, in standard deviations of its noise.
     #[serde(default = "step")]
     step: f32,
-    /// On a plane that does not collect, it is unsteady if the running sum of its samples strays
-    /// so many times further than its plane's and its two neighbours' do.
+    /// On a plane that does not collect, it is unsteady if its baseline moves so many times more
+    /// than its plane's and its two neighbours' do.
     #[serde(default = "unsteady")]
     unsteady: f32,
 }
@@ -69,6 +66,7 @@ enum Flaw {
     Loud,
     Unsteady,
     Stuck,
+    Dipping,
     Stepping,
     Glitching,
 }
@@ -80,6 +78,7 @@ impl Flaw {
             Self::Loud => "loud",
             Self::Unsteady => "unsteady",
             Self::Stuck => "stuck for a time",
+            Self::Dipping => "dipping with their board",
             Self::Stepping => "stepping",
             Self::Glitching => "glitching",
         }
@@ -92,131 +91,55 @@ struct Verdict {
     ranges: Vec<Range<usize>>,
 }
 
-struct Channel<'a> {
-    number: i32,
-    trace: &'a [f32],
-    /// The samples that were masked before.
-    masked: &'a [Range<usize>],
-    survey: Survey,
-    /// How far the running sum of its samples is from zero most of the time. NaN if it
-    /// collects charge, or has masks.
-    stray: f32,
-}
-
-impl Channel<'_> {
-    fn whole(&self, flaw: Flaw) -> Option<Verdict> {
-        Some(Verdict { flaw, ranges: between(&[], self.trace.len()) })
-    }
-}
-
-/// How far the running sum of a trace without masks strays, after its baseline is taken off.
-fn stray(survey: &Survey) -> f32 {
-    let slope = median_rise(&survey.stretches);
-    let levels = (0..).zip(&survey.stretches).map(|(index, s)| s.mean - slope * index as f32);
-    let levels: Vec<_> = levels.collect();
-    let mean = mean_of(&levels);
-    let mut sum = 0.0;
-    median_of(levels.iter().map(|level| {
-        sum += level - mean;
-        sum.abs()
-    }))
-}
-
-/// The channels of one plane, in ascending order.
-struct Plane<'a> {
-    channels: Vec<Channel<'a>>,
-    collects: bool,
-    /// The median noise of the channels that have some.
-    noise: f32,
-    /// Their median stray.
-    stray: f32,
-    /// False for a simulation without noise, in which flat samples are normal.
-    has_noise: bool,
-}
-
-impl<'a> Plane<'a> {
-    fn new(mut channels: Vec<Channel<'a>>, collects: bool) -> Self {
-        channels.sort_by_key(|channel| channel.number);
-        let live = || channels.iter().filter(|channel| channel.survey.noise > 0.0);
-        let rests = |channel: &&Channel| {
-            let Survey { stuck, pedestal, noise, .. } = &channel.survey;
-            stuck.iter().any(|range| (channel.trace[range.start] - pedestal).abs() < 10.0 * noise)
-        };
-        Self {
-            noise: median_of(live().map(|channel| channel.survey.noise)),
-            stray: median_of(live().map(|channel| channel.stray)),
-            has_noise: 2 * live().filter(rests).count() < live().count().max(1),
-            channels,
-            collects,
-        }
-    }
-
-    fn beside(&self, index: usize) -> impl Iterator<Item = &Channel<'a>> {
-        [index.wrapping_sub(1), index + 1].into_iter().filter_map(|other| self.channels.get(other))
-    }
-
-    /// The noise of the plane, or of the channels on one side if they are louder, as a board may be.
-    fn noise_near(&self, index: usize) -> f32 {
-        let noise = |channels: &[Channel]| {
-            median_of(channels.iter().map(|c| c.survey.noise).filter(|&noise| noise > 0.0))
-        };
-        let before = &self.channels[index.saturating_sub(NEIGHBOURS)..index];
-        let after = &self.channels[index + 1..self.channels.len().min(index + 1 + NEIGHBOURS)];
-        // A side that is nearly empty, at the plane's end, has no say.
-        let sides = [before, after].into_iter().filter(|side| side.len() >= NEIGHBOURS / 2);
-        sides.map(noise).fold(self.noise, f32::max)
-    }
-
-    /// Whether a step may be charge: a track along the drift, which also shows beside the channel.
-    fn may_be_charge(&self, index: usize, step: &Step) -> bool {
-        let shows = |other: &Channel| {
-            let change = other.survey.change_at(step.tick / STRETCH, HOLD);
-            // A whole board that steps does so by the same amount on every channel.
-            let is_shared = (0.7..1.4).contains(&(change / step.height));
-            change.abs() > (0.3 * step.height.abs()).max(other.survey.noise) && !is_shared
-        };
-        let is_high = step.height.abs() > MAX_SMALL_STEP * self.channels[index].survey.noise;
-        (self.collects && is_high) || self.beside(index).any(shows)
-    }
-}
-
 impl FindBadChannels {
-    fn judge(&self, plane: &Plane, index: usize) -> Option<Verdict> {
-        let channel = &plane.channels[index];
-        let Channel { trace, survey, .. } = channel;
+    /// `dips` are the channel's part of [`Plane::board_dips`].
+    fn judge(&self, plane: &Plane, index: usize, dips: &[Range<usize>]) -> Option<Verdict> {
+        let Channel { trace, survey, motion, .. } = &plane.channels[index];
+        let whole = |flaw| Some(Verdict { flaw, ranges: between(&[], trace.len()) });
         if survey.noise.is_nan() || !plane.has_noise {
             return None;
         }
         if survey.noise == 0.0 || survey.noise < self.dead * plane.noise {
-            return channel.whole(Flaw::Dead);
+            return whole(Flaw::Dead);
         }
         let is_loud = |reference: f32| survey.noise > self.loud * reference;
         if is_loud(plane.noise) && is_loud(plane.noise_near(index)) {
-            return channel.whole(Flaw::Loud);
+            return whole(Flaw::Loud);
         }
 
         let mut steps = survey.steps(trace, self.step * survey.noise);
         steps.retain(|step| !plane.may_be_charge(index, step));
         let round_step = |step: &Step| step.tick - STEP_MARGIN..step.tick + STEP_MARGIN;
-        let mut ranges = [&survey.stuck[..], &survey.jumps].concat();
+        let mut ranges = [&survey.stuck[..], &survey.jumps, dips].concat();
         ranges.extend(steps.iter().map(round_step));
         let ranges = tidy(ranges, trace.len());
 
         if ranges.is_empty() {
-            let beside = plane.beside(index).map(|other| other.stray).fold(plane.stray, f32::max);
-            let is_unsteady = channel.stray > self.unsteady * beside;
-            return if is_unsteady { channel.whole(Flaw::Unsteady) } else { None };
+            let is_unsteady = plane.unsteadiness(index, *motion) > self.unsteady;
+            return if is_unsteady { whole(Flaw::Unsteady) } else { None };
         }
         if !survey.stuck.is_empty() {
             return Some(Verdict { flaw: Flaw::Stuck, ranges });
         }
+        if !dips.is_empty() {
+            return Some(Verdict { flaw: Flaw::Dipping, ranges });
+        }
         let count: usize = ranges.iter().map(Range::len).sum();
         if count as f32 > MAX_GLITCHES * trace.len() as f32 {
-            return channel.whole(Flaw::Glitching);
+            return whole(Flaw::Glitching);
         }
-        let is_stepping = ranges.iter().any(|range| is_step(trace, range, survey.noise));
-        let flaw = if is_stepping || !steps.is_empty() { Flaw::Stepping } else { Flaw::Glitching };
-        Some(Verdict { flaw, ranges })
+        if steps.is_empty() && !ranges.iter().any(|range| is_step(trace, range, survey.noise)) {
+            return Some(Verdict { flaw: Flaw::Glitching, ranges });
+        }
+        // After a step a baseline may sink back, which no straight line follows.
+        let settles = |piece: &Range<usize>| {
+            let motion = Motion::of(&stretches(&trace[piece.clone()]));
+            plane.unsteadiness(index, motion) > self.unsteady / 3.0
+        };
+        if between(&ranges, trace.len()).iter().any(settles) {
+            return whole(Flaw::Unsteady);
+        }
+        Some(Verdict { flaw: Flaw::Stepping, ranges })
     }
 
     /// The verdict on each flawed channel of a block.
@@ -230,8 +153,9 @@ impl FindBadChannels {
             let masked = &masked[row][..];
             let survey = Survey::of(trace, masked, sharpness);
             let collects = collecting.contains(&conductors[row].plane);
-            let stray = if masked.is_empty() && !collects { stray(&survey) } else { f32::NAN };
-            Channel { number: block.channels[row], trace, masked, survey, stray }
+            let is_judged = masked.is_empty() && !collects;
+            let motion = if is_judged { Motion::of(&survey.stretches) } else { Motion::UNKNOWN };
+            Channel { number: block.channels[row], trace, masked, survey, motion }
         });
 
         let mut planes = BTreeMap::<usize, Vec<Channel>>::new();
@@ -242,11 +166,8 @@ impl FindBadChannels {
         let mut verdicts = Vec::new();
         for (plane, channels) in planes {
             let plane = Plane::new(channels, collecting.contains(&plane));
-            let indices: Vec<_> = (0..plane.channels.len()).collect();
-            let judged = cx.collect(indices.chunks(32), |indices| {
-                let numbered =
-                    |&i: &usize| Some((plane.channels[i].number, self.judge(&plane, i)?));
-                indices.iter().filter_map(numbered).collect::<Vec<_>>()
+            let judged = cx.collect(plane.board_dips().iter().enumerate(), |(index, dips)| {
+                Some((plane.channels[index].number, self.judge(&plane, index, dips)?))
             });
             verdicts.extend(judged.into_iter().flatten());
         }

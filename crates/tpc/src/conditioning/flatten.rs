@@ -7,7 +7,7 @@ use wcflow_core::vectorized;
 
 use super::saturation;
 use super::statistics::{
-    STRETCH, Stretch, between, joined, mean_of, median_of, median_rise, noise, stretches,
+    STRETCH, Stretch, between, joined, mean_of, median_of, median_rise, noise, ranked, stretches,
 };
 use crate::frame::{Frame, bad, channel_ranges, masked_columns};
 use crate::geometry::Anode;
@@ -17,6 +17,8 @@ use crate::response::Field;
 const MIN_STRETCHES: usize = 8;
 /// How far a piece's mean may take its level from its median, in standard deviations of the noise.
 const MAX_MEAN_SHIFT: f32 = 0.5;
+/// No noise or undershoot goes so far under a baseline for long, in standard deviations.
+const FAR_BELOW: f32 = 8.0;
 /// A masked range of up to so many samples is bridged, and a longer one set to zero.
 const MAX_BRIDGE: usize = 16;
 
@@ -33,8 +35,8 @@ pub(super) struct FlattenBaseline {
     /// The masks' labels.
     #[serde(default = "bad")]
     labels: Vec<String>,
-    /// Whether only a constant is subtracted. That suits traces with an RC undershoot, which no
-    /// line fits until RcFilter has undone it.
+    /// Whether only a constant is subtracted. That suits traces that still have an RC undershoot
+    /// or coherent noise, which would bend a line.
     #[serde(default)]
     level_only: bool,
 }
@@ -74,6 +76,22 @@ impl Line {
         if scatter < 1.25 * flat_scatter { sloped } else { flat }
     }
 
+    /// The same, unless a tenth of the trace is far below it. Then it has followed a track along the
+    /// drift, whose pulse on a collecting wire may fill most of the readout.
+    fn under_long_pulses(self, stretches: &[Stretch], noise: f32) -> Self {
+        let depth = |(index, stretch): (usize, &Stretch)| {
+            stretch.mean - self.level - self.slope * (index * STRETCH + STRETCH / 2) as f32
+        };
+        let tenth = stretches.len() / 10;
+        if ranked(tenth, stretches.iter().enumerate().map(depth).collect()) > -FAR_BELOW * noise {
+            return self;
+        }
+        Self {
+            level: ranked(tenth, stretches.iter().map(|stretch| stretch.mean).collect()),
+            slope: 0.0,
+        }
+    }
+
     fn subtract_from(self, samples: &mut [f32]) {
         vectorized(
             #[inline(always)]
@@ -98,6 +116,9 @@ fn flatten_piece(piece: &mut [f32], pedestal: Option<f32>, treatment: Treatment)
     }
     let noise = noise(&stretches);
     let mut line = Line::through(&stretches, level_only);
+    if collects {
+        line = line.under_long_pulses(&stretches, noise);
+    }
     let clipped = saturation::find(piece, &stretches, line.level, noise);
     if !clipped.is_empty() {
         line.subtract_from(piece);

@@ -18,6 +18,8 @@ const MIN_JUMP: f32 = 2.75;
 pub(super) const HOLD: usize = 3;
 /// The stretches on each side over which it must last, or as many as the trace has.
 const LASTING: usize = 15;
+/// A step is so many times higher than the channel's usual change over the same time.
+const MIN_OVER_WANDER: f32 = 6.0;
 /// A stretch holds a pulse if it varies by over so many times the noise.
 const QUIET: f32 = 2.0;
 /// The samples on each side of a step within which most of it must happen.
@@ -155,6 +157,12 @@ impl Survey {
         let middle =
             |[a, b, c]: &[Stretch; HOLD]| a.mean.min(b.mean).max(a.mean.max(b.mean).min(c.mean));
         let levels: Vec<_> = self.stretches.array_windows().map(middle).collect();
+        let heights = levels.iter().zip(levels.iter().skip(HOLD + 1)).map(|(a, b)| (b - a).abs());
+        if !heights.clone().any(|height| height > least) {
+            return Vec::new();
+        }
+        // A baseline that wanders changes by as much all the time.
+        let least = least.max(MIN_OVER_WANDER * median_of(heights));
         let mut steps = Vec::new();
         for (index, (before, after)) in
             (HOLD..).zip(levels.iter().zip(levels.iter().skip(HOLD + 1)))
@@ -166,10 +174,18 @@ impl Survey {
             }
             let near = (index - 2) * STRETCH..(index + 3) * STRETCH;
             let tick = crossing(trace, near, before + height / 2.0, height);
-            let Some(following) = trace.get(tick..tick + RISE) else { continue };
-            let rise = mean_of(following) - mean_of(&trace[tick - RISE..tick]);
-            let is_like = |change: f32| (0.5..2.0).contains(&(change / height));
-            if is_like(rise) && is_like(self.change_at(index, LASTING)) {
+            let Some(late) = trace.get(tick..tick + STRETCH) else { continue };
+            let early = &trace[tick - STRETCH..tick];
+            // A pulse nearby may leave what looks like a step: its undershoot, or a slow tail.
+            let holds = |samples: &[f32], level: f32| {
+                (mean_of(samples) - level).abs() < 0.3 * height.abs()
+                    && samples.iter().all(|x| (x - level).abs() < 5.0 * self.noise)
+            };
+            let rise = mean_of(&late[..RISE]) - mean_of(&early[STRETCH - RISE..]);
+            let is_like = |change: f32| (0.6..1.7).contains(&(change / height));
+            let is_sudden =
+                holds(&early[..STRETCH - 2], *before) && holds(&late[2..], *after) && is_like(rise);
+            if is_sudden && is_like(self.change_at(index, LASTING)) {
                 steps.push(Step { tick, height });
             }
         }

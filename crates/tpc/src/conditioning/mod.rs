@@ -8,6 +8,7 @@ mod bad_channels;
 mod flatten;
 mod flaws;
 mod listed_channels;
+mod plane;
 mod rc;
 mod resample;
 mod saturation;

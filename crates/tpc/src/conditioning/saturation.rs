@@ -40,7 +40,8 @@ pub(super) fn find(
             continue;
         }
         // A digitiser's limits are 0 and 2ⁿ - 1. Any other flat top must be too long for chance.
-        let is_end_of_range = limit >= 0.0 && (limit as u32).saturating_add(1).is_power_of_two();
+        let is_end_of_range =
+            limit == 0.0 || (10..=24).any(|bits| limit == ((1 << bits) - 1) as f32);
         let lengths = if is_end_of_range { 1 } else { 4 }..=MAX_LENGTH;
         let is_shoulder = |tick: usize| {
             trace

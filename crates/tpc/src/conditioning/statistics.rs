@@ -71,7 +71,7 @@ pub(super) fn noise<'a>(stretches: impl IntoIterator<Item = &'a Stretch>) -> f32
 }
 
 /// The value at place `rank` in ascending order.
-fn ranked(rank: usize, mut values: Vec<f32>) -> f32 {
+pub(super) fn ranked(rank: usize, mut values: Vec<f32>) -> f32 {
     /// Up to here, comparing every pair takes less time than the branches of a selection.
     const FEW: usize = 192;
     let len = values.len();

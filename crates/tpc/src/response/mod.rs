@@ -12,7 +12,7 @@ pub use field::{Field, FieldPath, FieldPlane};
 pub(crate) use filter::FilterKernel;
 pub(crate) use kernel::{DeconKernel, ResponseKernel};
 pub use kernel::{Floor, Kernel, Spectrum};
-pub(crate) use plane::{Delay, DriftDelay, KernelByPlane, ResponsePlane};
+pub(crate) use plane::{Delay, DriftDelay, KernelByPlane, PlaneKind, ResponsePlane};
 use wcflow_core::prelude::*;
 
 /// Wire-Cell's keys for caching and debugging kernels, which change no result.

@@ -9,9 +9,18 @@ use crate::usual;
 /// induction planes of real responses keep under 0.3, and the collecting ones over 0.8.
 const COLLECTED_SHARE: f64 = 0.6;
 
+/// A plane is faint if the most charge that it sees is under this share of the strongest plane's.
+/// Induction planes have about a half.
+const FAINT_SHARE: f64 = 0.25;
+
+/// The charge that a plane's wires see of electrons from all paths, as magnitudes.
+struct Charge {
+    peak: f64,
+    kept: f64,
+}
+
 impl FieldPlane {
-    /// Whether the plane collects the drifting charge, and so gives pulses of one sign.
-    pub fn collects(&self) -> bool {
+    fn charge(&self) -> Charge {
         let mut current = vec![0.0; self.paths[0].current.len()];
         for path in &self.paths {
             current.iter_mut().zip(&path.current).for_each(|(sum, &x)| *sum += f64::from(x));
@@ -22,11 +31,40 @@ impl FieldPlane {
             charge += sample;
             peak = peak.max(charge.abs());
         }
-        charge.abs() > COLLECTED_SHARE * peak
+        Charge { peak, kept: charge.abs() }
+    }
+
+    /// Whether the plane collects the drifting charge, and so gives pulses of one sign.
+    pub fn collects(&self) -> bool {
+        let Charge { peak, kept } = self.charge();
+        kept > COLLECTED_SHARE * peak
     }
 }
 
+/// What a plane sees of the drifting charge.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum PlaneKind {
+    /// It drifts past.
+    Induction,
+    /// It ends there.
+    Collection,
+    /// It hardly comes near, since an earlier plane collects it.
+    Faint,
+}
+
 impl Field {
+    fn kind(&self, id: i64) -> Result<PlaneKind> {
+        let plane = self.plane(id)?;
+        let strongest = self.planes.iter().map(|plane| plane.charge().peak).fold(0.0, f64::max);
+        Ok(if plane.collects() {
+            PlaneKind::Collection
+        } else if plane.charge().peak < FAINT_SHARE * strongest {
+            PlaneKind::Faint
+        } else {
+            PlaneKind::Induction
+        })
+    }
+
     /// The numbers of the planes that collect charge.
     pub(crate) fn collecting_planes(&self) -> Vec<usize> {
         self.planes.iter().filter(|plane| plane.collects()).map(|plane| plane.id as usize).collect()
@@ -43,9 +81,10 @@ pub(crate) struct ResponsePlane {
 }
 
 impl ResponsePlane {
-    pub fn collects(&self, cx: &Context) -> Result<bool> {
-        let field = cx.get(&self.field_response)?;
-        Ok(field.plane(self.plane_index).context("key \"plane_index\"")?.collects())
+    /// The kind of the plane that a key names. Without one, it is taken for an induction plane.
+    pub fn kind(plane: Option<&Self>, cx: &Context) -> Result<PlaneKind> {
+        let Some(plane) = plane else { return Ok(PlaneKind::Induction) };
+        cx.get(&plane.field_response)?.kind(plane.plane_index).context("key \"plane.plane_index\"")
     }
 }
 
@@ -64,7 +103,10 @@ impl Component for KernelByPlane {
     type Loaded = Kernel;
 
     fn load(&self, cx: &Context) -> Result<Kernel> {
-        let chosen = if self.plane.collects(cx)? { &self.collection } else { &self.induction };
+        let chosen = match ResponsePlane::kind(Some(&self.plane), cx)? {
+            PlaneKind::Collection => &self.collection,
+            PlaneKind::Induction | PlaneKind::Faint => &self.induction,
+        };
         Ok(Kernel::clone(&*cx.get(chosen)?))
     }
 }
@@ -112,16 +154,20 @@ mod tests {
     use super::*;
     use crate::response::FieldPath;
 
-    fn plane(current: &[f32]) -> FieldPlane {
+    fn plane(id: i64, current: &[f32]) -> FieldPlane {
         let path = FieldPath { pitchpos: 0.0, current: current.to_vec() };
-        FieldPlane { id: 0, pitch: 5.0, paths: vec![path] }
+        FieldPlane { id, pitch: 5.0, paths: vec![path] }
     }
 
     #[test]
-    fn a_plane_collects_if_it_keeps_most_of_its_charge() {
-        assert!(plane(&[-0.2, -0.6, 0.13]).collects());
-        assert!(!plane(&[-0.2, -0.4, 0.73]).collects());
-        assert!(!plane(&[-0.05, -0.05, 0.07]).collects());
-        assert!(!plane(&[0.0]).collects());
+    fn a_planes_kind_follows_from_its_currents_and_not_its_number() {
+        let planes = vec![
+            plane(0, &[-0.2, -0.3, 0.54]),
+            plane(1, &[-0.2, -0.6, 0.13]),
+            plane(2, &[-0.1, 0.07]),
+        ];
+        let field = Field { period: 100.0, transit: 0.0, planes };
+        let kinds = [0, 1, 2].map(|id| field.kind(id).unwrap());
+        assert_eq!(kinds, [PlaneKind::Induction, PlaneKind::Collection, PlaneKind::Faint]);
     }
 }

@@ -9,7 +9,7 @@ use wcflow_core::vectorized;
 use super::regions::regions;
 use super::{image_shape, samples};
 use crate::require_positive;
-use crate::response::ResponsePlane;
+use crate::response::{PlaneKind, ResponsePlane};
 
 /// A straight line under one region, from the level before it to the level after it.
 pub(super) struct Bridge {
@@ -130,15 +130,6 @@ impl Outside {
     }
 }
 
-#[derive(Deserialize, JsonSchema)]
-struct Collection {
-    /// The image's plane.
-    plane: ResponsePlane,
-    /// The window.
-    #[schemars(extend("x-usual" = crate::usual::duration()))]
-    window: f64,
-}
-
 /// Takes an image and its regions of interest, and gives the image inside them, less the straight
 /// line between the mean levels on the two sides of each. Elsewhere the output is zero.
 #[derive(Deserialize, JsonSchema)]
@@ -147,8 +138,14 @@ pub struct RoiBaseline {
     /// time over which the noise wanders by as much as it jitters.
     #[schemars(extend("x-usual" = crate::usual::duration()))]
     window: f64,
-    /// The window to use in its place, if the image's plane collects charge.
-    collection: Option<Collection>,
+    /// The image's plane, which chooses between that window and the next two.
+    plane: Option<ResponsePlane>,
+    /// The window for a plane that collects charge.
+    #[schemars(extend("x-usual" = crate::usual::duration()))]
+    collection_window: Option<f64>,
+    /// The window for a plane behind the one that collects, whose signals are faint.
+    #[schemars(extend("x-usual" = crate::usual::duration()))]
+    faint_window: Option<f64>,
     /// The sample period.
     #[serde(default = "super::tick")]
     #[schemars(extend("x-usual" = crate::usual::tick()))]
@@ -173,16 +170,16 @@ impl RoiBaseline {
         Ok(samples(self.window, self.period, shape[1]))
     }
 
-    /// Like [`RoiBaseline::window`], with the key `collection` taken into account.
+    /// Like [`RoiBaseline::window`], with the key `plane` taken into account.
     #[doc(hidden)]
     pub fn window_by_plane(&self, image: &Tensor, mask: &Tensor, cx: &Context) -> Result<usize> {
         let usual = self.window(image, mask)?;
-        Ok(match &self.collection {
-            Some(Collection { plane, window }) if plane.collects(cx)? => {
-                samples(*window, self.period, image.shape()[1])
-            }
-            _ => usual,
-        })
+        let own = match ResponsePlane::kind(self.plane.as_ref(), cx)? {
+            PlaneKind::Induction => None,
+            PlaneKind::Collection => self.collection_window,
+            PlaneKind::Faint => self.faint_window,
+        };
+        Ok(own.map_or(usual, |window| samples(window, self.period, image.shape()[1])))
     }
 
     fn apply(&self, image: Array, mask: &Array, window: usize, cx: &Context) -> Result<Array> {
@@ -208,9 +205,9 @@ impl Join for RoiBaseline {
     type Out = Tensor;
 
     fn check(&self) -> Result<()> {
-        if let Some(collection) = &self.collection {
-            require_positive("collection.window", collection.window)?;
-        }
+        self.collection_window
+            .map_or(Ok(()), |time| require_positive("collection_window", time))?;
+        self.faint_window.map_or(Ok(()), |time| require_positive("faint_window", time))?;
         require_positive("window", self.window).and(require_positive("period", self.period))
     }
 

@@ -6,7 +6,7 @@ use wcflow_core::prelude::*;
 use super::masked::masked_samples;
 use super::regions::Growth;
 use super::{image_shape, samples, significance};
-use crate::response::ResponsePlane;
+use crate::response::{PlaneKind, ResponsePlane};
 use crate::{require_positive, usual};
 
 /// One search, which replaces the regions of the search before it.
@@ -42,6 +42,9 @@ struct Recipe {
     /// A region may last longer than this only where the other views agree. By default any may.
     #[schemars(extend("x-usual" = usual::duration()))]
     unconfirmed: Option<f64>,
+    /// If a region's two sides differ by over so many standard deviations, the baseline has jumped
+    /// in it, and the rest adds to the baseline's error. By default none does.
+    jump: Option<f32>,
 }
 
 fn reach() -> u8 {
@@ -60,16 +63,9 @@ impl Recipe {
                  0 < grow <= seed and a bonus of 0 or more"
             );
         }
+        self.jump.map_or(Ok(()), |jump| require_positive("jump", jump.into()))?;
         self.unconfirmed.map_or(Ok(()), |time| require_positive("unconfirmed", time))
     }
-}
-
-#[derive(Deserialize, JsonSchema)]
-struct Collection {
-    /// The image's plane.
-    plane: ResponsePlane,
-    #[serde(flatten)]
-    recipe: Recipe,
 }
 
 /// Searches a deconvolved image again, knowing its first regions and what the other views found.
@@ -82,8 +78,12 @@ struct Collection {
 pub struct RoiRefiner {
     #[serde(flatten)]
     recipe: Recipe,
-    /// The keys to use in place of those, if the image's plane collects charge.
-    collection: Option<Collection>,
+    /// The image's plane, which chooses between those keys and the next two.
+    plane: Option<ResponsePlane>,
+    /// The keys for a plane that collects charge.
+    collection: Option<Recipe>,
+    /// The keys for a plane behind the one that collects, whose signals are faint.
+    faint: Option<Recipe>,
     /// The sample period.
     #[serde(default = "super::tick")]
     #[schemars(extend("x-usual" = usual::tick()))]
@@ -114,6 +114,8 @@ pub struct Refinement {
     pub growth: Growth,
     /// How deep in a region a sample may lie without the other views' agreement.
     pub max_depth: usize,
+    /// The key `jump`; infinite without it.
+    pub jump: f32,
     /// The samples that were masked, if any.
     pub masked: Option<Array>,
 }
@@ -126,9 +128,6 @@ impl Refinement {
     pub const ROWS: usize = 100;
     /// The distances at which the error of a bridge is measured.
     pub const LAGS: [usize; 9] = [1, 2, 4, 8, 16, 32, 64, 128, 256];
-    /// Where the two sides of a region differ by more than so many standard deviations, the
-    /// baseline has jumped in it, and half of the rest counts as the bridge's error.
-    pub const JUMP: f32 = 6.0;
     /// The share of the time for which the other views must agree with a deep sample.
     pub const CONFIRMED: f32 = 0.25;
 
@@ -142,6 +141,12 @@ impl Refinement {
         let below = (depth.max(1).ilog2() as usize).min(Self::LAGS.len() - 2);
         let lag = Self::LAGS[below] as f32;
         (below, ((depth as f32 - lag) / lag).clamp(0.0, 1.0))
+    }
+
+    /// For each tick, 1 over the number of samples within `half` of it.
+    pub fn window_weights(half: usize, len: usize) -> impl Iterator<Item = f32> {
+        (0..len)
+            .map(move |tick| 1.0 / (len.min(tick + half + 1) - tick.saturating_sub(half)) as f32)
     }
 
     /// The share of a search's noise at the ends that applies at a tick, where its window is cut.
@@ -166,10 +171,12 @@ impl RoiRefiner {
             "the image has shape {shape:?}, but the other views' agreement {:?}",
             agreement.shape()
         );
-        let recipe = match &self.collection {
-            Some(collection) if collection.plane.collects(cx)? => &collection.recipe,
-            _ => &self.recipe,
+        let recipe = match ResponsePlane::kind(self.plane.as_ref(), cx)? {
+            PlaneKind::Induction => None,
+            PlaneKind::Collection => self.collection.as_ref(),
+            PlaneKind::Faint => self.faint.as_ref(),
         };
+        let recipe = recipe.unwrap_or(&self.recipe);
         let len = shape[1];
         let search = |&Pass { window, seed, grow, bonus }: &Pass| Search {
             window: samples(window, self.period, len),
@@ -188,6 +195,7 @@ impl RoiRefiner {
             searches: recipe.passes.iter().map(search).collect(),
             growth,
             max_depth: recipe.unconfirmed.map_or(len, |time| samples(time / 2.0, self.period, len)),
+            jump: recipe.jump.unwrap_or(f32::INFINITY),
             masked: masked_samples(image, self.period)?,
         })
     }
@@ -199,9 +207,8 @@ impl Join for RoiRefiner {
 
     fn check(&self) -> Result<()> {
         self.recipe.check()?;
-        if let Some(collection) = &self.collection {
-            collection.recipe.check().context("key \"collection\"")?;
-        }
+        self.collection.iter().try_for_each(Recipe::check).context("key \"collection\"")?;
+        self.faint.iter().try_for_each(Recipe::check).context("key \"faint\"")?;
         require_positive("period", self.period)
     }
 

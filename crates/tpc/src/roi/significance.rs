@@ -65,8 +65,7 @@ struct Window {
 
 impl Window {
     fn new(half: usize, len: usize) -> Self {
-        let count = |tick: usize| len.min(tick + half + 1) - tick.saturating_sub(half);
-        Self { half, weights: (0..len).map(|tick| 1.0 / count(tick) as f32).collect() }
+        Self { half, weights: Refinement::window_weights(half, len).collect() }
     }
 }
 
@@ -226,7 +225,7 @@ impl Agreement {
 /// One search of an image, with its noise measured.
 struct Judge<'a> {
     search: &'a Search,
-    max_depth: usize,
+    plan: &'a Refinement,
     noise: Vec<f32>,
     bridge_errors: &'a [f32],
     agreement: &'a Agreement,
@@ -249,9 +248,9 @@ impl Judge<'_> {
             for tick in bridge.ticks.clone() {
                 let depth = bridge.depth(tick, len);
                 let error = self.bridge_errors[depth].max(self.noise[tick]);
-                let jumped = 0.5 * (jump - Refinement::JUMP * error).max(0.0);
+                let jumped = (jump - self.plan.jump * error).max(0.0);
                 residual[tick] *= self.noise[tick] / (error * error + jumped * jumped).sqrt();
-                if depth > self.max_depth {
+                if depth > self.plan.max_depth {
                     let share = self.agreement.shares(row, self.depth_window, tick).next();
                     if share < Some(Refinement::CONFIRMED) {
                         residual[tick] = 0.0;
@@ -287,7 +286,7 @@ pub(super) fn refine(
         let window = Window::new(search.window, len);
         let judge = Judge {
             search,
-            max_depth: plan.max_depth,
+            plan,
             noise: image.noise(search, &window, mask, cx),
             bridge_errors: &bridge_errors,
             agreement: &agreement,

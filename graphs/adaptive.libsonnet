@@ -4,7 +4,7 @@ local wc = import 'wcflow.libsonnet';
 
 local rebin = 4;
 local pass(window, seed, grow) = { window: window * wc.us, seed: seed, grow: grow };
-local helped(window, seed, grow, bonus) = pass(window, seed, grow) { bonus: bonus };
+local helped(window, seed, grow, bonus, share=0) = pass(window, seed, grow) { bonus: bonus, share: share };
 
 // The first search of each view, which only tells the other two where to look.
 local finder = { passes: [pass(1500, 3.5, 2), pass(400, 4.5, 2)], reach: 3, wander: 1 };
@@ -13,7 +13,7 @@ local finder = { passes: [pass(1500, 3.5, 2), pass(400, 4.5, 2)], reach: 3, wand
 // detector's filter across channels: a response averaged over each wire's region oversharpens.
 local induction = {
   refiner: {
-    passes: [helped(1500, 4.5, 2.25, 0.6), helped(400, 5, 2.5, 0.6), helped(100, 5, 2.5, 0.6), helped(24, 6, 2.25, 0.5)],
+    passes: [helped(1500, 4.5, 2.25, 0.6, 0.25), helped(300, 5, 2.25, 0.6, 0.25), helped(30, 6, 2.5, 0.5)],
     channel_margin: 1,
     unconfirmed: 160 * wc.us,
     jump: 6,
@@ -22,7 +22,7 @@ local induction = {
   blur: 0.33,
 };
 local collection = {
-  refiner: { passes: [helped(1500, 5, 2.5, 0.25), helped(400, 6, 2.5, 0.5)], margin: 2 * wc.us },
+  refiner: { passes: [helped(1500, 5, 2.5, 0.25), helped(400, 6, 2.5, 0.1)], margin: 2 * wc.us },
   baseline_window: 500 * wc.us,
   blur: 0.18,
 };
@@ -80,6 +80,7 @@ function(tpc, spng) {
         plane: spng.plane(view),
         collection: collection.refiner,
         faint: faint.refiner,
+        min_jitter: 10,
         period: period,
         cyclic: is_cyclic(view),
         tag: 'roi',

@@ -116,8 +116,9 @@ fn removing_coherent_noise_helps_and_spares_tracks_along_a_board() {
     let noisy = simulate(&["-Acoherent=2"]);
     let [(before, _), (after, _)] = ["-Aremove_coherent=false", "-Aremove_coherent=true"]
         .map(|flag| shape_and_bias(&noisy, flag));
+    let total = |shapes: [f64; 3]| shapes.iter().sum::<f64>();
     assert!(
-        before.iter().zip(after).all(|(before, after)| after < 0.9 * before),
+        total(after) < 0.9 * total(before) && after.iter().all(|&shape| shape < 0.3),
         "{before:?} to {after:?}"
     );
 

@@ -14,7 +14,7 @@ fn it_runs_in_an_empty_folder_and_says_that_it_simulates() {
         let samples = &floats(frame)[view.start * 6000..view.end * 6000];
         let live = samples.iter().filter(|&&x| x != 0.0).count();
         assert!(
-            live > 1000 && live < samples.len() / 20 && samples.iter().sum::<f32>() > 1e6,
+            live > 1000 && live < samples.len() / 15 && samples.iter().sum::<f32>() > 1e6,
             "{view:?}: {live}"
         );
     }

@@ -247,14 +247,15 @@ fn roi_baseline_agrees() {
 #[test]
 fn roi_refiner_agrees() {
     compare(60, 0.0, |dice| {
-        let pass =
-            |window, seed| json!({"window": window, "seed": seed, "grow": 0.4, "bonus": 0.7});
+        let share = dice.pick(&[0.0, 0.3]);
+        let pass = |window, seed| json!({"window": window, "seed": seed, "grow": 0.4, "bonus": 0.7, "share": share});
         let keys = json!({
             "passes": [pass(900_000, 1.1), pass(dice.pick(&[3000, 20_000]), 1.3)],
             "margin": dice.pick(&[0, 1000]),
             "channel_margin": dice.pick(&[0, 1]),
             "reach": dice.pick(&[0, 3]),
             "unconfirmed": dice.pick(&[None, Some(2000), Some(9000)]),
+            "min_jitter": dice.pick(&[0.0, 5.3]),
             "jump": dice.pick(&[None, Some(0.5)]),
             "cyclic": dice.pick(&[false, true]),
         });

@@ -153,7 +153,7 @@ impl FindBadChannels {
             let masked = &masked[row][..];
             let survey = Survey::of(trace, masked, sharpness);
             let collects = collecting.contains(&conductors[row].plane);
-            let is_judged = masked.is_empty() && !collects;
+            let is_judged = masked.is_empty() && !collects && !survey.is_clipped;
             let motion = if is_judged { Motion::of(&survey.stretches) } else { Motion::UNKNOWN };
             Channel { number: block.channels[row], trace, masked, survey, motion }
         });

@@ -59,6 +59,7 @@ pub(super) struct Survey {
     pub pedestal: f32,
     /// The standard deviation of the noise; 0 if the trace is flat, NaN if it is all masked.
     pub noise: f32,
+    pub is_clipped: bool,
     /// Ranges of equal samples.
     pub stuck: Vec<Range<usize>>,
     /// Ranges round changes that are too sudden for a pulse.
@@ -77,10 +78,18 @@ impl Survey {
         let live = usable().filter(|stretch| !stretch.is_flat());
         let pedestal = median_of(live.map(|stretch| stretch.mean));
         let noise = if is_usable.contains(&true) { noise(usable()) } else { f32::NAN };
-        let mut survey =
-            Self { stretches, is_usable, pedestal, noise, stuck: vec![], jumps: vec![] };
+        let mut survey = Self {
+            stretches,
+            is_usable,
+            pedestal,
+            noise,
+            is_clipped: false,
+            stuck: vec![],
+            jumps: vec![],
+        };
         if noise > 0.0 {
             let clipped = saturation::find(trace, &survey.stretches, pedestal, noise);
+            survey.is_clipped = !clipped.is_empty();
             let mut explained = masked.to_vec();
             explained.extend(clipped.into_iter().map(|run| run.ticks));
             survey.stuck = survey.find_stuck(trace, &explained);

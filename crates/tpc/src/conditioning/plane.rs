@@ -51,7 +51,7 @@ pub(super) struct Channel<'a> {
     /// The samples that were masked before.
     pub masked: &'a [Range<usize>],
     pub survey: Survey,
-    /// Unknown if it collects charge, or has masks.
+    /// Unknown if it collects charge, has masks, or is clipped.
     pub motion: Motion,
 }
 

@@ -19,8 +19,8 @@ const WHOLE_GROUP: f32 = 1.5;
 
 /// Subtracts from each group of channels, tick by tick, the mean of those that hold no signal.
 ///
-/// Signal is what stands out from the group's median. Where too few channels are quiet, that
-/// median is subtracted. Where it stands out itself, a track lies along the group and is spared.
+/// Signal is what stands out from the group's median. Where too few channels are quiet, as much of
+/// that median as can be noise is subtracted. Where it stands out itself, a track lies along the group and is spared.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct RemoveCoherent {
     /// Each entry is one group, as a list of its channels, or several as `{first, count, size}`.
@@ -159,6 +159,14 @@ impl RemoveCoherent {
             }
         };
         let mut shared: Vec<_> = columns.iter().zip(&middle).map(estimate).collect();
+        let variance = deviation(&middle).powi(2);
+        let crowded = (0..len).filter(|&tick| columns[tick].quiet_count < enough);
+        for range in ranges_near(crowded, 0, len) {
+            // The median holds signal here, so it is scaled down if it has more power than noise can.
+            let power =
+                shared[range.clone()].iter().map(|x| x * x).sum::<f32>() / range.len() as f32;
+            shared[range].iter_mut().for_each(|x| *x *= (2.0 * variance / power).min(1.0));
+        }
         let mut is_unsure: Vec<_> = columns.iter().map(|c| 2 * c.quiet_count < c.count).collect();
         for range in self.signals(&middle, WHOLE_GROUP, margin) {
             shared[range.clone()].fill(0.0);

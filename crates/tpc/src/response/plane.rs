@@ -20,14 +20,19 @@ struct Charge {
 }
 
 impl FieldPlane {
-    fn charge(&self) -> Charge {
+    /// The sum of all paths' currents.
+    fn current(&self) -> Vec<f64> {
         let mut current = vec![0.0; self.paths[0].current.len()];
         for path in &self.paths {
             current.iter_mut().zip(&path.current).for_each(|(sum, &x)| *sum += f64::from(x));
         }
+        current
+    }
+
+    fn charge(&self) -> Charge {
         let mut charge: f64 = 0.0;
         let mut peak: f64 = 0.0;
-        for sample in current {
+        for sample in self.current() {
             charge += sample;
             peak = peak.max(charge.abs());
         }
@@ -53,6 +58,14 @@ pub(crate) enum PlaneKind {
 }
 
 impl Field {
+    /// When the current on the last plane is highest, which is about when the charge arrives.
+    fn peak_time(&self) -> f64 {
+        let current = self.planes.last().map(FieldPlane::current).unwrap_or_default();
+        let peak =
+            (0..current.len()).max_by(|&a, &b| current[a].abs().total_cmp(&current[b].abs()));
+        peak.unwrap_or(0) as f64 * self.period
+    }
+
     fn kind(&self, id: i64) -> Result<PlaneKind> {
         let plane = self.plane(id)?;
         let strongest = self.planes.iter().map(|plane| plane.charge().peak).fold(0.0, f64::max);
@@ -123,7 +136,8 @@ pub(crate) struct Delay {
 /// puts it where Wire-Cell's OmnibusSigProc does.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct DriftDelay {
-    /// Gives the time from the response plane to the wires.
+    /// Gives the time from the response plane to the wires: its origin over its speed or, without
+    /// those, when its current peaks.
     field_response: Ref<Field>,
     /// The detector's own offset, which is added to that time.
     #[serde(default)]
@@ -142,8 +156,8 @@ impl Component for DriftDelay {
     }
 
     fn load(&self, cx: &Context) -> Result<Delay> {
-        let transit = cx.get(&self.field_response)?.transit;
-        ensure!(transit.is_finite(), "{} has no origin and speed", self.field_response);
+        let field = cx.get(&self.field_response)?;
+        let transit = if field.transit.is_finite() { field.transit } else { field.peak_time() };
         let ticks = ((transit + self.ctoffset) / self.period) as i64;
         Ok(Delay { ticks: ticks.max(0), period: self.period })
     }

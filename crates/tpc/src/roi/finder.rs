@@ -10,7 +10,7 @@ use wcflow_core::vectorized;
 use super::baseline::Outside;
 use super::masked::{masked_rows, masked_samples};
 use super::noise::{jitter, median_magnitude};
-use super::regions::{Growth, candidates, regions};
+use super::regions::{Growth, Limits, candidates, regions};
 use super::{image_shape, samples};
 use crate::require_positive;
 
@@ -137,12 +137,14 @@ impl RoiFinder {
             let work = residual.chunks_exact(len).zip(mask.chunks_exact_mut(len)).zip(&jitter);
             let runs = cx.collect(work, |((line, above), jitter)| {
                 let noise = ratio * jitter;
+                let limits =
+                    Limits { seed: pass.seed * noise, grow: pass.grow * noise, share: 0.0 };
                 vectorized(
                     #[inline(always)]
-                    || candidates(line, pass.seed * noise, pass.grow * noise, above),
+                    || candidates(line, limits, above),
                 )
             });
-            self.growth(len).paint(runs, mask, cx);
+            self.growth(len).paint(runs, 0.0, mask, cx);
         }
         Ok(found)
     }

@@ -19,7 +19,7 @@ pub(crate) use masked::Masked;
 pub use masked::masked_samples;
 pub use noise::ChannelNoise;
 pub use refiner::{Refinement, RoiRefiner, Search};
-pub use regions::Growth;
+pub use regions::{Growth, Limits};
 use wcflow_core::prelude::*;
 
 /// A duration in samples, from 1 to `len`.

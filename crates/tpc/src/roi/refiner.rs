@@ -4,7 +4,7 @@ use wcflow_array::metadata::Relabel;
 use wcflow_core::prelude::*;
 
 use super::masked::masked_samples;
-use super::regions::Growth;
+use super::regions::{Growth, Limits};
 use super::{image_shape, samples, significance};
 use crate::response::{PlaneKind, ResponsePlane};
 use crate::{require_positive, usual};
@@ -23,6 +23,10 @@ struct Pass {
     /// more: 0.5 is half as much again.
     #[serde(default)]
     bonus: f32,
+    /// The share of a region's samples that must be seeds, or lie beside another region. It keeps
+    /// a short pulse from vouching for a long swell of noise.
+    #[serde(default)]
+    share: f32,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -55,12 +59,16 @@ impl Recipe {
     fn check(&self) -> Result<()> {
         ensure!(!self.passes.is_empty(), "key \"passes\" is []; expected at least one");
         ensure!(self.margin >= 0.0, "key \"margin\" is {}; expected 0 or more", self.margin);
-        for (index, &Pass { window, seed, grow, bonus }) in self.passes.iter().enumerate() {
+        for (index, &Pass { window, seed, grow, bonus, share }) in self.passes.iter().enumerate() {
             require_positive(&format!("passes[{index}].window"), window)?;
             ensure!(
                 0.0 < grow && grow <= seed && bonus >= 0.0,
                 "passes[{index}] has seed {seed}, grow {grow} and bonus {bonus}; expected \
                  0 < grow <= seed and a bonus of 0 or more"
+            );
+            ensure!(
+                (0.0..=1.0).contains(&share),
+                "passes[{index}].share is {share}; expected 0 to 1"
             );
         }
         self.jump.map_or(Ok(()), |jump| require_positive("jump", jump.into()))?;
@@ -88,6 +96,10 @@ pub struct RoiRefiner {
     #[serde(default = "super::tick")]
     #[schemars(extend("x-usual" = usual::tick()))]
     period: f64,
+    /// The least that a channel's median step between samples is taken to be, for an image with
+    /// next to no noise.
+    #[serde(default)]
+    min_jitter: f32,
     /// Whether the last channel neighbours the first.
     #[serde(default)]
     cyclic: bool,
@@ -102,8 +114,7 @@ pub struct Search {
     pub window: usize,
     /// The samples on each side over which the other views' agreement is.
     pub agreement_window: usize,
-    pub seed: f32,
-    pub grow: f32,
+    pub limits: Limits,
     pub bonus: f32,
 }
 
@@ -114,6 +125,7 @@ pub struct Refinement {
     pub growth: Growth,
     /// How deep in a region a sample may lie without the other views' agreement.
     pub max_depth: usize,
+    pub min_jitter: f32,
     /// The key `jump`; infinite without it.
     pub jump: f32,
     /// The samples that were masked, if any.
@@ -178,11 +190,10 @@ impl RoiRefiner {
         };
         let recipe = recipe.unwrap_or(&self.recipe);
         let len = shape[1];
-        let search = |&Pass { window, seed, grow, bonus }: &Pass| Search {
+        let search = |&Pass { window, seed, grow, bonus, share }: &Pass| Search {
             window: samples(window, self.period, len),
             agreement_window: samples(window / 8.0, self.period, len),
-            seed,
-            grow,
+            limits: Limits { seed, grow, share },
             bonus,
         };
         let growth = Growth {
@@ -195,6 +206,7 @@ impl RoiRefiner {
             searches: recipe.passes.iter().map(search).collect(),
             growth,
             max_depth: recipe.unconfirmed.map_or(len, |time| samples(time / 2.0, self.period, len)),
+            min_jitter: self.min_jitter,
             jump: recipe.jump.unwrap_or(f32::INFINITY),
             masked: masked_samples(image, self.period)?,
         })

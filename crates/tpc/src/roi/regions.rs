@@ -38,16 +38,36 @@ pub(super) struct Candidate {
     is_joined: bool,
 }
 
-/// The runs of a line above `grow`, joined if they reach above `seed`. `above` is scratch.
+/// What a run of samples must reach to be a region.
+#[doc(hidden)]
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub seed: f32,
+    pub grow: f32,
+    /// The share of its samples that must be seeds, or lie beside a region. One at least must.
+    pub share: f32,
+}
+
+fn is_enough(share: f32, count: usize, len: usize) -> bool {
+    count > 0 && count as f32 >= share * len as f32
+}
+
+/// The runs of a line above the lower limit. `above` is scratch.
 #[inline(always)]
-pub(super) fn candidates(line: &[f32], seed: f32, grow: f32, above: &mut [Bool]) -> Vec<Candidate> {
-    above.iter_mut().zip(line).for_each(|(bit, &x)| *bit = Bool::from(x > grow));
+pub(super) fn candidates(line: &[f32], limits: Limits, above: &mut [Bool]) -> Vec<Candidate> {
+    above.iter_mut().zip(line).for_each(|(bit, &x)| *bit = Bool::from(x > limits.grow));
     let mut runs = Vec::new();
     for ticks in regions(above) {
-        let is_joined = line[ticks.clone()].iter().any(|&x| x > seed);
-        runs.push(Candidate { ticks, is_joined });
+        let seeds = line[ticks.clone()].iter().filter(|&&x| x > limits.seed).count();
+        runs.push(Candidate { is_joined: is_enough(limits.share, seeds, ticks.len()), ticks });
     }
     runs
+}
+
+/// The places among a channel's runs of those that share a tick with `ticks`.
+fn touching(runs: &[Candidate], ticks: &Range<usize>) -> Range<usize> {
+    let first = runs.partition_point(|run| run.ticks.end <= ticks.start);
+    first..first + runs[first..].iter().take_while(|run| run.ticks.start < ticks.end).count()
 }
 
 /// How candidates become regions.
@@ -75,33 +95,58 @@ impl Growth {
             .map(move |row| row.rem_euclid(rows) as usize)
     }
 
-    /// Joins the runs that share a tick with a joined run of a neighbouring channel, `reach` times.
-    fn grow(self, rows: &mut [Vec<Candidate>]) {
+    /// How many of these ticks lie beside a joined run of a neighbouring channel.
+    fn count_beside(self, rows: &[Vec<Candidate>], row: usize, ticks: &Range<usize>) -> usize {
+        let mut is_beside = vec![false; ticks.len()];
+        for runs in self.near(row, 1, rows.len()).map(|other| &rows[other]) {
+            for run in runs[touching(runs, ticks)].iter().filter(|run| run.is_joined) {
+                let start = run.ticks.start.saturating_sub(ticks.start);
+                is_beside[start..run.ticks.end.min(ticks.end) - ticks.start].fill(true);
+            }
+        }
+        is_beside.into_iter().filter(|&is_beside| is_beside).count()
+    }
+
+    /// Joins the runs that lie beside joined runs of the neighbouring channels, `reach` times.
+    fn grow(self, rows: &mut [Vec<Candidate>], share: f32) {
+        // The runs that were joined last, as a row and a place in it.
         let mut front = Vec::new();
         for (row, runs) in rows.iter().enumerate() {
             front.extend(
-                runs.iter().filter(|run| run.is_joined).map(|run| (row, run.ticks.clone())),
+                (0..runs.len()).filter(|&index| runs[index].is_joined).map(|index| (row, index)),
             );
         }
         for _ in 0..self.reach {
-            for (row, ticks) in std::mem::take(&mut front) {
+            let mut reached = Vec::new();
+            for (row, index) in front {
                 for other in self.near(row, 1, rows.len()).filter(|&other| other != row) {
-                    let first = rows[other].partition_point(|run| run.ticks.end <= ticks.start);
-                    let touching = rows[other][first..].iter_mut();
-                    for run in touching.take_while(|run| run.ticks.start < ticks.end) {
-                        if !run.is_joined {
-                            run.is_joined = true;
-                            front.push((other, run.ticks.clone()));
-                        }
-                    }
+                    let places = touching(&rows[other], &rows[row][index].ticks);
+                    reached.extend(
+                        places.filter(|&at| !rows[other][at].is_joined).map(|at| (other, at)),
+                    );
                 }
             }
+            reached.sort_unstable();
+            reached.dedup();
+            reached.retain(|&(row, index)| {
+                let ticks = &rows[row][index].ticks;
+                is_enough(share, self.count_beside(rows, row, ticks), ticks.len())
+            });
+            reached.iter().for_each(|&(row, index)| rows[row][index].is_joined = true);
+            front = reached;
         }
     }
 
-    /// Replaces `mask` by the regions that each channel's candidates grow to.
-    pub(super) fn paint(self, mut runs: Vec<Vec<Candidate>>, mask: &mut [Bool], cx: &Context) {
-        self.grow(&mut runs);
+    /// Replaces `mask` by the regions that each channel's candidates grow to. `share` is that of
+    /// their [`Limits`].
+    pub(super) fn paint(
+        self,
+        mut runs: Vec<Vec<Candidate>>,
+        share: f32,
+        mask: &mut [Bool],
+        cx: &Context,
+    ) {
+        self.grow(&mut runs, share);
         runs.iter_mut().for_each(|runs| runs.retain(|run| run.is_joined));
         let len = mask.len() / runs.len();
         cx.for_chunks(mask, len, |first, masks| {

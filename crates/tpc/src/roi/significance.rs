@@ -160,7 +160,7 @@ impl Image<'_> {
             }
             deviation(magnitudes)
         };
-        let middle = noise_on(Refinement::TICK_STEP);
+        let middle = noise_on(Refinement::TICK_STEP).max(1.0);
         let excess = (noise_on(len - 1) - middle).max(0.0);
         (0..len).map(|tick| middle + excess * Refinement::end_share(search, tick, len)).collect()
     }
@@ -275,7 +275,8 @@ pub(super) fn refine(
     }
     let samples = image.as_slice::<f32>()?;
     let masked = masked_rows(plan.masked.as_ref(), rows)?;
-    let jitter = jitter(samples, &masked, cx);
+    let mut jitter = jitter(samples, &masked, cx);
+    jitter.iter_mut().for_each(|jitter| *jitter = jitter.max(plan.min_jitter));
     let image = Image { lines: samples.chunks_exact(len).collect(), len, masked, jitter };
     let bridge_errors = image.bridge_errors(cx);
     let agreement = Agreement::new(plan, agreement, [rows, len], cx)?;
@@ -302,12 +303,11 @@ pub(super) fn refine(
                     scratch.subtract_baseline(image.lines[row], mask, &window, image.jitter[row]);
                     judge.weigh(row, image.jitter[row], scratch);
                     scratch.above.resize(len, Bool(0));
-                    *runs =
-                        candidates(&scratch.residual, search.seed, search.grow, &mut scratch.above);
+                    *runs = candidates(&scratch.residual, search.limits, &mut scratch.above);
                 },
             )
         });
-        plan.growth.paint(runs, mask, cx);
+        plan.growth.paint(runs, search.limits.share, mask, cx);
     }
     Ok(found)
 }

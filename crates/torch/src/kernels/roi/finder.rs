@@ -35,7 +35,7 @@ impl RoiFinder {
                 ratios.f_nanmedian()?.f_mul_scalar(f64::from(roi::RoiFinder::SIGMA_PER_MEDIAN))?;
             let noise = ratio.f_mul(&jitter)?;
             let beyond = |count: f32| residual.f_gt_tensor(&noise.f_mul_scalar(f64::from(count))?);
-            mask = grow(beyond(pass.seed)?, &beyond(pass.grow)?, keys.growth(len as usize))?;
+            mask = grow(beyond(pass.seed)?, &beyond(pass.grow)?, 0.0, keys.growth(len as usize))?;
         }
         Ok(mask)
     }

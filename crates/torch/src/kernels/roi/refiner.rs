@@ -2,7 +2,7 @@
 
 use tch::{Kind, Tensor as T};
 use wcflow_core::prelude::*;
-use wcflow_tpc::roi::{self, Refinement, Search};
+use wcflow_tpc::roi::{self, Limits, Refinement, Search};
 
 use super::baseline::{Ends, Outside, sum_kind};
 use super::noise::{finite, hide, jitter, upload_masked};
@@ -85,7 +85,7 @@ impl Image<'_> {
     /// The noise of a search's residual at each tick.
     fn noise(&self, search: &Search, residual: &T, cx: &Context) -> Result<T> {
         let measured = measured_rows(&hide(residual, self.masked.as_ref())?)?;
-        let middle = deviation(&measured, Refinement::TICK_STEP)?;
+        let middle = deviation(&measured, Refinement::TICK_STEP)?.f_clamp_min(1)?;
         let excess = deviation(&measured, self.len - 1)?.f_sub(&middle)?.f_clamp_min(0)?;
         let shares = (0..self.len).map(|tick| Refinement::end_share(search, tick, self.len));
         Ok(upload_list(shares, cx)?.f_mul_(&excess)?.f_add_(&middle)?)
@@ -131,7 +131,8 @@ impl Image<'_> {
 
         let significance = inside.f_where_self(mask, &outside)?;
         let beyond = |limit: f32| significance.f_gt(f64::from(limit));
-        grow(beyond(search.seed)?, &beyond(search.grow)?, plan.growth)
+        let Limits { seed, grow: lower, share } = search.limits;
+        grow(beyond(seed)?, &beyond(lower)?, share, plan.growth)
     }
 }
 
@@ -152,7 +153,7 @@ fn refine(plan: &Refinement, x: T, mut mask: T, agreement: &T, cx: &Context) -> 
     let image = Image {
         plan,
         len: len as usize,
-        jitter: jitter(&x, masked.as_ref())?,
+        jitter: jitter(&x, masked.as_ref())?.f_clamp_min(f64::from(plan.min_jitter))?,
         agreement: widen(agreement, 0, 1, plan.growth.cyclic)?,
         masked,
         x,

@@ -21,18 +21,23 @@ pub(super) fn widen(marked: T, axis: i64, distance: usize, cyclic: bool) -> Resu
     Ok(wide)
 }
 
-/// The regions that the `seeds` grow to over the samples `above` the lower limit.
-pub(super) fn grow(seeds: T, above: &T, growth: Growth) -> Result<T> {
+/// The regions that the `seeds` grow to over the samples `above` the lower limit. `share` is
+/// as in the host's `Limits`.
+pub(super) fn grow(seeds: T, above: &T, share: f32, growth: Growth) -> Result<T> {
     let (rows, len) = above.size2()?;
-    // A run above the lower limit is joined if a mark lies between its two ends.
+    // A run above the lower limit is joined if enough marks lie between its two ends.
     let run = above.f_logical_not()?.f_cumsum(1, Kind::Int64)?;
+    let count = |marks: &T| {
+        let mut counts = T::f_zeros([rows, len + 1], (Kind::Int, above.device()))?;
+        counts.f_scatter_add_(1, &run, &marks.f_to_kind(Kind::Int)?)
+    };
+    let needed = count(above)?.f_mul_scalar(f64::from(share))?.f_clamp_min_(1)?;
     let mut joined = seeds;
     for round in 0..=growth.reach {
         let marks =
             widen(joined, 0, usize::from(round > 0), growth.cyclic)?.f_logical_and(above)?;
-        let mut counts = T::f_zeros([rows, len + 1], (Kind::Int, above.device()))?;
-        let counts = counts.f_scatter_add_(1, &run, &marks.f_to_kind(Kind::Int)?)?;
-        joined = counts.f_gather(1, &run, false)?.f_gt(0)?.f_logical_and(above)?;
+        joined =
+            count(&marks)?.f_ge_tensor(&needed)?.f_gather(1, &run, false)?.f_logical_and(above)?;
     }
     let joined = widen(joined, 0, growth.channel_margin.into(), growth.cyclic)?;
     widen(joined, 1, growth.margin, false)

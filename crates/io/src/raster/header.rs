@@ -19,6 +19,21 @@ pub enum Interleave {
 const INTERLEAVES: [(&str, Interleave); 3] =
     [("bsq", Interleave::Bsq), ("bil", Interleave::Bil), ("bip", Interleave::Bip)];
 
+/// ENVI keys that would move the samples, unless all their numbers are 0.
+const LAYOUT_KEYS: [&str; 3] = ["major frame offsets", "minor frame offsets", "file compression"];
+
+/// ENVI keys that would change each band's values, and the number with which they do not.
+const SCALING_KEYS: [(&str, f64); 5] = [
+    ("data gain values", 1.0),
+    ("data offset values", 0.0),
+    ("data reflectance gain values", 1.0),
+    ("data reflectance offset values", 0.0),
+    ("reflectance scale factor", 1.0),
+];
+
+/// Words in an ENVI `file type` whose data file is not raw samples.
+const OTHER_FORMATS: [&str; 7] = ["tiff", "hdf", "netcdf", "nitf", "jpeg", "meta", "virtual"];
+
 /// What a header says of its raster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Header {
@@ -38,12 +53,12 @@ pub struct Header {
     pub interleave: Interleave,
 }
 
-/// Keys, whatever their case and spacing, and their values.
+/// Keys, whatever their case, spacing and underscores, and their values.
 #[derive(Default)]
 struct Fields(HashMap<String, String>);
 
 fn plain(key: &str) -> String {
-    key.split_whitespace().collect::<String>().to_lowercase()
+    key.replace(|c: char| c.is_whitespace() || c == '_', "").to_lowercase()
 }
 
 impl Fields {
@@ -78,6 +93,30 @@ impl Fields {
         let is_big = self.choice(key, Some(false), &[(little, false), (big, true)])?;
         Ok(is_big != cfg!(target_endian = "big"))
     }
+
+    /// Refuses a list whose first `count` numbers are not all `neutral`.
+    fn require_neutral(&self, key: &str, neutral: f64, count: usize) -> Result<()> {
+        let check = |value: &str| {
+            let numbers = value.split(['{', '}', ',', ' ', '\t']).filter(|word| !word.is_empty());
+            numbers.take(count).all(|number| number.parse() == Ok(neutral)).then_some(())
+        };
+        self.get(key, Some(()), &format!("{neutral}, since only plain samples are read"), check)
+    }
+
+    /// Refuses the ENVI keys that say that the file is more than plain samples.
+    fn require_plain_samples(&self) -> Result<()> {
+        for key in LAYOUT_KEYS {
+            self.require_neutral(key, 0.0, usize::MAX)?;
+        }
+        for (key, neutral) in SCALING_KEYS {
+            // Only the first band is read.
+            self.require_neutral(key, neutral, 1)?;
+        }
+        let is_raw = |value: &str| !OTHER_FORMATS.iter().any(|f| value.to_lowercase().contains(f));
+        self.get("file type", Some(()), "ENVI Standard", |value| is_raw(value).then_some(()))?;
+        let is_empty = |value: &str| value.trim_matches(['{', '}', ' ', ',']).is_empty();
+        self.get("read procedures", Some(()), "none", |value| is_empty(value).then_some(()))
+    }
 }
 
 impl Header {
@@ -91,12 +130,17 @@ impl Header {
             let Some((key, value)) = line.split_once('=').filter(|_| !line.starts_with(';')) else {
                 continue;
             };
-            if value.trim_start().starts_with('{') && !value.contains('}') {
-                let closed = lines.any(|line| line.contains('}'));
-                ensure!(closed, "the value of key {:?} has no closing brace", key.trim());
+            let mut value = value.trim().to_string();
+            let mut is_open = value.starts_with('{') && !value.contains('}');
+            while is_open {
+                let unclosed = || format!("the value of key {:?} has no closing brace", key.trim());
+                let more = lines.next().with_context(unclosed)?;
+                value.extend([" ", more]);
+                is_open = !more.contains('}');
             }
-            fields.set(key, value);
+            fields.set(key, &value);
         }
+        fields.require_plain_samples()?;
         let dtype = |code: &str| match code {
             "4" => Some(DType::F32),
             "5" => Some(DType::F64),
@@ -123,9 +167,13 @@ impl Header {
         ensure!(is(&root, "imageFile"), "not an ISCE header: the root is not <imageFile>");
         let mut fields = Fields::default();
         for property in root.children().filter(|node| is(node, "property")) {
-            let value = property.children().find(|node| is(node, "value"));
-            if let Some((key, value)) = property.attribute("name").zip(value) {
-                fields.set(key, value.text().unwrap_or_default());
+            // ISCE takes a name or a value as an element or an attribute, and a value as text too.
+            let part = |tag| {
+                let element = property.children().find(|node| is(node, tag));
+                element.map(|node| node.text().unwrap_or_default()).or(property.attribute(tag))
+            };
+            if let Some(key) = part("name") {
+                fields.set(key, part("value").or(property.text()).unwrap_or_default());
             }
         }
         let dtypes = [("FLOAT", DType::F32), ("DOUBLE", DType::F64)];

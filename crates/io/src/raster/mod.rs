@@ -22,7 +22,10 @@ pub struct Raster {
 
 fn find_header(path: &Path, cx: &Context) -> Result<Header> {
     let is_header = |ending: &str| path.extension().is_some_and(|own| own == ending);
-    ensure!(!is_header("hdr") && !is_header("xml"), "{path:?} is a header; name the data file");
+    ensure!(
+        !["hdr", "xml", "vrt"].into_iter().any(is_header),
+        "{path:?} is a header; name the data file"
+    );
     let mut names = vec![
         path.with_added_extension("hdr"),
         path.with_extension("hdr"),
@@ -48,6 +51,12 @@ impl Raster {
         let needed = (size.with_context(|| format!("{path:?}"))? as u64).saturating_add(offset);
         let there = file.metadata().with_context(|| format!("cannot read {path:?}"))?.len();
         ensure!(there >= needed, "{path:?} is cut short: {there} bytes; its header says {needed}");
+        // A wrong type, band count or offset in the header shows only here.
+        ensure!(
+            there == needed,
+            "{path:?} is too long: {there} bytes; its header says {needed}, for {bands} x {lines} x \
+             {samples} {dtype} after {offset} bytes"
+        );
         Ok(Self { path: path.into(), file, header })
     }
 

@@ -7,6 +7,9 @@ use std::io::Read;
 
 use wcflow_core::prelude::*;
 
+use crate::Codec;
+use crate::streams::Streams;
+
 const BLOCK_MARK: u64 = 0x3141_5926_5359;
 const END_MARK: u64 = 0x1772_4538_5090;
 const MARK_BITS: usize = 48;
@@ -52,7 +55,7 @@ fn lone_block(bytes: &[u8], start: usize, end: usize) -> Vec<u8> {
 
 fn serial(bytes: &[u8]) -> Result<Vec<u8>> {
     let mut out = Vec::with_capacity(1 << 20);
-    bzip2::bufread::MultiBzDecoder::new(bytes).take(LIMIT + 1).read_to_end(&mut out)?;
+    Streams::new(Codec::Bzip2, bytes)?.take(LIMIT + 1).read_to_end(&mut out)?;
     ensure!(out.len() as u64 <= LIMIT, "it expands to more than {LIMIT} bytes");
     Ok(out)
 }
@@ -98,6 +101,7 @@ mod tests {
         Context::standalone(2, |cx| {
             assert!(parallel(&packed, cx).unwrap() == text);
             assert!(decompress(&packed.repeat(2), cx).unwrap() == text.repeat(2));
+            assert!(decompress(&[&packed[..], &[0; 77]].concat(), cx).unwrap() == text);
             assert!(decompress(&packed[..packed.len() - 3], cx).is_err());
             let middle = packed.len() / 2;
             packed[middle] ^= 4;

@@ -113,6 +113,12 @@ pub fn decode_as_stored(file: Buffer, cx: &Context) -> Result<(Array, bool)> {
         size <= there,
         "cut short: a {dtype} array of shape {shape:?} is {size} bytes, not {there}"
     );
+    // `numpy.save` can add arrays to an open file, and `numpy.load` then gives the first.
+    let rest = &file[data_offset + size..];
+    ensure!(
+        rest.is_empty() || rest.starts_with(MAGIC),
+        "longer than its header says: a {dtype} array of shape {shape:?} is {size} bytes, not {there}"
+    );
     if fortran_order {
         shape.reverse();
     }

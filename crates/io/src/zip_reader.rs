@@ -47,7 +47,7 @@ impl ZipReader {
             count += 1;
             if !entry.is_dir() {
                 members.push(Member {
-                    name: String::from_utf8_lossy(entry.file_path().as_ref()).into(),
+                    name: crate::text::decode(entry.file_path().as_ref().into()),
                     place: entry.wayfinder(),
                     method: entry.compression_method(),
                     encrypted: entry.flags().is_encrypted(),

@@ -1,6 +1,6 @@
 //! Sorts the members of a frame file into events, and makes a frame of each.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{HashMap, VecDeque};
 
 use wcflow_core::prelude::*;
 
@@ -72,27 +72,47 @@ pub(super) struct Events<T> {
     pub queue: VecDeque<Event<T>>,
     /// Whether the latest member went to the first event, which may then have more to come.
     first_is_open: bool,
-    /// Spares a new ident the search through the queue.
-    idents: HashSet<i64>,
+    /// The number of events that [`Events::pop_due`] has given.
+    given: usize,
+    /// The latest event of each ident, counted from the start of the file.
+    latest: HashMap<i64, usize>,
+    /// The members of the last event given with each ident.
+    given_names: HashMap<i64, Vec<Name>>,
 }
 
 impl<T> Events<T> {
     pub fn new() -> Self {
-        Self { queue: VecDeque::new(), first_is_open: false, idents: HashSet::new() }
+        Self {
+            queue: VecDeque::new(),
+            first_is_open: false,
+            given: 0,
+            latest: HashMap::new(),
+            given_names: HashMap::new(),
+        }
     }
 
-    /// Gives the event's place in the queue. A name that comes again starts a new event.
-    pub fn add(&mut self, name: Name, content: Option<T>) -> usize {
+    /// The place in the queue of the latest event with this ident.
+    fn place(&self, ident: i64) -> Option<usize> {
+        self.latest.get(&ident)?.checked_sub(self.given)
+    }
+
+    /// A name that comes again starts a new event.
+    pub fn add(&mut self, name: Name, content: Option<T>) {
         let lacks = |event: &Event<T>| event.members.iter().all(|(other, _)| *other != name);
-        let search = || self.queue.iter().rposition(|event| event.ident == name.ident);
-        let latest = if self.idents.insert(name.ident) { None } else { search() };
-        let index = latest.filter(|&index| lacks(&self.queue[index])).unwrap_or_else(|| {
+        let open = self.place(name.ident).filter(|&index| lacks(&self.queue[index]));
+        let index = open.unwrap_or_else(|| {
+            self.latest.insert(name.ident, self.given + self.queue.len());
             self.queue.push_back(Event { ident: name.ident, members: Vec::new() });
             self.queue.len() - 1
         });
         self.queue[index].members.push((name, content));
         self.first_is_open = index == 0;
-        index
+    }
+
+    /// Whether a member belongs to an event that [`Events::pop_due`] has given.
+    pub fn is_late(&self, name: &Name) -> bool {
+        self.place(name.ident).is_none()
+            && self.given_names.get(&name.ident).is_some_and(|names| !names.contains(name))
     }
 
     /// The first event, if it is whole and the file has moved on from it.
@@ -101,6 +121,9 @@ impl<T> Events<T> {
         if first.tags().is_empty() || first.missing().is_some() {
             return None;
         }
+        let names = first.members.iter().map(|(name, _)| name.clone());
+        self.given_names.insert(first.ident, names.collect());
+        self.given += 1;
         self.first_is_open = true;
         self.queue.pop_front()
     }
@@ -139,10 +162,15 @@ impl<T> Event<T> {
         }
     }
 
+    /// What stands for each loaded member.
+    pub fn loaded(&self) -> impl Iterator<Item = &T> {
+        self.members.iter().filter_map(|(_, content)| content.as_ref())
+    }
+
     /// Reads the loaded members.
-    pub fn read<U>(self, read: impl Fn(T) -> Result<U>) -> Result<Event<U>> {
+    pub fn read<U>(self, mut read: impl FnMut(T) -> Result<U>) -> Result<Event<U>> {
         let member =
-            |(name, content): (Name, Option<T>)| Ok((name, content.map(&read).transpose()?));
+            |(name, content): (Name, Option<T>)| Ok((name, content.map(&mut read).transpose()?));
         Ok(Event {
             ident: self.ident,
             members: self.members.into_iter().map(member).collect::<Result<_>>()?,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use wcflow_core::prelude::*;
 use wcflow_core::{Extent, Shard, Share, did_you_mean, listed};
-use wcflow_io::{Container, TarEvent, TarReader, ZipReader};
+use wcflow_io::{Container, IndexedTar, TarEvent, TarReader, ZipReader};
 
 use super::Frame;
 use super::events::{Event, Events, Name};
@@ -38,21 +38,49 @@ pub(crate) struct FrameSource {
     /// The tags to load, or else all.
     #[serde(skip)]
     selection: Option<Vec<String>>,
-    #[serde(skip)]
-    share: Option<TarShare>,
 }
 
-/// A shard's part of a tar.
-struct TarShare {
-    events: usize,
-    /// For each entry still to be read, whether it is the shard's. Others are not decoded.
-    entries: VecDeque<bool>,
+/// A file whose members have been listed.
+enum Archive {
+    Zip(ZipReader),
+    Tar(IndexedTar),
+}
+
+impl Archive {
+    fn names(&self) -> Vec<&str> {
+        match self {
+            Self::Zip(zip) => zip.names().collect(),
+            Self::Tar(tar) => tar.names().collect(),
+        }
+    }
+
+    fn array(&mut self, index: usize, cx: &Context) -> Result<Array> {
+        match self {
+            Self::Zip(zip) => zip.array(index, cx),
+            Self::Tar(tar) => tar.array(index, cx),
+        }
+    }
 }
 
 enum Reader {
-    Zip(ZipReader, Events<usize>),
-    /// The archive is dropped at its end.
-    Tar(Option<TarReader>, Events<Array>),
+    /// Any member may belong to any event, so all are listed before the first event is given.
+    Listed {
+        archive: Archive,
+        /// Those still to give, with the index of each member to load.
+        events: VecDeque<Event<usize>>,
+        has_started: bool,
+    },
+    /// A tar from a pipe, which can be read only once. It is dropped at its end.
+    Piped { tar: Option<TarReader>, events: Events<Array> },
+}
+
+/// Judges a tar without closing blocks by its events that have not been given.
+fn check_unclosed<T>(file: &Path, events: &VecDeque<Event<T>>, cx: &Context) -> Result<()> {
+    if let Some(missing) = events.iter().find_map(Event::missing) {
+        bail!("{file:?} is cut short: {missing} is missing");
+    }
+    cx.warn(format_args!("{file:?} has no closing blocks, so it may be cut short"));
+    Ok(())
 }
 
 /// What has been passed over. Until a frame comes, that may be the whole file, which is an error
@@ -73,23 +101,24 @@ impl FrameSource {
         source.open(cx).map(|()| source)
     }
 
-    /// Counts a tar's events, which takes a pass over it, and keeps to the shard's.
-    fn share_tar(&mut self, shard: Shard, cx: &Context) -> Result<Share> {
-        let (mut tar, mut events) = (TarReader::open(&self.inname, cx)?, Events::<()>::new());
-        let mut owners = Vec::new();
-        while let TarEvent::Member(name, _) = tar.next(|_| false, cx)? {
-            owners.push(Name::parse(&name).map(|name| events.add(name, None)));
+    /// Sorts the members of a file into events.
+    fn list(&mut self, archive: Archive, cx: &Context) -> Result<Reader> {
+        let mut events = Events::new();
+        for (index, path) in archive.names().into_iter().enumerate() {
+            match Name::parse(path) {
+                Some(name) => events.add(name, Some(index)),
+                None => self.skipped.members.push(path.into()),
+            }
         }
-        let share = shard.share(events.queue.len());
-        let is_own = |owner: Option<usize>| owner.is_none_or(|event| share.range.contains(&event));
-        let mut entries: VecDeque<_> = owners.into_iter().map(is_own).collect();
-        if share.range.end == share.total {
-            // The archive's end, which may be cut short.
-            entries.push_back(true);
+        let mut events = events.queue;
+        for event in &mut events {
+            let tags = self.tags_to_load(&event.tags());
+            event.load_only(tags.as_deref());
         }
-        entries.truncate(entries.iter().rposition(|&own| own).map_or(0, |last| last + 1));
-        self.share = Some(TarShare { events: share.range.len(), entries });
-        Ok(share)
+        if matches!(&archive, Archive::Tar(tar) if !tar.is_closed()) {
+            check_unclosed(&self.inname, &events, cx)?;
+        }
+        Ok(Reader::Listed { archive, events, has_started: false })
     }
 
     fn takes_only_tag(&self) -> bool {
@@ -110,40 +139,38 @@ impl FrameSource {
     }
 
     fn next_event(&mut self, cx: &Context) -> Result<Option<Event<Array>>> {
+        let Some(Reader::Listed { archive, events, has_started }) = &mut self.reader else {
+            return self.next_piped_event(cx);
+        };
+        // Not when opening, since a shard is told its events after that.
+        if let Archive::Tar(tar) = archive
+            && !*has_started
+        {
+            tar.will_read(events.iter().flat_map(Event::loaded).copied());
+        }
+        *has_started = true;
+        events.pop_front().map(|event| event.read(|index| archive.array(index, cx))).transpose()
+    }
+
+    fn next_piped_event(&mut self, cx: &Context) -> Result<Option<Event<Array>>> {
+        let file = &self.inname;
         let tags = self.tags_to_read();
-        let tags = tags.as_deref();
-        let next_tags = match &self.reader {
-            Some(Reader::Zip(_, events)) => events.queue.front().map(Event::tags),
-            _ => None,
-        };
-        let next_tags = self.tags_to_load(&next_tags.unwrap_or_default());
-        let (tar, events) = match self.reader.as_mut().context("not open")? {
-            Reader::Zip(zip, events) => {
-                let Some(mut event) = events.queue.pop_front() else { return Ok(None) };
-                event.load_only(next_tags.as_deref());
-                return event.read(|index| zip.array(index, cx)).map(Some);
-            }
-            Reader::Tar(tar, events) => (tar, events),
-        };
+        let wanted = |path: &str| Name::parse(path).is_some_and(|n| n.is_loaded(tags.as_deref()));
+        let Some(Reader::Piped { tar, events }) = &mut self.reader else { bail!("not open") };
         while let Some(archive) = tar {
-            let entry = self.share.as_mut().map_or(Some(true), |share| share.entries.pop_front());
-            let Some(is_own) = entry else { break };
-            let wanted = |name: &str| Name::parse(name).is_some_and(|name| name.is_loaded(tags));
-            match archive.next(|name| is_own && wanted(name), cx)? {
-                TarEvent::Member(..) if !is_own => {}
-                TarEvent::Member(name, array) => match Name::parse(&name) {
-                    Some(name) => _ = events.add(name, array),
-                    None => self.skipped.members.push(name),
+            match archive.next(wanted, cx)? {
+                TarEvent::Member(path, array) => match Name::parse(&path) {
+                    Some(name) if events.is_late(&name) => bail!(
+                        "{file:?}: {name} comes after its event has been given; in a pipe, each \
+                         event's members must be next to each other"
+                    ),
+                    Some(name) => events.add(name, array),
+                    None => self.skipped.members.push(path),
                 },
-                TarEvent::End { closed: true } => *tar = None,
-                TarEvent::End { closed: false } => {
-                    if let Some(missing) = events.queue.iter().find_map(Event::missing) {
-                        bail!("{:?} is cut short: {missing} is missing", self.inname);
+                TarEvent::End { closed } => {
+                    if !closed {
+                        check_unclosed(file, &events.queue, cx)?;
                     }
-                    cx.warn(format_args!(
-                        "{:?} has no closing blocks, so it may be cut short",
-                        self.inname
-                    ));
                     *tar = None;
                 }
             }
@@ -192,23 +219,14 @@ impl Source for FrameSource {
 
     fn open(&mut self, cx: &Context) -> Result<()> {
         self.selection = (!self.all_tags).then(|| self.tags.clone());
-        let tags = self.tags_to_read();
-        let tags = tags.as_deref();
-        self.reader = Some(match Container::of(&self.inname)? {
-            Container::Tar(_) => {
-                Reader::Tar(Some(TarReader::open(&self.inname, cx)?), Events::new())
+        let path = &self.inname;
+        self.reader = Some(match Container::of(path)? {
+            Container::Zip => self.list(Archive::Zip(ZipReader::open(path, cx)?), cx)?,
+            Container::Tar(_) if path.is_file() => {
+                self.list(Archive::Tar(IndexedTar::open(path, cx)?), cx)?
             }
-            Container::Zip => {
-                let (zip, mut events) = (ZipReader::open(&self.inname, cx)?, Events::new());
-                for (index, path) in zip.names().enumerate() {
-                    match Name::parse(path) {
-                        Some(name) => {
-                            events.add(name.clone(), name.is_loaded(tags).then_some(index));
-                        }
-                        None => self.skipped.members.push(path.into()),
-                    }
-                }
-                Reader::Zip(zip, events)
+            Container::Tar(_) => {
+                Reader::Piped { tar: Some(TarReader::open(path, cx)?), events: Events::new() }
             }
         });
         Ok(())
@@ -216,18 +234,18 @@ impl Source for FrameSource {
 
     fn extent(&self) -> Option<Extent> {
         let count = match &self.reader {
-            Some(Reader::Zip(_, events)) => Some(events.queue.len()),
-            _ => self.share.as_ref().map(|share| share.events),
+            Some(Reader::Listed { events, .. }) => Some(events.len()),
+            _ => None,
         };
         Some(Extent { unit: "events", count })
     }
 
-    fn take_share(&mut self, shard: Shard, cx: &Context) -> Result<Option<Share>> {
-        let Some(Reader::Zip(_, events)) = &mut self.reader else {
-            return self.share_tar(shard, cx).map(Some);
+    fn take_share(&mut self, shard: Shard, _: &Context) -> Result<Option<Share>> {
+        let Some(Reader::Listed { events, .. }) = &mut self.reader else {
+            bail!("{:?} is a pipe, which cannot be read in shards", self.inname);
         };
-        let share = shard.share(events.queue.len());
-        events.queue = events.queue.drain(share.range.clone()).collect();
+        let share = shard.share(events.len());
+        *events = events.drain(share.range.clone()).collect();
         Ok(Some(share))
     }
 

@@ -41,24 +41,6 @@ pub struct ArrayFile {
     names: Vec<String>,
 }
 
-fn datasets(file: &hdf5::File, group: &str, depth: usize, names: &mut Vec<String>) -> Result<()> {
-    // Links can make a group its own member.
-    ensure!(
-        depth <= 32 && names.len() <= 1 << 20,
-        "{:?}: group {group:?} is too deep or too large",
-        file.path()
-    );
-    for member in file.members(&format!("/{group}"))? {
-        let name = format!("{group}{member}");
-        if file.has_dataset(&name) {
-            names.push(name);
-        } else if file.members(&name).is_ok() {
-            datasets(file, &format!("{name}/"), depth + 1, names)?;
-        }
-    }
-    Ok(())
-}
-
 impl ArrayFile {
     /// Opens the file and lists its arrays.
     pub fn open(path: &Path, cx: &Context) -> Result<Self> {
@@ -81,8 +63,8 @@ impl ArrayFile {
 
     /// Opens an HDF5 file, whatever its name.
     pub fn open_hdf5(path: &Path, cx: &Context) -> Result<Self> {
-        let (file, mut names) = (hdf5::File::open(path, cx)?, Vec::new());
-        datasets(&file, "", 0, &mut names)?;
+        let file = hdf5::File::open(path, cx)?;
+        let names = file.dataset_names()?;
         Ok(Self { path: path.into(), format: Format::Hdf5(file), names })
     }
 
@@ -108,12 +90,39 @@ impl ArrayFile {
         self.names.iter().rposition(|own| own == name.trim_start_matches('/')).or(only)
     }
 
-    /// Whether it has an array of this name.
+    fn broken_link(&self, name: &str) -> Option<String> {
+        let Format::Hdf5(file) = &self.format else { return None };
+        file.broken_link(name)
+    }
+
+    /// Whether it has an array of this name. A broken link counts, and reading it is an error.
     pub fn has(&self, name: &str) -> bool {
-        self.place(name).is_some()
+        self.place(name).is_some() || self.broken_link(name).is_some()
+    }
+
+    /// Of a zip's members with this name in several folders, only one at the top can be meant.
+    fn find_in_zip(&self, zip: &ZipReader, name: &str) -> Result<Option<usize>> {
+        let paths: Vec<_> = zip.names().collect();
+        let places: Vec<_> = (0..paths.len()).filter(|&at| self.names[at] == name).collect();
+        let top = places.iter().rfind(|&&at| !paths[at].trim_start_matches("./").contains('/'));
+        ensure!(
+            top.is_some() || places.iter().all(|&at| paths[at] == paths[places[0]]),
+            "{:?} has the array {name:?} in several folders: {}",
+            self.path,
+            listed(places.iter().map(|&at| paths[at]))
+        );
+        Ok(top.or(places.last()).copied())
     }
 
     pub(crate) fn find(&self, name: &str) -> Result<usize> {
+        if let Some(cause) = self.broken_link(name) {
+            bail!(cause);
+        }
+        if let Format::Zip(zip) = &self.format
+            && let Some(place) = self.find_in_zip(zip, name.trim_start_matches('/'))?
+        {
+            return Ok(place);
+        }
         self.place(name).with_context(|| {
             let hint = did_you_mean(name, self.names());
             format!("{:?} has no array {name:?}{hint}; it has {}", self.path, listed(self.names()))

@@ -7,9 +7,10 @@ use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use hdf5_metno::dataset::ChunkOpts;
-use hdf5_metno::filters::Filter;
+use hdf5_metno_sys::h5z::H5Z_filter_t;
 use wcflow_core::prelude::*;
 
+use super::filters::{self, BLOSC, DEFLATE, LZF, SHUFFLE, ZSTD};
 use super::{raw, slab};
 
 /// The most bytes in one read of contiguous data.
@@ -28,7 +29,7 @@ struct Chunk {
 
 struct Chunks {
     shape: Vec<usize>,
-    filters: Vec<Filter>,
+    filters: Vec<H5Z_filter_t>,
     /// By the offset of its first element in the dataset.
     index: HashMap<usize, Chunk>,
 }
@@ -55,8 +56,8 @@ impl Chunks {
     fn find(dataset: &hdf5_metno::Dataset, shape: &[usize]) -> Option<Self> {
         let creation = dataset.dcpl().ok()?;
         let chunk = creation.chunk()?;
-        let filters = creation.get_filters().ok()?;
-        let known = |f: &Filter| matches!(f, Filter::Deflate(_) | Filter::Shuffle | Filter::LZF);
+        let filters: Vec<_> = filters::of(dataset).ok()?.iter().map(|filter| filter.id).collect();
+        let known = |id: &H5Z_filter_t| matches!(*id, DEFLATE | SHUFFLE | LZF | BLOSC | ZSTD);
         let bare_edges = creation
             .chunk_opts()
             .is_some_and(|options| options.contains(ChunkOpts::DONT_FILTER_PARTIAL_CHUNKS));
@@ -115,12 +116,12 @@ impl Chunks {
         let applied = self.filters.iter().enumerate().filter(|(n, _)| chunk.skipped >> n & 1 == 0);
         for (_, filter) in applied.rev() {
             spare.resize(full, 0);
-            let len = match filter {
-                Filter::Shuffle if bytes.len() == full => unshuffle(bytes, element, spare),
-                Filter::LZF => raw::expand_lzf(bytes, spare),
-                Filter::Deflate(_) => {
-                    inflater.get_or_insert_default().zlib_decompress(bytes, spare).ok()?
-                }
+            let len = match *filter {
+                SHUFFLE if bytes.len() == full => unshuffle(bytes, element, spare),
+                BLOSC => filters::expand_blosc(bytes, spare)?,
+                ZSTD => zstd::bulk::decompress_to_buffer(bytes, spare).ok()?,
+                LZF => raw::expand_lzf(bytes, spare),
+                DEFLATE => inflater.get_or_insert_default().zlib_decompress(bytes, spare).ok()?,
                 _ => return None,
             };
             spare.truncate(len);

@@ -4,9 +4,13 @@
 //! decompressed and written outside it wherever the layout allows.
 
 mod direct;
+mod filters;
+mod links;
 mod raw;
 mod read;
 mod slab;
+mod sources;
+mod types;
 mod write;
 
 pub use read::{Dataset, File};

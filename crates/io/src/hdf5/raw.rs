@@ -1,24 +1,30 @@
-//! The library calls that its safe bindings lack: types known only at run time.
+//! The library calls that its safe bindings lack: types known only at run time, and file names
+//! that are not UTF-8.
 
-use std::ffi::{CStr, CString, c_char};
+use std::ffi::{CStr, CString, OsString, c_char};
 use std::ops::Range;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
 
+use hdf5_metno::plist::{FileAccess, FileCreate};
 use hdf5_metno::sync::sync;
 use hdf5_metno::types::{
     CompoundField, CompoundType, FloatSize, IntSize, TypeDescriptor, VarLenAscii,
 };
-use hdf5_metno::{Attribute, Container, Dataset, Dataspace, Datatype, Location, from_id, h5check};
+use hdf5_metno::{Attribute, Container, Dataset, Dataspace, Datatype, File, Location};
 use hdf5_metno_sys::h5p::H5P_DEFAULT;
-use hdf5_metno_sys::h5t::{H5T_class_t as Class, H5T_order_t, H5T_sign_t, H5T_str_t};
-use hdf5_metno_sys::{h5, h5a, h5d, h5s, h5t};
+use hdf5_metno_sys::h5t::H5T_str_t;
+use hdf5_metno_sys::{h5, h5a, h5d, h5f, h5s, h5t};
 use wcflow_core::prelude::*;
+
+use super::types;
 
 /// Calls the library under its lock, and turns a failure into an error.
 macro_rules! call {
     ($call:expr) => {
-        // SAFETY: the lock is held, and ids come from live handles. Each function below that
-        // passes a buffer has checked its size.
-        sync(|| h5check(unsafe { $call }))
+        // SAFETY: the lock is held, and ids come from live handles. Each caller that passes
+        // a buffer has checked its size.
+        hdf5_metno::sync::sync(|| hdf5_metno::h5check(unsafe { $call }))
     };
 }
 
@@ -26,7 +32,7 @@ macro_rules! call {
 macro_rules! ask {
     ($call:expr) => {
         // SAFETY: the lock is held, and ids come from live handles.
-        sync(|| unsafe { $call })
+        hdf5_metno::sync::sync(|| unsafe { $call })
     };
 }
 
@@ -34,25 +40,46 @@ macro_rules! ask {
 macro_rules! handle {
     ($call:expr) => {
         // SAFETY: as for `call!`; the id is new, so the handle is its only owner.
-        sync(|| unsafe { h5check($call).and_then(|id| from_id(id)) })
+        hdf5_metno::sync::sync(|| unsafe {
+            hdf5_metno::h5check($call).and_then(|id| hdf5_metno::from_id(id))
+        })
     };
 }
 
-/// What the elements of a dataset or attribute are.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Kind {
-    /// `swapped` if their bytes are in the other order than this machine's.
-    Numbers {
-        dtype: DType,
-        swapped: bool,
-    },
-    Text,
-    Other,
+pub(super) use {ask, call, handle};
+
+/// Opens a file for reading.
+pub(super) fn open_file(path: &Path) -> Result<File> {
+    super::filters::register_decoders();
+    let name = CString::new(path.as_os_str().as_bytes())?;
+    // Locks fail on many network file systems, and while a viewer has the file open.
+    let access = FileAccess::build().file_locking(false).finish()?;
+    Ok(handle!(h5f::H5Fopen(name.as_ptr(), h5f::H5F_ACC_RDONLY, access.id()))?)
 }
 
-fn member_name(of: &Datatype, index: u32) -> String {
+/// Starts a file, replacing what is there.
+pub(super) fn create_file(path: &Path, creation: &FileCreate, access: &FileAccess) -> Result<File> {
+    let name = CString::new(path.as_os_str().as_bytes())?;
+    Ok(handle!(h5f::H5Fcreate(name.as_ptr(), h5f::H5F_ACC_TRUNC, creation.id(), access.id()))?)
+}
+
+/// A name from a call that takes a buffer and its size, and gives the name's whole length.
+pub(super) fn name(get: impl Fn(*mut c_char, usize) -> isize) -> Result<OsString> {
+    let len = usize::try_from(get(std::ptr::null_mut(), 0)).context("a name is unreadable")?;
+    let mut bytes = vec![0u8; len + 1];
+    get(bytes.as_mut_ptr().cast(), bytes.len());
+    bytes.truncate(len);
+    Ok(OsString::from_vec(bytes))
+}
+
+/// The file that holds an object. Behind an external link, it is not the one that was opened.
+pub(super) fn file_name(of: &Location) -> Result<PathBuf> {
+    name(|to, room| ask!(h5f::H5Fget_name(of.id(), to, room))).map(PathBuf::from)
+}
+
+pub(super) fn member_name(of: &Datatype, index: u32) -> String {
     // SAFETY: the name is a C string that is ours to free, or null.
-    sync(|| unsafe { take_string(h5t::H5Tget_member_name(of.id(), index)) }).to_lowercase()
+    sync(|| unsafe { take_string(h5t::H5Tget_member_name(of.id(), index)) })
 }
 
 /// # Safety
@@ -67,45 +94,6 @@ unsafe fn take_string(text: *mut c_char) -> String {
         h5::H5free_memory(text.cast());
         crate::text::decode(bytes)
     }
-}
-
-pub(super) fn kind(of: &Datatype) -> Result<Kind> {
-    let (id, size) = (of.id(), of.size());
-    let numbers = |letter| {
-        let big = matches!(ask!(h5t::H5Tget_order(id)), H5T_order_t::H5T_ORDER_BE);
-        let swapped = size > 1 && big != cfg!(target_endian = "big");
-        let plain = ask!(h5t::H5Tget_precision(id)) == 8 * size;
-        let dtype = DType::of(letter, size).filter(|_| plain);
-        dtype.map_or(Kind::Other, |dtype| Kind::Numbers { dtype, swapped })
-    };
-    let is_pair = |first: &[&str], second: &[&str]| {
-        ask!(h5t::H5Tget_nmembers(id)) == 2
-            && first.contains(&member_name(of, 0).as_str())
-            && second.contains(&member_name(of, 1).as_str())
-    };
-    Ok(match ask!(h5t::H5Tget_class(id)) {
-        Class::H5T_STRING => Kind::Text,
-        Class::H5T_FLOAT => numbers('f'),
-        Class::H5T_INTEGER => match ask!(h5t::H5Tget_sign(id)) {
-            H5T_sign_t::H5T_SGN_NONE => numbers('u'),
-            _ => numbers('i'),
-        },
-        Class::H5T_ENUM if size == 1 && is_pair(&["false"], &["true"]) => numbers('b'),
-        Class::H5T_ENUM => kind(&handle!(h5t::H5Tget_super(id))?)?,
-        Class::H5T_COMPOUND if is_pair(&["r", "re", "real"], &["i", "im", "imag"]) => {
-            let part = |index| kind(&handle!(h5t::H5Tget_member_type(id, index))?);
-            let packed = ask!(h5t::H5Tget_member_offset(id, 1)) == size / 2;
-            match (part(0)?, DType::of('c', size)) {
-                (real @ Kind::Numbers { dtype: half, swapped }, Some(dtype))
-                    if packed && DType::of('f', size / 2) == Some(half) && real == part(1)? =>
-                {
-                    Kind::Numbers { dtype, swapped }
-                }
-                _ => Kind::Other,
-            }
-        }
-        _ => Kind::Other,
-    })
 }
 
 /// The type that h5py stores `dtype` as.
@@ -147,29 +135,31 @@ impl Holder<'_> {
         }
     }
 
-    /// The stored type, if that of all elements together is `bytes` long.
-    fn stored(&self, bytes: usize) -> Result<Datatype> {
-        let stored = self.container().dtype()?;
-        let size = stored.size().checked_mul(self.container().space()?.size());
+    /// The type of the elements in memory, if all of them together are `bytes` long.
+    fn element(&self, bytes: usize) -> Result<Datatype> {
+        let element = types::in_memory(self.container().dtype()?)?;
+        let size = element.size().checked_mul(self.container().space()?.size());
         ensure!(size == Some(bytes), "{bytes} bytes do not fit its shape");
-        Ok(stored)
+        Ok(element)
     }
 
-    /// Reads every element as it is stored.
+    /// Reads every element, as [`types::in_memory`] says.
     pub fn read(&self, out: &mut [u8]) -> Result<()> {
-        let (id, stored, all) = (self.container().id(), self.stored(out.len())?, h5s::H5S_ALL);
+        let id = self.container().id();
+        let element = self.element(out.len())?;
+        let all = h5s::H5S_ALL;
         let to = out.as_mut_ptr().cast();
         match self {
             _ if out.is_empty() => 0,
-            Holder::Dataset(_) => call!(h5d::H5Dread(id, stored.id(), all, all, H5P_DEFAULT, to))?,
-            Holder::Attribute(_) => call!(h5a::H5Aread(id, stored.id(), to))?,
+            Holder::Dataset(_) => call!(h5d::H5Dread(id, element.id(), all, all, H5P_DEFAULT, to))?,
+            Holder::Attribute(_) => call!(h5a::H5Aread(id, element.id(), to))?,
         };
         Ok(())
     }
 
     /// Writes every element of a type of fixed size.
     pub fn write(&self, bytes: &[u8]) -> Result<()> {
-        let (id, own, all) = (self.container().id(), self.stored(bytes.len())?, h5s::H5S_ALL);
+        let (id, own, all) = (self.container().id(), self.element(bytes.len())?, h5s::H5S_ALL);
         ensure!(!is_variable(&own), "its strings have no fixed size");
         let from = bytes.as_ptr().cast();
         match self {
@@ -204,21 +194,22 @@ fn is_variable(of: &Datatype) -> bool {
     ask!(h5t::H5Tis_variable_str(of.id())) > 0
 }
 
-/// Reads a box of a dataset as it is stored.
+/// Reads a box of a dataset, as [`types::in_memory`] says.
 pub(super) fn read_slab(dataset: &Dataset, slab: &[Range<usize>], out: &mut [u8]) -> Result<()> {
     if slab.is_empty() {
         return Holder::Dataset(dataset).read(out);
     }
-    let (stored, there) = (dataset.dtype()?, dataset.space()?);
+    let element = types::in_memory(dataset.dtype()?)?;
+    let there = dataset.space()?;
     let here = Dataspace::try_new(super::slab::shape(slab))?;
-    let fits = there.ndim() == slab.len() && here.size() * stored.size() == out.len();
+    let fits = there.ndim() == slab.len() && here.size() * element.size() == out.len();
     ensure!(fits, "{} bytes do not fit {slab:?}", out.len());
     let (start, count): (Vec<_>, Vec<_>) =
         slab.iter().map(|range| (range.start as u64, range.len() as u64)).unzip();
     let (set, none) = (h5s::H5S_seloper_t::H5S_SELECT_SET, std::ptr::null());
     call!(h5s::H5Sselect_hyperslab(there.id(), set, start.as_ptr(), none, count.as_ptr(), none))?;
     let to = out.as_mut_ptr().cast();
-    call!(h5d::H5Dread(dataset.id(), stored.id(), here.id(), there.id(), H5P_DEFAULT, to))?;
+    call!(h5d::H5Dread(dataset.id(), element.id(), here.id(), there.id(), H5P_DEFAULT, to))?;
     Ok(())
 }
 

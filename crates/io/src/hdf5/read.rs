@@ -10,7 +10,9 @@ use wcflow_core::did_you_mean;
 use wcflow_core::prelude::*;
 
 use super::direct::Direct;
-use super::raw::{self, Holder, Kind};
+use super::raw::{self, Holder};
+use super::sources::Sources;
+use super::types::{self, Encoding, Kind};
 use super::{Value, slab};
 
 /// An HDF5 file open for reading. Objects are named by their paths; `"/"` is the root.
@@ -39,16 +41,16 @@ fn make_native(bytes: &mut [u8], dtype: DType, swapped: bool) {
 fn value(attribute: &hdf5_metno::Attribute) -> Result<Option<Value>> {
     let holder = Holder::Attribute(attribute);
     let shape = if attribute.space()?.is_null() { vec![0] } else { attribute.shape() };
-    Ok(match raw::kind(&attribute.dtype()?)? {
+    Ok(match types::kind(&attribute.dtype()?)? {
         Kind::Text if shape.is_empty() => holder.read_text()?.pop().map(Value::Text),
         Kind::Text => Some(Value::Texts(holder.read_text()?)),
-        Kind::Numbers { dtype, swapped } => {
+        Kind::Numbers { dtype, encoding } => {
             let mut array = Array::blank(dtype, &shape)?;
             holder.read(array.bytes_mut()?)?;
-            make_native(array.bytes_mut()?, dtype, swapped);
+            make_native(array.bytes_mut()?, dtype, encoding == Encoding::Swapped);
             Some(array.into())
         }
-        Kind::Other => None,
+        Kind::Other(_) => None,
     })
 }
 
@@ -56,9 +58,7 @@ impl File {
     /// Opens an input file.
     pub fn open(path: &Path, cx: &Context) -> Result<Self> {
         let bytes = Arc::new(cx.open(path)?);
-        // Locks fail on many network file systems, and while a viewer has the file open.
-        let file = hdf5_metno::File::with_options().with_fapl(|p| p.file_locking(false)).open(path);
-        let file = file.with_context(|| format!("cannot read {path:?} as HDF5"))?;
+        let file = raw::open_file(path).with_context(|| format!("cannot read {path:?} as HDF5"))?;
         Ok(Self { path: path.into(), file, bytes })
     }
 
@@ -67,20 +67,25 @@ impl File {
         &self.path
     }
 
-    /// Whether it has a group or dataset of this name.
+    /// Whether it has a group or dataset of this name. A broken link counts, so that opening it
+    /// gives an error where an optional dataset would be taken as absent.
     pub fn has(&self, name: &str) -> bool {
-        object(&self.file, name).is_ok()
+        object(&self.file, name).is_ok() || self.broken_link(name).is_some()
     }
 
-    /// Whether it has a dataset of this name.
+    /// Whether it has a dataset of this name. A broken link counts, as for [`File::has`].
     pub fn has_dataset(&self, name: &str) -> bool {
         matches!(self.file.loc_type_by_name(name), Ok(LocationType::Dataset))
+            || self.broken_link(name).is_some()
     }
 
     /// The names in a group, in alphabetical order.
     pub fn members(&self, group: &str) -> Result<Vec<String>> {
         let found = self.file.group(group);
-        let found = found.map_err(|_| anyhow!("{:?} has no group {group:?}", self.path))?;
+        let found = found.map_err(|_| match self.broken_link(group) {
+            Some(cause) => anyhow!(cause),
+            None => anyhow!("{:?} has no group {group:?}", self.path),
+        })?;
         let mut names =
             found.member_names().with_context(|| format!("{:?}: group {group:?}", self.path))?;
         names.sort();
@@ -90,21 +95,33 @@ impl File {
     /// Opens a dataset, which keeps the file open.
     pub fn dataset(&self, name: &str) -> Result<Dataset> {
         let dataset = self.file.dataset(name).map_err(|_| {
+            if let Some(cause) = self.broken_link(name) {
+                return anyhow!(cause);
+            }
             let (group, leaf) = name.rsplit_once('/').unwrap_or(("", name));
             let others = self.members(&format!("{group}/")).unwrap_or_default();
             let hint = did_you_mean(leaf, others.iter().filter(|other| *other != leaf));
             anyhow!("{:?} has no dataset {name:?}{hint}", self.path)
         })?;
         let label = format!("{:?}: dataset {name:?}", self.path);
-        let describe = || anyhow::Ok((raw::kind(&dataset.dtype()?)?, dataset.space()?));
+        let describe = || anyhow::Ok((types::kind(&dataset.dtype()?)?, dataset.space()?));
         let (kind, space) = describe().with_context(|| label.clone())?;
         let shape = if space.is_null() { vec![0] } else { space.shape() };
         // Addresses mean something else behind a user block or a link to another file.
-        let here = self.file.userblock() == 0 && dataset.filename() == self.file.filename();
+        let here =
+            self.file.userblock() == 0 && raw::file_name(&dataset)? == raw::file_name(&self.file)?;
         let bytes = here.then(|| self.bytes.clone());
-        let file_size = self.bytes.metadata()?.len();
-        let (path, direct) = (self.path.clone(), OnceLock::new());
-        Ok(Dataset { label, path, dataset, kind, shape, file_size, bytes, direct })
+        Ok(Dataset {
+            label,
+            path: self.path.clone(),
+            dataset,
+            kind,
+            shape,
+            bytes,
+            direct: OnceLock::new(),
+            sources: OnceLock::new(),
+            inputs_noted: OnceLock::new(),
+        })
     }
 
     /// An attribute of a group or dataset, if it has one of this name.
@@ -137,9 +154,11 @@ pub struct Dataset {
     dataset: hdf5_metno::Dataset,
     kind: Kind,
     shape: Vec<usize>,
-    file_size: u64,
     bytes: Option<Arc<std::fs::File>>,
     direct: OnceLock<Option<Direct>>,
+    /// Found at the first read, since a file is listed even if some datasets cannot be read.
+    sources: OnceLock<Result<Sources, String>>,
+    inputs_noted: OnceLock<()>,
 }
 
 impl fmt::Display for Dataset {
@@ -169,7 +188,34 @@ impl Dataset {
         match self.kind {
             Kind::Numbers { dtype, .. } => Ok(dtype),
             Kind::Text => bail!("{self} holds text; expected numbers"),
-            Kind::Other => bail!("{self} does not hold plain numbers"),
+            Kind::Other(what) => bail!("{self} does not hold plain numbers, but {what}"),
+        }
+    }
+
+    fn sources(&self) -> Result<&Sources> {
+        let find = || Sources::of(&self.dataset).map_err(|error| format!("{error:#}"));
+        self.sources.get_or_init(find).as_ref().map_err(|message| anyhow!("{message}"))
+    }
+
+    /// Makes the other files that hold its values inputs of the run, which no output may replace.
+    fn note_inputs(&self, cx: &Context) -> Result<()> {
+        if self.inputs_noted.get().is_none() {
+            for path in self.sources()?.files.keys().filter(|&path| *path != self.path) {
+                cx.open(path)?;
+            }
+            self.inputs_noted.get_or_init(|| ());
+        }
+        Ok(())
+    }
+
+    /// For a missing filter, the library only tells where it has looked for plugins.
+    fn explain(&self, error: anyhow::Error) -> anyhow::Error {
+        match self.sources().ok().and_then(|sources| sources.missing_filter.as_ref()) {
+            Some(filter) => anyhow!(
+                "it needs the filter {filter}, which is not built in; store it with deflate, LZF, \
+                 Blosc or zstd"
+            ),
+            None => error,
         }
     }
 
@@ -177,14 +223,9 @@ impl Dataset {
     /// claim any size.
     fn check_size(&self, bytes: usize) -> Result<()> {
         const TRUSTED: usize = 256 << 20;
-        if bytes > TRUSTED {
-            let stored = self.dataset.storage_size().max(self.file_size);
-            let shape = &self.shape;
-            ensure!(
-                bytes as u64 / crate::MOST_RATIO <= stored,
-                "its shape {shape:?} is more than the file holds"
-            );
-        }
+        let capacity = self.sources()?.capacity();
+        let is_credible = bytes <= TRUSTED || bytes as u64 <= capacity;
+        ensure!(is_credible, "its shape {:?} is more than the file holds", self.shape);
         Ok(())
     }
 
@@ -198,7 +239,9 @@ impl Dataset {
     /// the file must stay as it is while they live.
     pub fn map(&self, cx: &Context) -> Result<Array> {
         let mapped = || {
-            let Kind::Numbers { dtype, swapped: false } = self.kind else { return None };
+            let Kind::Numbers { dtype, encoding: Encoding::Native } = self.kind else {
+                return None;
+            };
             let at = self.dataset.offset()?;
             crate::mapped::array((self.bytes.as_ref()?, &self.path), at, (dtype, &self.shape), cx)
         };
@@ -215,17 +258,21 @@ impl Dataset {
         let dtype = self.dtype()?;
         let read = || {
             slab::check(slab, &self.shape)?;
+            self.note_inputs(cx)?;
             self.check_size(Array::size_of(dtype, &slab::shape(slab))?)?;
             let mut array = Array::blank(dtype, &slab::shape(slab))?;
             let out = array.bytes_mut()?;
-            let direct = self.bytes.as_ref().filter(|_| !out.is_empty()).and_then(|file| {
+            let is_converted =
+                matches!(self.kind, Kind::Numbers { encoding: Encoding::Converted, .. });
+            let file = self.bytes.as_ref().filter(|_| !out.is_empty() && !is_converted);
+            let direct = file.and_then(|file| {
                 let direct = self.direct.get_or_init(|| Direct::find(&self.dataset, dtype.size()));
                 direct.as_ref()?.read(file, slab, out, cx)
             });
             if direct.is_none() && !out.is_empty() {
-                raw::read_slab(&self.dataset, slab, out)?;
+                raw::read_slab(&self.dataset, slab, out).map_err(|error| self.explain(error))?;
             }
-            if let Kind::Numbers { swapped: true, .. } = self.kind {
+            if let Kind::Numbers { encoding: Encoding::Swapped, .. } = self.kind {
                 cx.for_chunks(out, dtype.size(), |_, bytes| make_native(bytes, dtype, true));
             }
             anyhow::Ok(array)
@@ -238,7 +285,8 @@ impl Dataset {
         ensure!(self.is_text(), "{self} does not hold text");
         let each = self.dataset.dtype()?.size().max(size_of::<String>());
         let bytes = self.shape.iter().fold(each, |bytes, &len| bytes.saturating_mul(len));
-        let read = self.check_size(bytes).and_then(|()| Holder::Dataset(&self.dataset).read_text());
-        read.with_context(|| self.label.clone())
+        let read =
+            |()| Holder::Dataset(&self.dataset).read_text().map_err(|error| self.explain(error));
+        self.check_size(bytes).and_then(read).with_context(|| self.label.clone())
     }
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use hdf5_metno::dataset::{AllocTime, FillTime};
+use hdf5_metno::plist::{FileAccess, FileCreate};
 use hdf5_metno::types::{TypeDescriptor, VarLenUnicode};
 use hdf5_metno::{Container, Datatype};
 use wcflow_core::prelude::*;
@@ -45,12 +46,15 @@ impl Writer {
     /// Starts the file `at` directly, not as an output of a run; `path` is for messages.
     pub fn new(at: &Path, path: &Path) -> Result<Self> {
         let create = || {
-            let mut options = hdf5_metno::File::with_options();
             // Without buffers a full disk fails the write. If it fails a dataset's closing
             // instead, the library goes on to crash.
-            options.with_fapl(|p| p.file_locking(false).sieve_buf_size(0).chunk_cache(0, 0, 1.0));
-            options.with_fcpl(|p| p.obj_track_times(false));
-            let file = options.create(at)?;
+            let access = FileAccess::build()
+                .file_locking(false)
+                .sieve_buf_size(0)
+                .chunk_cache(0, 0, 1.0)
+                .finish()?;
+            let creation = FileCreate::build().obj_track_times(false).finish()?;
+            let file = raw::create_file(at, &creation, &access)?;
             let bytes = Arc::new(std::fs::File::options().write(true).open(at)?);
             anyhow::Ok(Self { path: path.into(), file, bytes })
         };

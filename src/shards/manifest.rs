@@ -39,6 +39,7 @@ impl Manifest {
 /// A file that the shard read.
 #[derive(PartialEq, Serialize, Deserialize)]
 pub(super) struct Input {
+    #[serde(with = "super::stored_path")]
     pub path: PathBuf,
     bytes: u64,
     /// Seconds and nanoseconds.
@@ -59,7 +60,9 @@ impl Input {
 /// The shard's part of one output. Paths start from the shards' folder.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Part {
+    #[serde(with = "super::stored_path")]
     pub whole: PathBuf,
+    #[serde(with = "super::stored_path")]
     pub file: PathBuf,
     pub axes: BTreeMap<String, usize>,
     xxh3: String,

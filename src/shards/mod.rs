@@ -5,6 +5,7 @@
 
 mod manifest;
 mod merge;
+mod stored_path;
 
 use std::path::{Path, PathBuf};
 

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import random
 import shutil
 import subprocess
@@ -151,3 +152,25 @@ def test_damage_to_an_archive_is_harmless_or_named(path, cli):
             assert process.returncode == 1 and path in err and "panic" not in err, err
             refused += 1
     assert refused > 50
+
+
+def test_a_folder_whose_name_is_not_utf8(cli, monkeypatch):
+    cli("run", *job("inversion"))
+    want = arrays("out")
+    shutil.rmtree("out")
+    cli.folder = cli.folder.rename(cli.folder.with_name(os.fsdecode(b"caf\xe9")))
+    monkeypatch.chdir(cli.folder)
+    for shard in range(2):
+        cli("run", *job("inversion"), "--shard", f"{shard}/2")
+    cli("merge", "out/o")
+    assert_same(arrays("out"), want)
+
+
+def test_a_name_in_two_folders_of_a_zip(cli):
+    words = ["run", "one-node.jsonnet", "-A", "input=in.npz", "-A", "output=o.npz"]
+    words += ["--tla-code", "node={type: 'Transform'}"]
+    np.savez("in.npz", **{"in0": [1.0], "old/in0": [2.0]})
+    cli(*words)
+    assert np.load("o.npz")["out0"] == 1
+    np.savez("in.npz", **{"new/in0": [1.0], "old/in0": [2.0]})
+    assert "in several folders" in cli.refuses(*words)

@@ -20,11 +20,14 @@ row() {
 }
 
 pdhd="-A detname=pdhd"
-row "20 events with showers and blips" "$pdhd" "-A events=20 -A showers=1 -A blips=30 -A seed=100"
+mixed="-A events=3 -A showers=1 -A blips=30"
+row "10 events with showers and blips" "$pdhd" "-A events=10 -A showers=1 -A blips=30 -A seed=100"
 row "busy, anode 3" "$pdhd -A tpcid=3" "-A events=3 -A tracks=100 -A showers=5 -A seed=101"
-row "ProtoDUNE-SP, anode 5" "-A detname=pdsp -A tpcid=5" "-A events=3 -A seed=102"
-row "coherent noise" "$pdhd" "-A events=3 -A coherent=1 -A seed=103"
-row "coherent noise, removed" "$pdhd" "-A events=3 -A coherent=1 -A seed=103" "-A remove_coherent=true"
-for angle in 0 20 40 60 70 80 85; do
+row "coherent noise" "$pdhd" "-A events=3 -A coherent=2 -A seed=103"
+row "coherent noise, removed" "$pdhd" "-A events=3 -A coherent=2 -A seed=103" "-A remove_coherent=true"
+for detname in pdhd-data pdsp sbnd uboone dune-vd; do
+  row "$detname" "-A detname=$detname" "$mixed -A seed=102"
+done
+for angle in 0 20 40 60 70 80 85 88; do
   row "$angle degrees" "$pdhd" "-A events=3 -A angle=$angle -A seed=2$angle"
 done

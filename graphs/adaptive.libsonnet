@@ -6,14 +6,22 @@ local rebin = 4;
 local pass(window, seed, grow) = { window: window * wc.us, seed: seed, grow: grow };
 local helped(window, seed, grow, bonus, share=0) = pass(window, seed, grow) { bonus: bonus, share: share };
 
+// A simulation may have no noise to measure. Real detectors have several times this many electrons.
+local least_noise = 15 * rebin;
+
 // The first search of each view, which only tells the other two where to look.
-local finder = { passes: [pass(1500, 3.5, 2), pass(400, 4.5, 2)], reach: 3, wander: 1 };
+local finder = { passes: [pass(1500, 3.5, 2), pass(160, 4.5, 2)], reach: 3, wander: 0.2, min_noise: least_noise };
 
 // Which of these a view gets follows from its field response. `blur`, in pitches, widens the
 // detector's filter across channels: a response averaged over each wire's region oversharpens.
 local induction = {
   refiner: {
-    passes: [helped(1500, 4.5, 2.25, 0.6, 0.25), helped(300, 5, 2.25, 0.6, 0.25), helped(30, 6, 2.5, 0.5)],
+    passes: [
+      helped(1200, 4.5, 2, 0.7, 0.2),
+      helped(240, 5, 2.25, 0.55, 0.3),
+      helped(120, 5, 2.25, 0.5, 0.3),
+      helped(24, 6, 2.5, 0.4),
+    ],
     channel_margin: 1,
     unconfirmed: 160 * wc.us,
     jump: 6,
@@ -80,7 +88,7 @@ function(tpc, spng) {
         plane: spng.plane(view),
         collection: collection.refiner,
         faint: faint.refiner,
-        min_jitter: 10,
+        min_jitter: least_noise,
         period: period,
         cyclic: is_cyclic(view),
         tag: 'roi',

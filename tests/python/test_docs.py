@@ -18,7 +18,7 @@ def blocks(page):
 
 
 def without_detector_files(script):
-    script = script.replace("detname=pdhd", "detname=generated")
+    script = re.sub(r"detname=pdhd(-data)?", "detname=generated", script)
     return script.replace("input=adc.npz", "input=adc.npz -A detname=generated")
 
 

@@ -60,6 +60,11 @@ impl Channel<'_> {
         let Survey { stretches, is_usable, pedestal, noise, .. } = &self.survey;
         let stretch = &stretches[index];
         let is_under = |level: f32| stretch.mean < level - DIP * noise;
+        // The negative half of a pulse is deep but short.
+        let is_wide = || {
+            let samples = &self.trace[index * STRETCH..][..STRETCH];
+            2 * samples.iter().filter(|&&x| x < pedestal - DIP * noise).count() > STRETCH
+        };
         // A drift, a step and an undershoot are low for longer.
         let is_under_side = |side: &mut dyn Iterator<Item = &Stretch>| {
             is_under(median_of(side.skip(HOLD).take(2 * HOLD).map(|other| other.mean)))
@@ -67,6 +72,7 @@ impl Channel<'_> {
         is_under(*pedestal)
             && is_usable[index]
             && !stretch.is_flat()
+            && is_wide()
             && is_under_side(&mut stretches[..index].iter().rev())
             && is_under_side(&mut stretches[index + 1..].iter())
     }

@@ -35,6 +35,14 @@ pub(crate) struct SplitAnodes {
     gave_frame: bool,
 }
 
+/// An event's traces, by where they go.
+struct Sorted<'a> {
+    /// By anode, then by channel.
+    anodes: Vec<Vec<Vec<Trace<'a>>>>,
+    /// The channels of no anode.
+    left_out: BTreeSet<i32>,
+}
+
 impl SplitAnodes {
     fn list_channels(&mut self, cx: &Context) -> Result<()> {
         for (port, anode) in self.anodes.iter().enumerate() {
@@ -78,8 +86,7 @@ impl SplitAnodes {
         }
     }
 
-    /// The traces of each channel of each anode, and the channels of no anode.
-    fn sort<'a>(&self, traces: &[Trace<'a>]) -> Result<(Vec<Vec<Vec<Trace<'a>>>>, BTreeSet<i32>)> {
+    fn sort<'a>(&self, traces: &[Trace<'a>]) -> Result<Sorted<'a>> {
         let mut anodes: Vec<Vec<Vec<Trace>>> =
             self.channels.iter().map(|channels| vec![Vec::new(); channels.len()]).collect();
         let mut left_out = BTreeSet::new();
@@ -96,14 +103,14 @@ impl SplitAnodes {
             }
             anodes[port][row].push(trace);
         }
-        Ok((anodes, left_out))
+        Ok(Sorted { anodes, left_out })
     }
 
     fn split(&mut self, frame: &Frame, cx: &Context) -> Result<Vec<Frame>> {
         let ident = frame.ident;
         let mut traces = self.select(frame)?;
         traces.retain(|trace| !trace.block.ticks().is_empty());
-        let (anodes, left_out) = self.sort(&traces)?;
+        let Sorted { anodes, left_out } = self.sort(&traces)?;
         let Some(ticks) = span(anodes.iter().flatten().flatten()) else {
             self.skip(ident, &left_out, cx);
             return Ok(Vec::new());
@@ -170,7 +177,7 @@ impl SplitAnodes {
         let present = channel_ranges(left_out.iter().copied());
         let reason =
             format!("event {ident} has no trace on channels {wanted}; its channels are {present}");
-        cx.warn(format_args!("skipping it, as {reason}"));
+        cx.warn(format_args!("{reason}; skipping it"));
         self.mismatch.get_or_insert(reason);
     }
 }

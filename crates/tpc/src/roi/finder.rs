@@ -53,6 +53,9 @@ pub struct RoiFinder {
     /// distance from known samples adds, over the noise's own. 0 suits white noise.
     #[serde(default)]
     pub wander: f32,
+    /// The least that a channel's noise is taken to be, for an image with next to none.
+    #[serde(default)]
+    min_noise: f32,
     /// Whether the last channel neighbours the first.
     #[serde(default)]
     pub cyclic: bool,
@@ -84,6 +87,12 @@ impl RoiFinder {
     pub fn growth(&self, len: usize) -> Growth {
         let Self { reach, channel_margin, cyclic, .. } = *self;
         Growth { reach, margin: self.margin(len), channel_margin, cyclic }
+    }
+
+    /// The key `min_noise`.
+    #[doc(hidden)]
+    pub fn min_noise(&self) -> f32 {
+        self.min_noise
     }
 
     /// The input's masked samples, if any.
@@ -136,7 +145,7 @@ impl RoiFinder {
 
             let work = residual.chunks_exact(len).zip(mask.chunks_exact_mut(len)).zip(&jitter);
             let runs = cx.collect(work, |((line, above), jitter)| {
-                let noise = ratio * jitter;
+                let noise = (ratio * jitter).clamp(self.min_noise, f32::INFINITY);
                 let limits =
                     Limits { seed: pass.seed * noise, grow: pass.grow * noise, share: 0.0 };
                 vectorized(

@@ -33,7 +33,7 @@ impl RoiFinder {
             let ratios = finite(&median_magnitude(&residual, masked)?.f_div(&jitter)?)?;
             let ratio =
                 ratios.f_nanmedian()?.f_mul_scalar(f64::from(roi::RoiFinder::SIGMA_PER_MEDIAN))?;
-            let noise = ratio.f_mul(&jitter)?;
+            let noise = ratio.f_mul(&jitter)?.f_clamp_min_(f64::from(keys.min_noise()))?;
             let beyond = |count: f32| residual.f_gt_tensor(&noise.f_mul_scalar(f64::from(count))?);
             mask = grow(beyond(pass.seed)?, &beyond(pass.grow)?, 0.0, keys.growth(len as usize))?;
         }

@@ -36,7 +36,7 @@ local collection = {
 };
 local faint = {
   refiner: induction.refiner {
-    passes: [helped(400, 4.5, 2.25, 0.6), helped(100, 5, 2.5, 0.7), helped(40, 6, 2.25, 0.75)],
+    passes: [helped(400, 4.5, 2.25, 0.6, 0.1), helped(100, 5, 2.5, 0.65), helped(40, 6, 2.5, 0.7)],
     margin: 2 * wc.us,
   },
   baseline_window: 30 * wc.us,

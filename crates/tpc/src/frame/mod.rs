@@ -183,6 +183,18 @@ fn paint(
     }
     cx.for_chunks(image.make_mut::<f32>()?, len, |first, image| {
         for (out, traces) in image.chunks_exact_mut(len).zip(&rows[first..]) {
+            // One trace that fills its row needs no pass to clear the row first.
+            if let [Trace { block, row }] = traces[..]
+                && block.ticks() == ticks
+            {
+                let samples = &block.samples.as_slice::<f32>().unwrap_or_default()[row * len..];
+                vectorized(
+                    #[inline(always)]
+                    || out.iter_mut().zip(samples).for_each(|(y, x)| *y = baseline + x),
+                );
+                finish(out);
+                continue;
+            }
             out.fill(baseline);
             for &Trace { block, row } in traces {
                 let (own, width) = (block.ticks(), block.samples.shape()[1]);

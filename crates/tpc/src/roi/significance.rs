@@ -4,7 +4,7 @@
 //! result as the baseline. The error of that mean, and of a bridge of any length, is measured on
 //! the image itself. All noise here is in units of the channel's jitter.
 
-use std::ops::Range;
+use std::ops::{Add, Range};
 
 use wcflow_array::median::median;
 use wcflow_core::prelude::*;
@@ -41,15 +41,23 @@ struct Scratch {
 
 /// The running totals of `values` from 0, with `pad` more of the first and of the last.
 #[inline(always)]
-fn running_totals<T: Copy + Default + std::ops::AddAssign>(
-    values: impl ExactSizeIterator<Item = T>,
+fn running_totals<V: Copy, T: Copy + Default + From<V> + Add<Output = T>>(
+    values: &[V],
     pad: usize,
     totals: &mut [T],
 ) {
     let (body, tail) = totals[pad + 1..].split_at_mut(values.len());
+    let (fours, rest) = values.as_chunks::<4>();
     let mut sum = T::default();
-    for (total, value) in body.iter_mut().zip(values) {
-        sum += value;
+    // Four at a time, since each addition to the total waits for the one before.
+    for (totals, &[a, b, c, d]) in body.as_chunks_mut::<4>().0.iter_mut().zip(fours) {
+        let two = T::from(a) + T::from(b);
+        let three = two + T::from(c);
+        *totals = [sum + T::from(a), sum + two, sum + three, sum + (three + T::from(d))];
+        sum = totals[3];
+    }
+    for (total, &value) in body[4 * fours.len()..].iter_mut().zip(rest) {
+        sum = sum + T::from(value);
         *total = sum;
     }
     tail.fill(sum);
@@ -83,7 +91,7 @@ impl Scratch {
             bridges.push(bridge);
         }
         sums.resize(line.len() + 2 * window.half + 1, 0.0);
-        running_totals(residual.iter().map(|&x| f64::from(x)), window.half, sums);
+        running_totals(residual, window.half, sums);
         let totals = sums.iter().zip(&sums[2 * window.half + 1..]);
         let samples = residual.iter_mut().zip(line).zip(&window.weights);
         for (((y, x), weight), (from, to)) in samples.zip(totals) {
@@ -199,26 +207,20 @@ impl Agreement {
                             any.iter_mut().zip(line).for_each(|(any, bit)| *any |= bit.get());
                         }
                     }
-                    running_totals(any.iter().map(|&bit| i32::from(bit)), pad, counts);
+                    running_totals(any, pad, counts);
                 },
             )
         });
         Ok(Self { counts, pad })
     }
 
-    /// For each tick from `first`, the share of its window for which they agree.
+    /// A row's counts at the start and at the end of each tick's window.
     #[inline(always)]
-    fn shares<'a>(
-        &'a self,
-        row: usize,
-        window: &'a Window,
-        first: usize,
-    ) -> impl Iterator<Item = f32> + 'a {
+    fn counts_round(&self, row: usize, window: &Window) -> [&[i32]; 2] {
         let width = self.counts.shape()[1];
+        let len = window.weights.len();
         let counts = &self.counts.as_slice::<i32>().unwrap_or_default()[row * width..][..width];
-        let from = &counts[(self.pad + first).saturating_sub(window.half)..];
-        let totals = from.iter().zip(&from[2 * window.half + 1..]);
-        totals.zip(&window.weights[first..]).map(|((from, to), weight)| (to - from) as f32 * weight)
+        [&counts[self.pad - window.half..][..len], &counts[self.pad + window.half + 1..][..len]]
     }
 }
 
@@ -239,20 +241,28 @@ impl Judge<'_> {
     fn weigh(&self, row: usize, jitter: f32, scratch: &mut Scratch) {
         let Scratch { bridges, residual, .. } = scratch;
         let len = residual.len();
-        let shares = self.agreement.shares(row, &self.bonus_window, 0);
-        for ((y, noise), share) in residual.iter_mut().zip(&self.noise).zip(shares) {
-            *y = *y * (1.0 + self.search.bonus * share * share) / noise;
+        // Slices of one length and a local factor, or the loop would not be vectorised.
+        let [from, to] =
+            self.agreement.counts_round(row, &self.bonus_window).map(|all| &all[..len]);
+        let weights = &self.bonus_window.weights[..len];
+        let noise = &self.noise[..len];
+        let bonus = self.search.bonus;
+        let residual = &mut residual[..len];
+        for tick in 0..len {
+            let share = (to[tick] - from[tick]) as f32 * weights[tick];
+            residual[tick] = residual[tick] * (1.0 + bonus * share * share) / noise[tick];
         }
         for bridge in bridges {
             let jump = (bridge.right - bridge.left).abs() / jitter;
             for tick in bridge.ticks.clone() {
                 let depth = bridge.depth(tick, len);
-                let error = self.bridge_errors[depth].max(self.noise[tick]);
+                let error = self.bridge_errors[depth].max(noise[tick]);
                 let jumped = (jump - self.plan.jump * error).max(0.0);
-                residual[tick] *= self.noise[tick] / (error * error + jumped * jumped).sqrt();
+                residual[tick] *= noise[tick] / (error * error + jumped * jumped).sqrt();
                 if depth > self.plan.max_depth {
-                    let share = self.agreement.shares(row, self.depth_window, tick).next();
-                    if share < Some(Refinement::CONFIRMED) {
+                    let [from, to] = self.agreement.counts_round(row, self.depth_window);
+                    let share = (to[tick] - from[tick]) as f32 * self.depth_window.weights[tick];
+                    if share < Refinement::CONFIRMED {
                         residual[tick] = 0.0;
                     }
                 }

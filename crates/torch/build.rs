@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 fn main() {
     println!("cargo::rerun-if-changed=src/shim.cpp");
+    println!("cargo::rerun-if-changed=src/script.cpp");
     println!("cargo::rerun-if-env-changed=LIBTORCH");
     let named = PathBuf::from(std::env::var_os("LIBTORCH").unwrap_or_default());
     println!("cargo::rerun-if-changed={}", named.join("lib").display());
@@ -20,7 +21,7 @@ fn main() {
         .include(root.join("include"))
         // Where the PyPI packages put NVTX, and where a CUDA toolkit does.
         .includes([root.join("../nvidia/cu13/include"), "/usr/local/cuda/include".into()])
-        .file("src/shim.cpp")
+        .files(["src/shim.cpp", "src/script.cpp"])
         .compile("wcflow_shim");
     println!("cargo::rustc-link-arg=-Wl,-rpath,{}", root.join("lib").display());
 }

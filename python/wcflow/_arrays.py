@@ -11,12 +11,22 @@ import numpy as np
 from wcflow_command import torch_folder
 
 from ._command import to_json
+from ._masks import refuse_masked
+from ._warnings import warnings_of
 
 # An array of any library.
 Array = Any
 
 # DLPack's numbers for memory that the host can read.
 HOST_MEMORY = (1, 3)
+
+# The element types that every device takes through DLPack, besides bfloat16 as float32.
+DTYPES = (
+    "bool int8 uint8 int16 uint16 int32 uint32 int64 uint64"
+    " float16 float32 float64 complex64 complex128"
+).split()
+# What the libraries raise for an array that DLPack or its reader cannot hold.
+DLPACK_ERRORS = (BufferError, RuntimeError, TypeError)
 
 
 def threads() -> int:
@@ -44,17 +54,51 @@ def torch() -> Any:
 
 
 def plain(array: Array) -> Array:
-    """Without what DLPack cannot carry of a PyTorch tensor."""
-    is_tensor = hasattr(array, "resolve_conj")
-    return array.detach().resolve_conj().resolve_neg() if is_tensor else array
+    """Without what DLPack or NumPy cannot carry of a PyTorch tensor."""
+    if not hasattr(array, "resolve_conj"):
+        return array
+    array = array.detach().resolve_conj().resolve_neg()
+    return array.float() if dtype_of(array) == "bfloat16" else array
 
 
-def to_host(array: Array) -> Array:
+def unreadable(name: str, array: Array, error: Exception) -> ValueError:
+    dtype = getattr(array, "dtype", type(array).__name__)
+    return ValueError(f"{name} is {dtype}, and cannot be read through DLPack: {error}")
+
+
+def to_torch(name: str, array: Array) -> Array:
+    """A PyTorch tensor on a foreign array's memory. Here and below, `name` is for errors."""
+    try:
+        tensor = plain(torch().from_dlpack(plain(array)))
+    except DLPACK_ERRORS as error:
+        raise unreadable(name, array, error) from error
+    if dtype_of(tensor) not in DTYPES:
+        raise ValueError(f"{name} is {tensor.dtype}; expected bfloat16 or {', '.join(DTYPES)}")
+    return tensor
+
+
+def foreign_to_host(name: str, array: Array) -> Array:
+    if not is_remote(array):
+        try:
+            return np.from_dlpack(plain(array))
+        except DLPACK_ERRORS as error:
+            # PyTorch reads more types than NumPy, and what a device takes must work here too.
+            if torch_folder() is None:
+                raise unreadable(name, array, error) from error
+    return to_torch(name, array).cpu().numpy()
+
+
+def to_host(name: str, array: Array) -> Array:
     """A NumPy array in this machine's byte order; a view wherever that can be."""
-    if is_remote(array):
-        array = torch().from_dlpack(plain(array)).cpu()
-    array = np.from_dlpack(plain(array)) if is_foreign(array) else np.asarray(array)
+    array = foreign_to_host(name, array) if is_foreign(array) else read(array)
+    refuse_masked(**{name: array})
+    array = np.asarray(array)
     return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def read(array: Array) -> Array:
+    """The values of a lazy array, such as a netCDF variable, which may come with a mask."""
+    return np.asanyarray(array) if hasattr(array, "__array__") and not is_foreign(array) else array
 
 
 def cast(array: Array, dtype: str) -> Array:
@@ -70,9 +114,9 @@ def dtype_of(array: Array) -> str:
 class Call:
     """One call of a kernel. By default it runs, and its result lives, where `first` does."""
 
-    def __init__(self, first: Array, device: object) -> None:
+    def __init__(self, name: str, first: Array, device: object) -> None:
         self.first = first
-        self.home = str(torch().from_dlpack(plain(first)).device) if is_remote(first) else "cpu"
+        self.home = str(to_torch(name, first).device) if is_remote(first) else "cpu"
         self.device = self.home if device is None else str(device).lower()
         if self.device == "auto":
             self.device = "cuda" if torch_folder() and torch().cuda.is_available() else "cpu"
@@ -82,19 +126,25 @@ class Call:
         self.native: Any = importlib.import_module(module, __package__)
 
     def how(self, **keys: Any) -> tuple[str, str, int]:
+        refuse_masked(**keys)
         return to_json(keys), self.device, threads()
 
-    def take(self, array: Array) -> Array:
+    def run(self, function: str, *arguments: Any) -> Any:
+        """Calls a function of the extension module, and raises its warnings."""
+        with warnings_of(self.native):
+            return getattr(self.native, function)(*arguments)
+
+    def take(self, name: str, array: Array) -> Array:
         """A PyTorch tensor if a device will read it, and otherwise a NumPy array."""
         if self.device != "cpu" and is_foreign(array):
-            return torch().from_dlpack(plain(array))
-        return to_host(array)
+            return to_torch(name, array)
+        return to_host(name, array)
 
-    def lend(self, array: Array) -> Any:
+    def lend(self, name: str, array: Array) -> Any:
         """The form that the extension module reads. Only other layouts than rows are copied."""
         if array is None:
             return None
-        array = self.take(array)
+        array = self.take(name, array)
         if isinstance(array, np.ndarray):
             return np.asarray(array, order="C")
         device = "torch-cpu" if array.device.type == "cpu" else str(array.device)
@@ -113,15 +163,17 @@ class Call:
                 f"out is {out.dtype} of shape {tuple(out.shape)};"
                 f" expected {array.dtype} of shape {tuple(array.shape)}"
             )
+        if getattr(out, "hardmask", False):
+            refuse_masked(out=out)
         out[...] = array
         return out
 
     @staticmethod
     def like(array: Array, model: Array) -> Array:
         if is_remote(model):
-            array = torch().as_tensor(array).to(torch().from_dlpack(plain(model)).device)
+            array = torch().as_tensor(array).to(to_torch("out", model).device)
         else:
-            array = to_host(array)
+            array = to_host("the result", array)
         if not is_foreign(model):
             return array
         libraries = (sys.modules[kind.__module__.split(".")[0]] for kind in type(model).__mro__)

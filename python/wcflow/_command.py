@@ -4,25 +4,28 @@ from __future__ import annotations
 
 import json
 import os
+import reprlib
 import subprocess
 import sys
 import tempfile
-import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
 from typing import Any, TypedDict
 
 from wcflow_command import COMMAND
 
+from ._masks import has_mask
+from ._warnings import warn
+
 Path = str | os.PathLike[str]
+
+# A longer argument goes through a file. Linux takes 128 KiB in a word, and 2 MiB in all.
+MAX_INLINE_ARGUMENT = 4096
 
 
 class GraphError(RuntimeError):
     """A run failed. Its text is the command's message."""
-
-
-class WcflowWarning(UserWarning):
-    """A warning of a run that went on."""
 
 
 class Report(TypedDict):
@@ -43,6 +46,8 @@ class Report(TypedDict):
 
 def to_json(value: Any) -> str:
     def plain(other: Any) -> Any:
+        if has_mask(other):
+            raise ValueError("it has masked values")
         if isinstance(other, complex):
             return [other.real, other.imag]
         return other.tolist() if hasattr(other, "tolist") else os.fspath(other)
@@ -50,16 +55,43 @@ def to_json(value: Any) -> str:
     return json.dumps(value, default=plain, allow_nan=False)
 
 
-def words_for(graph: Path, flags: Iterable[Path], arguments: Mapping[str, Any]) -> list[str]:
-    if isinstance(flags, str):
-        raise TypeError(f"flags is {flags!r}; expected a list of words")
-    words = [f"--config={os.fspath(graph)}", *map(str, flags)]
-    for name, value in arguments.items():
-        try:
-            words += ["--tla-code", f"{name}={to_json(value)}"]
-        except (TypeError, ValueError) as error:
-            raise TypeError(f"{name} is {value!r}, which JSON cannot hold") from error
-    return words
+@dataclass(frozen=True)
+class Invocation:
+    """What the command is started with. It holds no temporary file, so any worker can start it."""
+
+    words: Sequence[str]
+    arguments: Mapping[str, str] = field(default_factory=dict)
+    """The graph's top-level arguments, as JSON."""
+
+    @classmethod
+    def of(cls, graph: Path, flags: Iterable[Path], arguments: Mapping[str, Any]) -> Invocation:
+        if isinstance(flags, str):
+            raise TypeError(f"flags is {flags!r}; expected a list of words")
+        texts = {}
+        for name, value in arguments.items():
+            try:
+                texts[name] = to_json(value)
+            except (TypeError, ValueError) as error:
+                shown = reprlib.repr(value)
+                raise TypeError(f"{name} is {shown}, which JSON cannot hold: {error}") from error
+        return cls([f"--config={os.fspath(graph)}", *map(str, flags)], texts)
+
+    def between(self, before: Sequence[str], after: Sequence[str] = ()) -> Invocation:
+        return replace(self, words=[*before, *self.words, *after])
+
+    @contextmanager
+    def command_line(self) -> Iterator[list[str]]:
+        """All the words. Long arguments are in files, which last as long as the block."""
+        words = [*COMMAND, *self.words]
+        with ExitStack() as files:
+            for name, code in self.arguments.items():
+                if len(code) > MAX_INLINE_ARGUMENT:
+                    file = files.enter_context(tempfile.NamedTemporaryFile("w", suffix=".json"))
+                    file.write(code)
+                    file.flush()
+                    code = f"std.parseJson(importstr {json.dumps(file.name)})"
+                words += ["--tla-code", f"{name}={code}"]
+            yield words
 
 
 class Progress:
@@ -88,16 +120,26 @@ class Outcome:
     warnings: list[str] = field(default_factory=list)
     other_lines: list[str] = field(default_factory=list)
     shards: str = ""
+    failure: str | None = None
+
+    def add(self, other: Outcome) -> None:
+        """Takes in what another shard said, without repeats."""
+        self.warnings += [text for text in other.warnings if text not in self.warnings]
+        self.other_lines += [line for line in other.other_lines if line not in self.other_lines]
+        self.shards = other.shards or self.shards
+        self.failure = self.failure or other.failure
 
     def tell(self) -> None:
+        """Prints and warns, and then raises any failure."""
         for line in self.other_lines:
             print(line, file=sys.stderr)
-        for warning in self.warnings:
-            warnings.warn(warning, WcflowWarning, stacklevel=3)
+        warn(self.warnings)
+        if self.failure is not None:
+            raise GraphError(self.failure)
 
 
 def execute(
-    words: Sequence[str],
+    invocation: Invocation,
     progress: Progress,
     folder: str | None = None,
     variables: Mapping[str, str] | None = None,
@@ -106,9 +148,10 @@ def execute(
     outcome = Outcome()
     failure: list[str] = []
     options: dict[str, Any] = {"cwd": folder, "env": {**os.environ, **(variables or {})}}
-    with subprocess.Popen(
-        [*COMMAND, *words], stderr=subprocess.PIPE, errors="replace", **options
-    ) as child:
+    with (
+        invocation.command_line() as words,
+        subprocess.Popen(words, stderr=subprocess.PIPE, errors="replace", **options) as child,
+    ):
         assert child.stderr is not None
         try:
             for line in child.stderr:
@@ -130,19 +173,20 @@ def execute(
         finally:
             progress.close()
     if child.returncode:
-        outcome.tell()
-        raise GraphError("".join(failure).strip() or f"wcflow ended with status {child.returncode}")
+        outcome.failure = "".join(failure).strip() or f"wcflow ended with status {child.returncode}"
     return outcome
 
 
-def execute_for_report(words: Sequence[str], progress: Progress) -> tuple[Outcome, Report]:
-    if any(word.split("=")[0] == "--report" for word in words):
+def execute_for_report(invocation: Invocation, progress: Progress) -> Report:
+    """Runs the command, and tells what it said."""
+    if any(word.split("=")[0] == "--report" for word in invocation.words):
         raise ValueError("the report is returned; save it with json.dump, not with --report")
     with tempfile.TemporaryDirectory() as scratch:
         path = os.path.join(scratch, "report.json")
-        outcome = execute([*words, "--quiet", "--report", path], progress)
+        execute(invocation.between([], ["--quiet", "--report", path]), progress).tell()
         with open(path, encoding="utf-8") as file:
-            return outcome, json.load(file)
+            report: Report = json.load(file)
+    return report
 
 
 def run(
@@ -153,7 +197,5 @@ def run(
     `flags` are further words for `wcflow run`, such as `["-t", "2", "--device", "gpu"]`. Progress
     shows on a terminal and in a notebook, unless `progress` says otherwise.
     """
-    words = ["run", "--child", *words_for(graph, flags, arguments)]
-    outcome, report = execute_for_report(words, Progress(progress))
-    outcome.tell()
-    return report
+    invocation = Invocation.of(graph, flags, arguments).between(["run", "--child"])
+    return execute_for_report(invocation, Progress(progress))

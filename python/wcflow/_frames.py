@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from . import _native
 from ._arrays import cast, threads, to_host
 from ._command import Path, to_json
+from ._masks import refuse_masked
+from ._warnings import warnings_of
 
 
 @dataclass
@@ -43,7 +45,12 @@ class Frame:
 def read_frames(path: Path, tags: Sequence[str] | None = None) -> Iterator[Frame]:
     """The events of a frame file, one at a time: their untagged blocks, and `tags` or else all."""
     keys = {"inname": path, "tags": tags, "all_tags": tags is None}
-    reader = _native.FrameReader(to_json(keys), threads())
+    with warnings_of(_native):
+        reader = _native.FrameReader(to_json(keys), threads())
+
+    def read() -> Any:
+        with warnings_of(_native):
+            return reader.read()
 
     def block(samples: Any, channels: Any, tbin: int, tag: str, summary: Any) -> Block:
         summary = None if summary is None else np.array(summary)
@@ -53,13 +60,23 @@ def read_frames(path: Path, tags: Sequence[str] | None = None) -> Iterator[Frame
         masks = {label: np.array(rows, np.int32).reshape(-1, 3) for label, rows in masks.items()}
         return Frame(ident, list(itertools.starmap(block, blocks)), time, tick, masks)
 
-    return itertools.starmap(frame, iter(reader.read, None))
+    return itertools.starmap(frame, iter(read, None))
 
 
-def _lend(block: Block) -> tuple[Any, ...]:
-    summary = None if block.summary is None else to_host(block.summary).tolist()
-    samples = cast(to_host(block.samples), "float32")
-    return samples, to_host(block.channels).tolist(), block.tbin, block.tag, summary
+def _lend_block(block: Block) -> tuple[Any, ...]:
+    refuse_masked(tbin=block.tbin)
+    samples = cast(to_host("samples", block.samples), "float32")
+    channels = to_host("channels", block.channels).tolist()
+    summary = None if block.summary is None else to_host("summary", block.summary).tolist()
+    return samples, channels, block.tbin, block.tag, summary
+
+
+def _lend(frame: Frame) -> tuple[Any, ...]:
+    refuse_masked(ident=frame.ident, time=frame.time, tick=frame.tick)
+    masks = {
+        label: to_host(f"masks[{label!r}]", rows).tolist() for label, rows in frame.masks.items()
+    }
+    return frame.ident, frame.time, frame.tick, list(map(_lend_block, frame.blocks)), masks
 
 
 def write_frames(
@@ -75,14 +92,17 @@ def write_frames(
     # Wire-Cell's readers expect untagged traces under `*`.
     keys = {"outname": path, "tags": ["*"] if tags == [""] else tags}
     options = {"digitize": digitize, "compression": compression}
-    writer, complete = _native.FrameWriter(to_json(keys | options), threads()), False
+    refuse_masked(**options)
+    with warnings_of(_native):
+        writer = _native.FrameWriter(to_json(keys | options), threads())
+    complete = False
     try:
         for frame in itertools.chain(first, frames):
             if new := {block.tag for block in frame.blocks} - set(tags):
                 raise ValueError(f"event {frame.ident} has the tags {new}, which the first lacks")
-            masks = {label: to_host(rows).tolist() for label, rows in frame.masks.items()}
-            blocks = list(map(_lend, frame.blocks))
-            writer.write((frame.ident, frame.time, frame.tick, blocks, masks))
+            with warnings_of(_native):
+                writer.write(_lend(frame))
         complete = True
     finally:
-        writer.close(complete)
+        with warnings_of(_native):
+            writer.close(complete)

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ._arrays import Array, Call, cast, dtype_of, to_host
+from ._arrays import Array, Call, cast, dtype_of, read, to_host
+from ._masks import masked_as_nan, refuse_masked
 
 RCOND = 1e-5
 
 
 def _image(name: str, tables: Sequence[Array], shape: Sequence[int]) -> tuple[Any, ...]:
-    own = [None if table is None else cast(to_host(table), "int64") for table in tables]
+    own = [None if table is None else cast(to_host(name, table), "int64") for table in tables]
     own = [None if table is None or table.size == 0 else table for table in own]
     for table in own:
         if table is not None and table.shape != (shape[0], 2):
@@ -25,7 +26,7 @@ def _indices(name: str, indices: Array, length: int) -> tuple[Array, Any]:
     """The positions, and what picks their pixels. The mask is 0 outside, so any will do there."""
     if indices is None:
         return np.arange(length, dtype=float), slice(None)
-    indices = cast(to_host(indices), "float64")
+    indices = cast(to_host(name, indices), "float64")
     if indices.ndim != 1 or indices.size == 0:
         raise ValueError(f"{name} has shape {indices.shape}; expected one axis that is not empty")
     pixels = np.nan_to_num(indices).clip(0, length - 1).astype(np.int64)
@@ -51,9 +52,14 @@ def insar_mask(
     The offsets cover the reference. The secondary's size is `sec_shape`, or that of its exceptions,
     or else the reference's.
     """
-    call = Call(range_offset, device)
+    refuse_masked(sec_shape=sec_shape)
+    call = Call("range_offset", range_offset, device)
+    names = ("azimuth_offset", "range_offset", "ref_exceptions", "sec_exceptions")
     given = (azimuth_offset, range_offset, ref_exceptions, sec_exceptions)
-    layers = [None if layer is None else call.take(layer) for layer in given]
+    layers = [
+        None if layer is None else call.take(name, layer)
+        for name, layer in zip(names, given, strict=True)
+    ]
     if layers[0] is None or layers[1] is None or layers[1].ndim != 2:
         raise ValueError("range_offset and azimuth_offset must be arrays of lines by samples")
     shape = tuple(layers[1].shape)
@@ -71,15 +77,14 @@ def insar_mask(
             raise ValueError(f"{name} has shape {tuple(layer.shape)}; expected {want}")
         layer = layer if name == "sec_exceptions" else layer[down][:, across]
         floats = "float32" if dtype_of(layer) == "float32" else "float64"
-        return call.lend(cast(layer, floats if name.endswith("offset") else "uint8"))
+        return call.lend(name, cast(layer, floats if name.endswith("offset") else "uint8"))
 
-    names = ("azimuth_offset", "range_offset", "ref_exceptions", "sec_exceptions")
     lent = list(map(prepared, names, layers))
     images = (
         _image("ref_subswaths", ref_subswaths, shape),
         _image("sec_subswaths", sec_subswaths, other),
     )
-    return call.result(*call.native.insar_mask(call.how(), images, (rows, columns), lent))
+    return call.result(*call.run("insar_mask", call.how(), images, (rows, columns), lent))
 
 
 def _pairs(B: Array, intervals: Array) -> list[tuple[int, int]]:
@@ -114,17 +119,24 @@ def invert_network(
 ) -> tuple[Array, Array, Array]:
     """MintPy's `estimate_timeseries`, for any number of pixels with gaps and weights of their own.
 
-    `y` and `weight_sqrt` are `(pairs, ...)`, with NaN in `y` for a gap. It gives the series
-    `(dates, ...)`, the quality and the number of observations used, all float32. It never prints.
+    `y` and `weight_sqrt` are `(pairs, ...)`, with NaN or a mask in `y` for a gap. It gives the
+    series `(dates, ...)`, the quality and the number of observations used, all float32. It never
+    prints.
     """
+    refuse_masked(
+        A=A, min_norm_velocity=min_norm_velocity, rcond=rcond, min_redundancy=min_redundancy
+    )
     if rcond != RCOND:
         raise ValueError(f"rcond is {rcond}; only {RCOND} is supported")
     if inv_quality_name not in ("temporalCoherence", "residual"):
         raise ValueError(
             f"inv_quality_name is {inv_quality_name!r}; expected 'temporalCoherence' or 'residual'"
         )
-    call, intervals, B = Call(y, device), to_host(tbase_diff).astype(float).ravel(), to_host(B)
-    pairs, y = _pairs(B, intervals), call.take(y)
+    call = Call("y", y, device)
+    intervals = to_host("tbase_diff", tbase_diff).astype(float).ravel()
+    B = to_host("B", B)
+    pairs = _pairs(B, intervals)
+    y = call.take("y", masked_as_nan(read(y)))
     if np.shape(A) != B.shape:
         raise ValueError(f"A has shape {np.shape(A)}; expected {B.shape}, as B has")
     if tuple(y.shape[:1]) != (len(pairs),):
@@ -133,7 +145,7 @@ def invert_network(
     flat = (len(pairs), 1, int(np.prod(pixels)))
     roots = None
     if weight_sqrt is not None:
-        roots = cast(call.take(weight_sqrt), "float32")
+        roots = cast(call.take("weight_sqrt", weight_sqrt), "float32")
         if tuple(roots.shape) not in (tuple(y.shape), flat[:1], flat[:2]):
             raise ValueError(f"weight_sqrt has shape {tuple(roots.shape)}; expected that of y")
         roots = roots.reshape(len(pairs), 1, -1)
@@ -141,9 +153,9 @@ def invert_network(
             np.broadcast_to(roots, flat) if isinstance(roots, np.ndarray) else roots.expand(flat)
         )
     rules = (inv_quality_name != "residual", bool(min_norm_velocity), float(min_redundancy))
-    values = call.lend(cast(y, "float32").reshape(flat))
+    values = call.lend("y", cast(y, "float32").reshape(flat))
     network = (pairs, intervals.tolist())
-    layers = call.native.invert(call.how(), network, rules, values, call.lend(roots))
+    layers = call.run("invert", call.how(), network, rules, values, call.lend("weight_sqrt", roots))
     series, quality, count, _ = map(call.result, layers)
     return series.reshape(intervals.size + 1, *pixels), *(
         x.reshape(pixels) for x in (quality, count)

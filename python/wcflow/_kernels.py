@@ -7,14 +7,19 @@ from typing import Any
 from ._arrays import Array, Call
 
 
-def _node(kind: str, inputs: list[Array], device: object, out: Array = None, **keys: Any) -> Array:
-    call = Call(inputs[0], device)
-    how, lent = call.how(**keys), [call.lend(x) for x in inputs]
-    is_spare = out is inputs[0] and not getattr(out, "requires_grad", False)
+def _node(
+    kind: str, inputs: dict[str, Array], device: object, out: Array = None, **keys: Any
+) -> Array:
+    """`inputs` are in the order of the node's ports."""
+    first_name, first = next(iter(inputs.items()))
+    call = Call(first_name, first, device)
+    how = call.how(**keys)
+    lent = [call.lend(name, array) for name, array in inputs.items()]
+    is_spare = out is first and not getattr(out, "requires_grad", False)
     if is_spare and len(inputs) == 1 and call.device == "cpu":
-        [result] = call.native.node_in_place(how, kind, *lent)
+        [result] = call.run("node_in_place", how, kind, *lent)
     else:
-        [result] = call.native.tensor_node(how, kind, lent)
+        [result] = call.run("tensor_node", how, kind, lent)
     return call.result(result, out)
 
 
@@ -37,7 +42,7 @@ def rebaseline(
     """
     return _node(
         "Rebaseliner",
-        [tensor],
+        {"tensor": tensor},
         device,
         out,
         dim=dim,
@@ -98,7 +103,7 @@ def das_sparse(
     extra = {name: array for name, array in optional.items() if array is not None}
     return _node(
         "DAS",
-        [x, srcpos, dstpos, offsets, weights, *extra.values()],
+        dict(x=x, srcpos=srcpos, dstpos=dstpos, offsets=offsets, weights=weights, **extra),
         device,
         out,
         extra=list(extra),
@@ -113,4 +118,4 @@ def truncate_rank(
     x: Array, start: int, stop: int | None = None, *, out: Array = None, device: object = None
 ) -> Array:
     """Keeps singular components `start` to `stop - 1` of the first axis by the rest, as ffdas."""
-    return _node("TruncateRank", [x], device, out, start=start, stop=stop)
+    return _node("TruncateRank", {"x": x}, device, out, start=start, stop=stop)

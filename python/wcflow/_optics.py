@@ -54,14 +54,14 @@ def _lend(fields: Mapping[str, Any], call: Call) -> tuple[dict[str, Any], dict[s
         name: list(map(str, fields[name])) for name in ("dims", "JSON_STRING") if name in fields
     }
     arrays = {name: fields[name] for name in fields if name not in texts}
-    bulk = {name: call.take(arrays.pop(name)) for name in list(filter(_is_component, arrays))}
-    lent = {name: (call.lend(to_host(array)), False) for name, array in arrays.items()}
+    bulk = {name: call.take(name, arrays.pop(name)) for name in list(filter(_is_component, arrays))}
+    lent = {name: (call.lend(name, to_host(name, array)), False) for name, array in arrays.items()}
     is_double = any(dtype_of(array) in ("float64", "complex128") for array in bulk.values())
     for name, array in bulk.items():
         if not isinstance(array, np.ndarray):
             array = cast(array, "complex128" if is_double else "complex64")
         is_fortran = isinstance(array, np.ndarray) and array.flags.fnc
-        lent[name] = (call.lend(array.T if is_fortran else array), is_fortran)
+        lent[name] = (call.lend(name, array.T if is_fortran else array), is_fortran)
     return lent, texts
 
 
@@ -83,7 +83,8 @@ def outer_dot(
     """
     given = [left] if field_data is None or field_data is left else [left, field_data]
     sets = [dict(own) if isinstance(own, Mapping) else _as_in_file(own) for own in given]
-    call = Call(next((sets[0][name] for name in sets[0] if _is_component(name)), None), device)
+    first = next(filter(_is_component, sets[0]), "")
+    call = Call(first, sets[0].get(first), device)
     how = call.how(
         conjugate=conjugate,
         bidirectional=bidirectional,
@@ -91,7 +92,7 @@ def outer_dot(
         precision=precision,
     )
     lent = [*(_lend(fields, call) for fields in sets), None]
-    [values], dims, f, modes = call.native.overlap(how, *lent[:2])
+    [values], dims, f, modes = call.run("overlap", how, *lent[:2])
     if isinstance(left, Mapping):
         return call.result(values)
     labels = {"f": f, "mode_index_0": modes[0], "mode_index_1": modes[1]}

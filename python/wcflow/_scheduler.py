@@ -8,7 +8,7 @@ import warnings
 
 from wcflow_command import native_main
 
-from ._command import GraphError, Progress
+from ._command import GraphError, Invocation, Progress
 
 
 def run(options: argparse.Namespace, words: list[str]) -> list[str]:
@@ -21,11 +21,9 @@ def run(options: argparse.Namespace, words: list[str]) -> list[str]:
     try:
         with Client(options.scheduler) as client:
             progress = Progress(False if options.quiet else None)
-            outcome, merge = run_shards(client, words, options.shards, RETRIES, progress)
+            return run_shards(client, Invocation(words), options.shards, RETRIES, progress)
     except (OSError, ValueError, KilledWorker) as error:
         raise GraphError(f"--scheduler {options.scheduler}: {error}") from error
-    outcome.tell()
-    return merge
 
 
 def main(words: list[str]) -> int:

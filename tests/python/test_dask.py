@@ -1,5 +1,6 @@
 """A real cluster of two worker processes on loopback."""
 
+import asyncio
 import os
 import signal
 import subprocess
@@ -7,17 +8,21 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 import wcflow.dask
 from distributed import Client, LocalCluster
-from samples import arrays, assert_same, job
+from samples import JOBS, arrays, assert_same, job
 from wcflow_command import COMMAND
 
 
 @pytest.fixture(scope="module")
 def client():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
-    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
+    with (
+        LocalCluster(n_workers=2, **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
         yield client
 
 
@@ -52,3 +57,33 @@ def test_the_command_uses_a_scheduler(client, cli):
 def test_a_failure_carries_the_commands_message(client, cli):
     with pytest.raises(wcflow.GraphError, match="ArraySource:input.*absent.npz"):
         wcflow.dask.run(client, "das", input="absent.npz", output="o.npz")
+
+
+def test_warnings_arrive_once_even_from_a_shard_that_fails(client, cli):
+    flags = ["--set", "DAS.wavnum=1"]
+    with pytest.warns(wcflow.WcflowWarning, match='did you mean "wavenum"') as seen:
+        wcflow.dask.run(client, "das", flags=flags, input="das.npz", output="o.npz")
+        with pytest.raises(wcflow.GraphError, match="absent.npz"):
+            wcflow.dask.run(client, "das", flags=flags, input="absent.npz", output="o.npz")
+    assert [w.filename for w in seen if w.category is wcflow.WcflowWarning] == [__file__] * 2
+
+
+def test_a_long_argument_reaches_the_workers_and_resumes(client, cli, capsys):
+    rows = np.arange(40_000) % 90
+    values = JOBS["insar-mask"][0] | {"azimuth_indices": rows, "range_indices": [5]}
+    wcflow.run("insar-mask", output="want/o.npz", **values)
+    wcflow.run("insar-mask", flags=["--shard", "0/2"], output="out/o.npz", **values)
+    wcflow.dask.run(client, "insar-mask", shards=2, output="out/o.npz", **values)
+    assert "this shard is finished" in capsys.readouterr().err
+    assert_same(arrays("out"), arrays("want"))
+
+
+def test_an_asynchronous_client_is_awaited(cli):
+    async def main():
+        options = {"processes": False, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+        async with Client(asynchronous=True, n_workers=1, **options) as client:
+            return await wcflow.dask.run(client, "das", output="out/o.npz", **JOBS["das"][0])
+
+    assert "DAS" in [node["type"] for node in asyncio.run(main())["nodes"]]
+    cli("run", *job("das", "want"))
+    assert_same(arrays("out"), arrays("want"))

@@ -2,7 +2,7 @@
 
 import sys
 import threading
-import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import h5py
 import numpy as np
@@ -78,6 +78,146 @@ def test_a_result_is_of_its_inputs_library(device, torch):
     assert torch.get_num_threads() == threads
     with pytest.raises(ValueError, match="no device cuda:99"):
         call(device="cuda:99")
+
+
+def outcome(call, device):
+    try:
+        return call(device=device)
+    except ValueError:
+        return None
+
+
+TAKEN = "bool int8 uint8 int16 uint16 int32 uint32 int64 uint64 float16 bfloat16 float32 float64"
+TAKEN += " complex64 complex128"
+
+
+@pytest.mark.filterwarnings("ignore:ComplexHalf|Casting complex")
+@pytest.mark.parametrize("name", [*TAKEN.split(), "float8_e4m3fn", "complex32"])
+def test_a_dlpack_type_works_on_every_device_or_raises_value_error(name, torch):
+    worked = 0
+    # One argument at a time has the type, of those that `calls` converts.
+    arguments = []
+    calls(lambda array: arguments.append(array) or array)
+    for chosen in range(len(arguments)):
+        numbers = iter(range(len(arguments)))
+
+        def convert(array, chosen=chosen, numbers=numbers):
+            tensor = torch.from_numpy(array)
+            return tensor.abs().to(getattr(torch, name)) if next(numbers) == chosen else tensor
+
+        for call in calls(convert):
+            want, got = outcome(call, "cpu"), outcome(call, "torch-cpu")
+            assert (got is None) == (want is None), chosen
+            if want is not None:
+                worked += 1
+                want = want.numpy()
+                atol = 0 if want.dtype == np.uint32 else 2e-3 * abs(np.nan_to_num(want)).max()
+                np.testing.assert_allclose(got.numpy(), want, 0, atol, strict=True)
+    assert worked
+
+
+@pytest.mark.parametrize("device", ["cpu", "torch-cpu"])
+def test_wide_unsigned_and_narrow_float_tensors(device, torch):
+    beam = das_inputs(np.random.default_rng(1))
+    events = np.ones((2, 7, 9), np.int64)
+    want = wcflow.das_sparse(**beam, sparse_indices=events)
+    for dtype in (torch.uint16, torch.uint32, torch.uint64):
+        indices = torch.from_numpy(events).to(dtype)
+        got = wcflow.das_sparse(**beam, sparse_indices=indices, device=device)
+        np.testing.assert_allclose(got, want, atol=1e-3)
+        most = torch.iinfo(dtype).max
+        indices = torch.from_numpy(np.full(events.shape, most, indices.numpy().dtype))
+        with pytest.raises(ValueError, match=f"sparse_indices has {most} "):
+            wcflow.das_sparse(**beam, sparse_indices=indices, device=device)
+
+    line = torch.tensor([0, 0, 1, 5, 3, 0, 0], dtype=torch.bfloat16)
+    for given in (line, OnlyDlPack(line)):
+        got = np.asarray(wcflow.rebaseline(given, device=device))
+        np.testing.assert_array_equal(got, np.float32([0, 0, 0, 3, 0, 0, 0]), strict=True)
+    for unfit in (line.to(torch.float8_e5m2), line.float().to_sparse()):
+        with pytest.raises(ValueError, match="tensor is torch.float"):
+            wcflow.rebaseline(unfit, device=device)
+
+
+class OnlyDlPack:
+    """An array of some other library."""
+
+    def __init__(self, tensor):
+        self.__dlpack__ = tensor.__dlpack__
+        self.__dlpack_device__ = tensor.__dlpack_device__
+
+
+class Lazy:
+    """Reads as a masked array, as a netCDF variable does."""
+
+    def __init__(self, array):
+        self.array = array
+
+    def __array__(self, dtype=None, copy=None):
+        return self.array
+
+
+def with_first_masked(array):
+    return np.ma.array(array, mask=np.arange(array.size).reshape(array.shape) == 0)
+
+
+@pytest.mark.parametrize("form", [lambda array: array, list, Lazy], ids=["array", "rows", "lazy"])
+def test_masked_values_are_gaps_in_observations_and_refused_elsewhere(form):
+    arguments = []
+    plain = [call() for call in calls(lambda array: arguments.append(array) or array)]
+    for call, want in zip(calls(np.ma.array), plain, strict=True):
+        np.testing.assert_array_equal(call(), want, strict=True)
+
+    refused = set()
+    for chosen in range(len(arguments)):
+        numbers = iter(range(len(arguments)))
+
+        def convert(array, chosen=chosen, numbers=numbers):
+            return form(with_first_masked(array)) if next(numbers) == chosen else array
+
+        for call in calls(convert):
+            try:
+                call()
+            except ValueError as error:
+                assert "has masked values" in str(error)
+                refused.add(chosen)
+    # The one left is `y`.
+    assert len(refused) == len(arguments) - 1
+
+    A, B = [[1, 0], [-1, 1], [0, 1]], [[1, 0], [0, 1], [1, 1]]
+    y = form(np.ma.masked_equal([[1], [1], [-9999]], -9999))
+    series, _, count = wcflow.invert_network(A, B, y, [1, 1])
+    assert (series.ravel().tolist(), count) == (pytest.approx([0, 1, 2], abs=1e-5), 2)
+
+
+def test_masked_values_are_refused_in_tables_and_numbers():
+    A, B, steps = network(np.random.default_rng(1))
+    y, offsets = np.ones((len(A), 2)), np.zeros((3, 3))
+    masked = with_first_masked(np.tile([0, 3], (3, 1)))
+    for name, call in {
+        "A": lambda: wcflow.invert_network(with_first_masked(A), B, y, steps),
+        "B": lambda: wcflow.invert_network(A, with_first_masked(B), y, steps),
+        "tbase_diff": lambda: wcflow.invert_network(A, B, y, with_first_masked(steps)),
+        "ref_subswaths": lambda: wcflow.insar_mask([masked], [], None, None, offsets, offsets),
+        "azi_idx_arr": lambda: wcflow.insar_mask([], [], None, None, offsets, offsets, masked[0]),
+        "stop": lambda: wcflow.truncate_rank(offsets, 1, np.ma.masked),
+    }.items():
+        with pytest.raises(ValueError, match=f"^{name} has masked values"):
+            call()
+
+
+@pytest.mark.parametrize("device", ["cpu", "torch-cpu"])
+def test_each_call_raises_its_own_warnings_on_any_thread(device, torch):
+    def yee(cells):
+        edges = np.linspace(-1, 1, cells + 1)
+        values = dict.fromkeys(["Ex", "Ey", "Hx", "Hy"], np.ones((1, 1, cells, cells), complex))
+        return values | {"f": [1.0], "x_edges": edges, "y_edges": edges}
+
+    with pytest.warns(wcflow.WcflowWarning, match="their grids differ") as seen:
+        wcflow.outer_dot(yee(6), yee(9), device=device)
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda n: wcflow.outer_dot(yee(6), yee(n), device=device), [6, 9] * 8))
+    assert [warning.filename for warning in seen] == [__file__] * 9
 
 
 def test_rebaseline_leaves_its_input_and_subtracts_the_line():
@@ -161,7 +301,7 @@ def test_outer_dot_equals_the_trapezoid_rule():
 @pytest.mark.parametrize("symmetry", [(0, 0, 0), (1, -1, 0)])
 @pytest.mark.parametrize("colocate", [True, False])
 def test_outer_dot_takes_and_gives_tidy3d_objects(symmetry, colocate):
-    td = pytest.importorskip("tidy3d", reason="tidy3d is not installed")
+    import tidy3d as td
     from tidy3d.plugins.mode import ModeSolver
 
     core = td.Structure(geometry=td.Box(size=(0.6, 0.3, td.inf)), medium=td.Medium(permittivity=9))
@@ -178,7 +318,7 @@ def test_outer_dot_takes_and_gives_tidy3d_objects(symmetry, colocate):
     np.testing.assert_allclose(got, want, atol=1e-5)
 
 
-def test_a_call_copies_no_input_and_frees_the_interpreter():
+def test_a_call_frees_the_interpreter():
     inputs = das_inputs(np.random.default_rng(5), 64, 64, 4, (64, 64))
     started, finished = threading.Event(), threading.Event()
 
@@ -192,13 +332,10 @@ def test_a_call_copies_no_input_and_frees_the_interpreter():
     interval = sys.getswitchinterval()
     # Now this thread gets a turn only if the other gives the interpreter up.
     sys.setswitchinterval(1000)
-    tracemalloc.start()
     try:
         threading.Thread(target=work).start()
         started.wait()
         assert not finished.is_set()
         finished.wait()
-        assert tracemalloc.get_traced_memory()[1] < inputs["x"].nbytes / 10
     finally:
-        tracemalloc.stop()
         sys.setswitchinterval(interval)

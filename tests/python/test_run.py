@@ -4,7 +4,9 @@ import os
 import signal
 import subprocess
 import sys
+import tarfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +33,37 @@ def test_errors_warnings_and_progress_reach_python(cli, capsys):
     with pytest.warns(wcflow.WcflowWarning, match='did you mean "masks"'):
         wcflow.run("adc-to-spng", flags=flags, progress=True, **JOBS["adc-to-spng"][0])
     assert "4/4 events" in capsys.readouterr().err
+
+
+def test_arguments_of_any_length_arrive(cli):
+    # Over the system's limits both for one word and for all words.
+    rows = np.arange(150_000) % 90 + 1 / 3
+    values = JOBS["insar-mask"][0] | {"range_indices": [5]}
+    wcflow.run("insar-mask", output="long.npz", azimuth_indices=rows, **values)
+    wcflow.run("insar-mask", output="short.npz", azimuth_indices=rows[:90], **values)
+    want = np.load("short.npz")["mask"]
+    np.testing.assert_array_equal(np.load("long.npz")["mask"], np.resize(want, (len(rows), 1)))
+
+
+def test_masked_values_reach_no_graph_and_no_file(cli):
+    masked = np.ma.masked_equal([[1.0, -9999]], -9999)
+    with pytest.raises(TypeError, match="(?s)azimuth_indices.*masked values"):
+        wcflow.run("insar-mask", azimuth_indices=masked[0])
+    with pytest.raises(ValueError, match="samples has masked values"):
+        wcflow.write_frames("x.npz", [wcflow.Frame(0, [wcflow.Block(masked, [1])])])
+
+
+def test_frame_files_warn_as_the_command_does(cli):
+    frames = [wcflow.Frame(n, [wcflow.Block(np.full((1, 2), 40000.0), [1])]) for n in range(2)]
+    with pytest.warns(wcflow.WcflowWarning, match="FrameSink: .*int16") as seen:
+        wcflow.write_frames("cut.tar", frames, digitize=True)
+    assert {warning.filename for warning in seen} == {__file__}
+
+    with tarfile.open("cut.tar") as archive:
+        second = next(member for member in archive if member.name.endswith("_1.npy"))
+    os.truncate("cut.tar", second.offset)
+    with pytest.warns(wcflow.WcflowWarning, match="may be cut short"), ThreadPoolExecutor() as pool:
+        assert len(pool.submit(list, wcflow.read_frames("cut.tar")).result()) == 1
 
 
 def test_the_package_hands_over_to_the_users_libtorch(cli):

@@ -3,7 +3,7 @@
 use wcflow_core::prelude::*;
 use wcflow_core::{axis_index, did_you_mean};
 
-use crate::fft::{Framing, resample_lines};
+use crate::fft::{Framing, check_length, resample_lines};
 use crate::metadata::Relabel;
 use crate::{in_float, line_length, require_float};
 
@@ -76,14 +76,18 @@ fn fraction(ratio: f64) -> (usize, usize) {
 pub fn plan(len: usize, ratio: f64, norm: Norm) -> Result<Option<(Framing, f64)>> {
     ensure!((1e-6..=1e6).contains(&ratio), "the ratio is {ratio}; expected from 1e-6 to 1e6");
     let (p, q) = fraction(ratio);
+    if p == q {
+        return Ok(None);
+    }
     let padded = len.next_multiple_of(q);
     let output = (padded / q).saturating_mul(p);
+    check_length(padded.max(output))?;
     let factor = match norm {
         Norm::Interpolation => output as f64 / len as f64,
         Norm::Energy => (output as f64 / len as f64).sqrt(),
         Norm::Integral => 1.0,
     };
-    Ok((p != q).then_some((Framing::plain(len, padded, output), factor / output as f64)))
+    Ok(Some((Framing::plain(len, padded, output), factor / output as f64)))
 }
 
 /// Resamples the last axis of a float32 or float64 array.
@@ -103,6 +107,8 @@ impl Map for Resampler {
     fn map(&mut self, input: Tensor, cx: &Context) -> Result<Tensor> {
         require_float(input.dtype())?;
         let axis = axis_index(self.dim, input.shape().len()).context("key \"dim\"")?;
+        // Before any copy is made for a transform that is too long.
+        plan(input.shape()[axis], self.ratio, self.norm)?;
         let lines =
             |array: Array| array.along(axis, cx, |x| resample(x, self.ratio, self.norm, cx));
         self.relabel.apply(input.map_host(|array| in_float(array, cx, lines))?)

@@ -4,6 +4,7 @@
 mod arrays;
 mod frames;
 mod kernels;
+mod warnings;
 
 use std::ffi::{OsString, c_void};
 use std::ptr::NonNull;
@@ -63,6 +64,8 @@ pub fn fill(module: &Bound<PyModule>, flavour: Flavour) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(kernels::insar_mask, module)?)?;
     module.add_function(wrap_pyfunction!(kernels::invert, module)?)?;
     module.add_function(wrap_pyfunction!(kernels::overlap, module)?)?;
+    module.add_function(wrap_pyfunction!(warnings::collect_warnings, module)?)?;
+    module.add_function(wrap_pyfunction!(warnings::take_warnings, module)?)?;
     module.add_class::<frames::FrameReader>()?;
     module.add_class::<frames::FrameWriter>()
 }

@@ -1,11 +1,15 @@
 //! Between wcflow's tensors and libtorch's.
 
+use std::ffi::c_void;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tch::Kind;
 use wcflow_core::prelude::*;
 use wcflow_core::{Device, DeviceArray, DeviceData};
+
+use crate::cast::cast;
+use crate::shim;
 
 /// A `tch` tensor is not `Sync`, so each user takes a handle of its own.
 struct Handle(Mutex<tch::Tensor>);
@@ -60,30 +64,46 @@ pub fn to_device(device: Device) -> tch::Device {
     }
 }
 
-/// A tensor on these bytes, which hold an array of the given type and shape.
+/// A tensor on the elements of `array`, which live until its last view has ended.
 ///
 /// # Safety
-/// The tensor and its views must not outlive the bytes, nor write them unless they are exclusive.
-pub(crate) unsafe fn borrow(
-    bytes: *const u8,
-    dtype: DType,
-    shape: &[usize],
-) -> Result<tch::Tensor> {
+/// `start` must be the array's first byte. The tensor may be written only if `start` came from
+/// [`Array::bytes_mut`], and only while nothing reads the array or a clone of it.
+unsafe fn view(array: Array, start: *const u8) -> Result<tch::Tensor> {
+    unsafe extern "C" fn release(owner: *mut c_void) {
+        // SAFETY: it is the box made below, and libtorch releases it once.
+        drop(unsafe { Box::from_raw(owner.cast::<Array>()) });
+    }
+    let shape = array.shape();
     let strides: Vec<_> = (0..shape.len()).map(|axis| shape[axis + 1..].iter().product()).collect();
-    // SAFETY: the strides are the array's own, and the caller sees to the lifetime.
-    Ok(unsafe {
-        tch::Tensor::f_from_blob(
-            bytes,
-            &dims(shape),
-            &dims(&strides),
-            kind(dtype),
-            tch::Device::Cpu,
-        )
-    }?)
+    let kind = kind(array.dtype());
+    // SAFETY: the strides are the array's own, and the tensor's storage takes the array over.
+    unsafe {
+        let tensor =
+            tch::Tensor::f_from_blob(start, &dims(shape), &dims(&strides), kind, tch::Device::Cpu)?;
+        let owner = Box::into_raw(Box::new(array));
+        shim::wcflow_set_owner(tensor.as_ptr().cast(), owner.cast(), release);
+        Ok(tensor)
+    }
+}
+
+/// A host tensor that libtorch may keep and change. It is a copy only if the array is shared.
+pub(crate) fn give(array: Array) -> Result<tch::Tensor> {
+    let mut array = widen(array)?;
+    let start = array.bytes_mut()?.as_mut_ptr();
+    // SAFETY: the array is exclusive, and moves into the tensor.
+    unsafe { view(array, start) }
+}
+
+/// A row-major copy on the same device.
+pub(crate) fn copy(tensor: &tch::Tensor) -> Result<tch::Tensor> {
+    let mut copy = tch::Tensor::f_empty(tensor.size(), (tensor.f_kind()?, tensor.device()))?;
+    copy.f_copy_(tensor)?;
+    Ok(copy)
 }
 
 /// The array in the type that a device holds it in, and aligned as libtorch expects.
-pub(crate) fn widen(array: Array) -> Result<Array> {
+fn widen(array: Array) -> Result<Array> {
     let (dtype, _) = held(array.dtype());
     if dtype != array.dtype() {
         Context::standalone(1, |cx| array.cast(dtype, cx))
@@ -99,16 +119,18 @@ pub fn upload(array: &Array, device: Device) -> Result<tch::Tensor> {
     let array = widen(array.clone())?;
     let mut copy =
         tch::Tensor::f_empty(dims(array.shape()), (kind(array.dtype()), to_device(device)))?;
-    // SAFETY: the view is only read, by a copy that has ended when `f_copy_` returns.
-    copy.f_copy_(&unsafe { borrow(array.bytes().as_ptr(), array.dtype(), array.shape()) }?)?;
+    let start = array.bytes().as_ptr();
+    // SAFETY: the view is only read.
+    copy.f_copy_(&unsafe { view(array, start) }?)?;
     Ok(copy)
 }
 
 pub(crate) fn download(tensor: &tch::Tensor, dtype: DType) -> Result<Array> {
-    let ((wide, _), shape) = (held(dtype), shape_of(tensor));
-    let mut array = Array::blank(wide, &shape)?;
-    // SAFETY: the array is exclusive, and the view ends with this statement.
-    unsafe { borrow(array.bytes_mut()?.as_mut_ptr(), wide, &shape) }?.f_copy_(tensor)?;
+    let (wide, _) = held(dtype);
+    let mut array = Array::blank(wide, &shape_of(tensor))?;
+    let start = array.bytes_mut()?.as_mut_ptr();
+    // SAFETY: nothing reads the new array before the copy has ended, with this statement.
+    unsafe { view(array.clone(), start) }?.f_copy_(tensor)?;
     if wide == dtype { Ok(array) } else { Context::standalone(1, |cx| array.cast(dtype, cx)) }
 }
 
@@ -116,6 +138,12 @@ pub(crate) fn download(tensor: &tch::Tensor, dtype: DType) -> Result<Array> {
 pub fn read(tensor: &tch::Tensor, cx: &Context) -> Result<Array> {
     cx.count_device_work(0, 1);
     download(tensor, dtype_of(tensor)?)
+}
+
+/// Like [`read`], for a node's input, which keeps its own type.
+pub(crate) fn read_input(input: &Tensor, cx: &Context) -> Result<Array> {
+    cx.count_device_work(0, 1);
+    download(&unwrap(input)?, input.dtype())
 }
 
 pub(crate) fn handle(array: &DeviceArray) -> Result<tch::Tensor> {
@@ -128,9 +156,20 @@ pub fn unwrap(tensor: &Tensor) -> Result<tch::Tensor> {
     handle(tensor.on_device()?)
 }
 
-/// A result on `device`, converted to `dtype`.
+/// Like [`unwrap`], converted to `dtype` as the host would.
+pub(crate) fn unwrap_as(tensor: &Tensor, dtype: DType) -> Result<tch::Tensor> {
+    cast(&unwrap(tensor)?, tensor.dtype(), dtype)
+}
+
+/// A result on `device`, converted to `dtype` as the host would. One that is already of the
+/// [`kind`] of `dtype` is taken as it is, and must hold only values of `dtype`.
 pub fn wrap(tensor: tch::Tensor, dtype: DType, device: Device) -> Result<DeviceArray> {
-    let tensor = tensor.f_to_kind(kind(dtype))?;
+    let tensor = if tensor.f_kind()? == kind(dtype) {
+        tensor
+    } else {
+        let own = dtype_of(&tensor)?;
+        cast(&tensor.f_to_kind(kind(own))?, own, dtype)?
+    };
     Ok(DeviceArray {
         device,
         dtype,

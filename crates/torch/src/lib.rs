@@ -4,10 +4,12 @@
 //! blocks of fixed size aside, and reads from its device only through [`read`].
 
 mod backend;
+mod cast;
 mod convert;
 pub mod dlpack;
 mod forward;
 pub mod kernels;
+mod script;
 mod shim;
 
 pub use backend::Torch;

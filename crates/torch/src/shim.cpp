@@ -91,9 +91,26 @@ extern "C" bool wcflow_synchronize_mps() {
   }
 }
 
-extern "C" at::Tensor* wcflow_from_dlpack(DLManagedTensor* managed) {
+// Makes the storage of a view of foreign memory call `release(owner)` when its last tensor ends.
+extern "C" void wcflow_set_owner(const at::Tensor* view, void* owner, void (*release)(void*)) {
+  c10::StorageImpl* storage = view->storage().unsafeGetStorageImpl();
+  storage->set_data_ptr_noswap({storage->mutable_data(), owner, release, storage->device()});
+  // As any other tensor can, it may grow into memory of libtorch's own.
+  storage->set_allocator(c10::GetCPUAllocator());
+  storage->set_resizable(true);
+}
+
+// tch lacks uint16, uint32 and uint64, so they come as the signed types of their size.
+extern "C" at::Tensor* wcflow_from_dlpack(DLManagedTensor* managed, bool* is_unsigned) {
+  DLDataType& type = managed->dl_tensor.dtype;
+  *is_unsigned = type.code == kDLUInt && type.bits > 8;
   try {
-    return new at::Tensor(at::fromDLPack(managed));
+    at::Tensor tensor = at::fromDLPack(managed);
+    if (*is_unsigned) {
+      const size_t size = tensor.element_size();
+      tensor = tensor.view(size == 2 ? at::kShort : size == 4 ? at::kInt : at::kLong);
+    }
+    return new at::Tensor(tensor);
   } catch (...) {
     return nullptr;
   }

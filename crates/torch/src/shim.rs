@@ -9,6 +9,11 @@ use wcflow_core::{Buffer, Device};
 unsafe extern "C" {
     pub safe fn wcflow_use_pool();
     pub safe fn wcflow_synchronize_mps() -> bool;
+    pub fn wcflow_set_owner(
+        view: *const c_void,
+        owner: *mut c_void,
+        release: unsafe extern "C" fn(*mut c_void),
+    );
     fn wcflow_begin_call(label: *const c_char);
     safe fn wcflow_end_call(counts: &mut [u64; 2]);
 }

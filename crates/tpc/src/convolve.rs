@@ -1,6 +1,8 @@
 //! Convolution of images with a kernel, by FFT.
 
-use wcflow_array::fft::{Form, Framing, PlaneFilter, SPECTRA, faster_size, filter_lines};
+use wcflow_array::fft::{
+    Form, Framing, PlaneFilter, SPECTRA, check_length, faster_size, filter_lines,
+};
 use wcflow_array::metadata::{self, Relabel};
 use wcflow_array::transform::subtract_median;
 use wcflow_array::working_float;
@@ -8,9 +10,6 @@ use wcflow_core::prelude::*;
 use wcflow_core::{Fusion, c64};
 
 use crate::response::{Delay, Kernel, Spectrum, Unused};
-
-/// The longest transform.
-const MOST_SAMPLES: usize = 1 << 24;
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, serde::Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -72,10 +71,7 @@ impl Axis {
     ) -> Result<Framing> {
         let pads = self.padding != Padding::None && !self.cyclic && kernel > 0;
         let full = if pads { input.saturating_add(kernel - 1) } else { input };
-        ensure!(
-            full <= MOST_SAMPLES,
-            "a transform of {full} samples is longer than {MOST_SAMPLES}"
-        );
+        check_length(full)?;
         let padded = if pads && faster { faster_size(full) } else { full };
         let mut roll =
             self.roll as i128 + if self.roll_mode == "decon" { kernel as i128 } else { 0 };

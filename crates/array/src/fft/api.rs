@@ -3,9 +3,9 @@
 use wcflow_core::prelude::*;
 use wcflow_core::{c64, with_float};
 
-use super::Float;
 use super::planes::Planes;
 use super::rows::{Rows, filter_rows, resample_rows};
+use super::{Float, check_length};
 use crate::blank_lines;
 
 /// How one axis is padded before a transform, and rolled and cut after it.
@@ -46,11 +46,6 @@ pub enum Form {
     Spectra,
 }
 
-fn refuse_nan(found: bool) -> Result<()> {
-    ensure!(!found, "the input holds NaN");
-    Ok(())
-}
-
 /// Multiplies the spectrum of each line by the real `gains` of bins 0 to `padded/2`, and line `r`
 /// by `row_gains[r % row_gains.len()]`. Spectra cannot be padded.
 pub fn filter_lines(
@@ -60,12 +55,13 @@ pub fn filter_lines(
     [row_gains, gains]: [&[f64]; 2],
     cx: &Context,
 ) -> Result<Array> {
+    check_length(framing.padded)?;
     let mut out = blank_lines(lines.dtype(), lines.shape(), framing.output)?;
     if !out.is_empty() {
-        refuse_nan(with_float!(lines.dtype(), T => {
+        with_float!(lines.dtype(), T => {
             let rows = Rows::<T> { values: lines.as_slice()?, form };
             filter_rows(rows, framing, [row_gains, gains], out.make_mut()?, cx)
-        }))?;
+        })?;
     }
     Ok(out)
 }
@@ -73,6 +69,7 @@ pub fn filter_lines(
 /// Resamples each line from `padded` to `output` by cutting or padding its spectrum. The inverse
 /// transform is multiplied by `scale` and not divided by its length.
 pub fn resample_lines(lines: &Array, framing: Framing, scale: f64, cx: &Context) -> Result<Array> {
+    check_length(framing.padded.max(framing.output))?;
     let mut out = blank_lines(lines.dtype(), lines.shape(), framing.output)?;
     if !out.is_empty() {
         with_float!(lines.dtype(), T => {
@@ -105,6 +102,7 @@ impl PlaneFilter {
         spectrum: Columns,
         cx: &Context,
     ) -> Result<Self> {
+        framing.iter().try_for_each(|axis| check_length(axis.padded))?;
         let planes = match dtype {
             DType::F64 => Typed::Double(Planes::new(framing, across, spectrum, cx)?),
             _ => Typed::Single(Planes::new(framing, across, spectrum, cx)?),
@@ -136,7 +134,7 @@ impl PlaneFilter {
         let mut out = Array::blank(T::DTYPE, &[batch, &[a.output, b.output]].concat())?;
         let outs = out.make_mut::<T>()?.chunks_exact_mut((a.output * b.output).max(1));
         for (values, out) in images.as_slice::<T>()?.chunks_exact(a.input * b.input).zip(outs) {
-            refuse_nan(planes.apply(Rows { values, form }, to, out, cx)?)?;
+            planes.apply(Rows { values, form }, to, out, cx)?;
         }
         Ok(out)
     }

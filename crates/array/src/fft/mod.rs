@@ -7,6 +7,7 @@
 mod api;
 mod butterflies;
 mod complex;
+mod limits;
 mod planes;
 mod real;
 mod rows;
@@ -16,6 +17,7 @@ use std::cmp::Ordering;
 
 pub use api::{Columns, Form, Framing, PlaneFilter, SPECTRA, filter_lines, resample_lines};
 use fearless_simd::{Simd, SimdFloatElement};
+pub use limits::{check_length, max_result, out_of_range};
 pub use rustfft::{Fft, FftPlanner};
 use wcflow_core::Real;
 

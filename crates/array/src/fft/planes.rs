@@ -10,6 +10,7 @@ use wcflow_core::{c64, with_simd};
 
 use super::butterflies::mul;
 use super::complex::ComplexFft;
+use super::limits::{Faults, RangeCheck};
 use super::rows::{RowFft, Rows, for_blocks};
 use super::transpose::Square;
 use super::{Columns, Float, Form, Framing, Lanes, Pair, zeros};
@@ -64,8 +65,8 @@ impl<T: Float> Planes<T> {
         Ok(Self { rows: RowFft::new(framing[1]), framing: framing[0], columns, spectrum: tiles })
     }
 
-    /// Filters one image. Returns whether it holds a NaN.
-    pub fn apply(&self, image: Rows<T>, to: Form, out: &mut [T], cx: &Context) -> Result<bool> {
+    /// Filters one image. Refuses NaN in it, and a result that is out of range.
+    pub fn apply(&self, image: Rows<T>, to: Form, out: &mut [T], cx: &Context) -> Result<()> {
         with_simd!(simd => self.run(simd, image, to, out, cx))
     }
 
@@ -76,8 +77,10 @@ impl<T: Float> Planes<T> {
         to: Form,
         out: &mut [T],
         cx: &Context,
-    ) -> Result<bool> {
-        let (width, rows, nan) = (Lanes::<S, T>::LEN, &self.rows, AtomicBool::new(false));
+    ) -> Result<()> {
+        let width = Lanes::<S, T>::LEN;
+        let rows = &self.rows;
+        let faults = Faults::default();
         let (tile, groups) = (2 * width * width, self.spectrum.shape()[0]);
         let shape = [self.framing.input.max(self.framing.output).div_ceil(width), groups, tile];
         let mut tiles = Array::blank(T::DTYPE, &shape)?;
@@ -86,7 +89,7 @@ impl<T: Float> Planes<T> {
         let bands =
             image.values.chunks(width * rows.framing.input).zip(tiles.chunks_mut(groups * tile));
         for_blocks!(cx, simd, bands, rows.block(simd), |block, (values, band)| {
-            rows.forward(simd, Rows { values, ..image }, block, &nan);
+            rows.forward(simd, Rows { values, ..image }, block, &faults.nan);
             for (slots, tile) in rows.fft.slots.chunks(width).zip(band.chunks_exact_mut(tile)) {
                 to_tile::<S, T>(&block.bins, slots, tile);
             }
@@ -98,8 +101,9 @@ impl<T: Float> Planes<T> {
         let scratch = || vec![zeros::<S, T>(simd); self.framing.padded];
         for_blocks!(cx, simd, columns, scratch(), |column, (mut tiles, spectrum)| {
             let tiles = tiles.outer_iter_mut().filter_map(|tile| tile.into_slice());
-            self.filter_column(simd, &mut tiles.collect::<Vec<_>>(), spectrum, column);
+            self.filter_column(simd, &mut tiles.collect::<Vec<_>>(), spectrum, column, &faults);
         });
+        faults.check(T::DTYPE)?;
 
         let bands = out.chunks_mut(width * rows.framing.output).zip(tiles.chunks(groups * tile));
         for_blocks!(cx, simd, bands, rows.fft.block(simd), |block, (out, band)| {
@@ -111,7 +115,7 @@ impl<T: Float> Planes<T> {
             }
             rows.inverse(simd, block, out);
         });
-        Ok(nan.into_inner())
+        Ok(())
     }
 
     #[inline(always)]
@@ -121,6 +125,7 @@ impl<T: Float> Planes<T> {
         tiles: &mut [&mut [T]],
         spectrum: &[T],
         column: &mut [Pair<S, T>],
+        faults: &Faults,
     ) {
         let (width, Framing { input, lead, padded, roll, output }) =
             (Lanes::<S, T>::LEN, self.framing);
@@ -139,13 +144,20 @@ impl<T: Float> Planes<T> {
             *bin = mul::<S, T>(*bin, load_pair(simd, gain));
         }
         self.columns.iter().for_each(|fft| fft.run::<S, true>(simd, column));
+        let source = |row: usize| if row < roll { row + padded - roll } else { row - roll };
+        let mut range = RangeCheck::<S, T>::new(simd, self.rows.framing.padded);
         for row in 0..output {
-            let source = if row < roll { row + padded - roll } else { row - roll };
-            let [re, im] = if row < padded { column[source] } else { zeros::<S, T>(simd) };
+            let [re, im] = if row < padded { column[source(row)] } else { zeros::<S, T>(simd) };
+            range.add([re, im]);
             let place = &mut tiles[row / width][row % width * 2 * width..];
             re.store_slice(&mut place[..width]);
             im.store_slice(&mut place[width..2 * width]);
         }
+        // Rows that are cut off count too, as their NaN does.
+        for row in output..padded {
+            range.add(column[source(row)]);
+        }
+        range.report(faults);
     }
 }
 

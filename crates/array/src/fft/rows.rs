@@ -6,6 +6,7 @@ use fearless_simd::prelude::*;
 use wcflow_core::prelude::*;
 use wcflow_core::with_simd;
 
+use super::limits::{Faults, RangeCheck};
 use super::real::RealFft;
 use super::transpose;
 use super::{Float, Form, Framing, Lanes, Pair, zeros};
@@ -121,14 +122,14 @@ macro_rules! for_blocks {
 
 pub(super) use for_blocks;
 
-/// Returns whether the input holds a NaN.
+/// Refuses NaN in the input, and a result that is out of range.
 pub(super) fn filter_rows<T: Float>(
     rows: Rows<T>,
     framing: Framing,
     [row_gains, gains]: [&[f64]; 2],
     out: &mut [T],
     cx: &Context,
-) -> bool {
+) -> Result<()> {
     fn run<S: Simd, T: Float>(
         simd: S,
         rows: Rows<T>,
@@ -136,21 +137,25 @@ pub(super) fn filter_rows<T: Float>(
         (row_gains, by_slot): (&[f64], &[T]),
         out: &mut [T],
         cx: &Context,
-    ) -> bool {
-        let (width, nan) = (Lanes::<S, T>::LEN, AtomicBool::new(false));
+    ) -> Result<()> {
+        let width = Lanes::<S, T>::LEN;
+        let faults = Faults::default();
         let inputs = rows.values.chunks(width * fft.framing.input);
         let blocks = inputs.zip(out.chunks_mut(width * fft.framing.output)).enumerate();
         for_blocks!(cx, simd, blocks, fft.block(simd), |block, (index, (values, out))| {
-            fft.forward(simd, Rows { values, ..rows }, block, &nan);
+            fft.forward(simd, Rows { values, ..rows }, block, &faults.nan);
             let row_gain = |lane| T::of(row_gains[(index * width + lane) % row_gains.len()]);
             let row_gains = Lanes::<S, T>::from_fn(simd, row_gain);
+            let mut range = RangeCheck::<S, T>::new(simd, fft.framing.padded);
             for (bin, &gain) in block.bins.iter_mut().zip(by_slot) {
                 let gain = row_gains * gain;
                 *bin = [bin[0] * gain, bin[1] * gain];
+                range.add(*bin);
             }
+            range.report(&faults);
             fft.inverse(simd, &mut block.bins, out);
         });
-        nan.into_inner()
+        faults.check(T::DTYPE)
     }
 
     let fft = RowFft::new(framing);

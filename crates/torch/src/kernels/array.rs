@@ -3,41 +3,47 @@
 use wcflow_array::rebinner::{self, Norm, Rebinning};
 use wcflow_array::reduce::{self, Operation};
 use wcflow_array::transform::{self, Step};
-use wcflow_array::{require_float, resampler, threshold};
+use wcflow_array::{require_float, resampler, threshold, working_float};
 use wcflow_core::axis_index;
 use wcflow_core::prelude::*;
 
 use super::{as_float, fit, subtract_median};
-use crate::{dims, kind, map_device, unwrap, wrap};
+use crate::cast::{cast, ordered, require_real};
+use crate::convert::unwrap_as;
+use crate::{dims, kind, map_device, wrap};
 
 #[derive(Deserialize)]
 #[serde(transparent)]
 pub(super) struct Transform(transform::Transform);
 
 fn step(x: tch::Tensor, step: Step, dtype: DType) -> Result<tch::Tensor> {
+    let float = || cast(&x, dtype, working_float(dtype));
     Ok(match step {
         Step::Reshape(shape) => x.f_reshape(dims(&shape))?,
         Step::Permute(axes) => x.f_permute(dims(&axes))?,
         Step::Slice(axis, range) => {
             x.f_narrow(axis as i64, range.start as i64, range.len() as i64)?
         }
-        Step::Cast(_) => x,
-        _ if dtype.is_complex() => bail!("the array is {dtype}; expected a real type"),
-        _ if x.numel() == 0 => x,
-        Step::Scale(by) => as_float(&x)?.f_mul_scalar(f64::from(by))?,
-        Step::Offset(by) => as_float(&x)?.f_add_scalar(f64::from(by))?,
-        Step::Above(limit) => as_float(&x)?.f_gt(f64::from(limit))?,
+        Step::Cast(to) => cast(&x, dtype, to)?,
+        _ if x.numel() == 0 => float()?,
+        Step::Scale(by) => float()?.f_mul_scalar(f64::from(by))?,
+        Step::Offset(by) => float()?.f_add_scalar(f64::from(by))?,
+        Step::Above(limit) => float()?.f_gt(f64::from(limit))?,
         Step::Normalize => {
-            let x = as_float(&x)?;
+            let x = float()?;
             let (low, high) = (x.f_min()?, x.f_max()?);
             x.f_sub(&low)?
                 .f_div(&high.f_sub(&low)?)?
                 .f_masked_fill(&low.f_eq_tensor(&high)?, 0.5)?
         }
+        // The host subtracts integers in float64, which shows only in int64.
+        Step::SubtractMedian(axis, None) if dtype == DType::I64 => {
+            subtract_median(&cast(&x, dtype, DType::F64)?, axis)?
+        }
         Step::SubtractMedian(axis, None) if dtype.kind() == 'i' => subtract_median(&x, axis)?,
-        Step::SubtractMedian(axis, None) => subtract_median(&as_float(&x)?, axis)?,
+        Step::SubtractMedian(axis, None) => subtract_median(&float()?, axis)?,
         Step::SubtractMedian(axis, Some(limit)) => {
-            let x = as_float(&x)?;
+            let x = float()?;
             let low = x.f_masked_fill(&x.f_gt(f64::from(limit))?, f64::NAN)?;
             x.f_sub(&low.f_nanmedian_dim(axis as i64, true)?.0)?
         }
@@ -67,10 +73,13 @@ impl Map for Threshold {
     fn map(&mut self, input: Tensor, _: &Context) -> Result<Tensor> {
         let (keys, axis) = (&self.0, self.0.axis(&input)?);
         let dtype = if keys.binary { DType::Bool } else { input.dtype() };
+        let working = working_float(input.dtype());
+        let values = unwrap_as(&input, working)?;
+        // libtorch refuses a number beyond float32, which the host takes as infinite.
+        let nominal =
+            if working == DType::F64 { keys.nominal } else { (keys.nominal as f32).into() };
         keys.relabel.apply(map_device(input, dtype, |x| {
-            let values = as_float(&x)?;
-            let mut limit =
-                tch::Tensor::f_full([], keys.nominal, (values.kind(), values.device()))?;
+            let mut limit = tch::Tensor::f_full([], nominal, (values.kind(), values.device()))?;
             match axis.map(|axis| (axis as i64, x.size()[axis])) {
                 None => {}
                 // One sample has no deviation, which libtorch would warn of.
@@ -101,13 +110,14 @@ impl Map for Threshold {
 pub(super) struct Rebinner(rebinner::Rebinner);
 
 impl Rebinner {
-    fn rebin(&self, x: tch::Tensor, plan: &Rebinning) -> Result<tch::Tensor> {
+    fn rebin(&self, x: tch::Tensor, from: DType, plan: &Rebinning) -> Result<tch::Tensor> {
+        require_real(from)?;
         let (&Rebinning { axis, factor, len, dtype }, norm) = (plan, self.0.norm);
         let (mut shape, run_axis) = (x.size(), axis as i64 + 1);
         shape.insert(axis + 1, factor as i64);
         if self.0.factor <= 1 {
             let x = if norm == Norm::Integral && factor > 1 {
-                as_float(&x)?.f_div_scalar(factor as f64)?
+                cast(&x, from, working_float(from))?.f_div_scalar(factor as f64)?
             } else {
                 x
             };
@@ -120,7 +130,7 @@ impl Rebinner {
         shape[axis] = len as i64;
         let runs = fit(&x, axis, 0, len * factor)?.f_reshape(shape)?;
         Ok(match norm {
-            Norm::Maximum => runs.f_amax(run_axis, false)?,
+            Norm::Maximum => ordered(ordered(runs, dtype)?.f_amax(run_axis, false)?, dtype)?,
             Norm::Integral if !dtype.is_float() => {
                 runs.f_sum_dim_intlist(run_axis, false, kind(dtype))?
             }
@@ -136,7 +146,8 @@ impl Map for Rebinner {
 
     fn map(&mut self, input: Tensor, _: &Context) -> Result<Tensor> {
         let plan = self.0.plan(&input)?;
-        self.0.relabel.apply(map_device(input, plan.dtype, |x| self.rebin(x, &plan))?)
+        let from = input.dtype();
+        self.0.relabel.apply(map_device(input, plan.dtype, |x| self.rebin(x, from, &plan))?)
     }
 }
 
@@ -180,6 +191,22 @@ impl Map for Resampler {
 #[serde(transparent)]
 pub(super) struct Reduce(reduce::Reduce);
 
+fn combine(
+    operation: Operation,
+    total: tch::Tensor,
+    x: tch::Tensor,
+    dtype: DType,
+) -> Result<tch::Tensor> {
+    require_real(dtype)?;
+    let order = |x| ordered(x, dtype);
+    match operation {
+        Operation::Mul => Ok(total.f_mul(&x)?),
+        Operation::Max => order(order(total)?.f_maximum(&order(x)?)?),
+        Operation::Min => order(order(total)?.f_minimum(&order(x)?)?),
+        _ => Ok(total.f_add(&x)?),
+    }
+}
+
 impl Join for Reduce {
     type In = Tensor;
     type Out = Tensor;
@@ -190,28 +217,28 @@ impl Join for Reduce {
 
     fn join(&mut self, inputs: Vec<Tensor>, cx: &Context) -> Result<Tensor> {
         let (plan, operation) = (self.0.plan(&inputs)?, self.0.operation);
-        let working = if plan.dtype == DType::F16 { DType::F32 } else { plan.dtype };
+        let working = match plan.dtype {
+            DType::F16 => DType::F32,
+            // The conversion back from int64 wraps their products.
+            DType::U16 | DType::U32 if operation == Operation::Mul => DType::I64,
+            other => other,
+        };
         let mut parts = inputs.iter().zip(&plan.shapes).map(|(input, shape)| {
-            let x = unwrap(input)?.f_to_kind(kind(working))?;
+            let x = unwrap_as(input, working)?;
             Ok(if plan.axis.is_some() { x.f_reshape(dims(shape))? } else { x })
         });
         let out = if let Some(axis) = plan.axis {
             tch::Tensor::f_cat(&parts.collect::<Result<Vec<_>>>()?, axis as i64)?
         } else {
             let first = parts.next().context("no input")??;
-            parts.try_fold(first, |total, x| match operation {
-                Operation::Mul => anyhow::Ok(total.f_mul(&x?)?),
-                Operation::Max => Ok(total.f_maximum(&x?)?),
-                Operation::Min => Ok(total.f_minimum(&x?)?),
-                _ => Ok(total.f_add(&x?)?),
-            })?
+            parts.try_fold(first, |total, x| combine(operation, total, x?, working))?
         };
+        let out = cast(&out, working, plan.dtype)?;
         let out = match operation {
-            Operation::Mean => wrap(
-                as_float(&out)?.f_div_scalar(inputs.len() as f64)?,
-                plan.dtype.or_float(),
-                cx.device(),
-            ),
+            Operation::Mean => {
+                let sum = cast(&out, plan.dtype, working_float(plan.dtype))?;
+                wrap(sum.f_div_scalar(inputs.len() as f64)?, plan.dtype.or_float(), cx.device())
+            }
             _ => wrap(out, plan.dtype, cx.device()),
         };
         Ok(plan.label(out?.into()))

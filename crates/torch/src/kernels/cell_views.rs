@@ -5,7 +5,8 @@ use wcflow_core::prelude::*;
 use wcflow_tpc::cell_views::{self, Image};
 
 use super::fit;
-use crate::{dims, unwrap, upload, wrap};
+use crate::convert::unwrap_as;
+use crate::{dims, upload, wrap};
 
 /// The words gathered at once: 32 MiB.
 const BLOCK_WORDS: i64 = 1 << 22;
@@ -111,7 +112,7 @@ impl Map for CellViews {
         for (input, rows) in
             set.tensors.iter().zip(dims(&tables.heights)).filter(|_| batch * ticks > 0)
         {
-            let images = unwrap(input)?.f_to_kind(Kind::Bool)?.f_reshape([batch, rows, ticks])?;
+            let images = unwrap_as(input, DType::Bool)?.f_reshape([batch, rows, ticks])?;
             packed.push(pack(&images.f_transpose(0, 1)?.f_flatten(1, 2)?)?);
         }
         let output = |((&view, partners), shape): ((&usize, &tch::Tensor), &Vec<usize>)| {

@@ -3,7 +3,8 @@
 use wcflow_array::{einsum, indexing};
 use wcflow_core::prelude::*;
 
-use crate::{dims, kind, read, unwrap, upload, wrap};
+use crate::convert::read_input;
+use crate::{dims, kind, unwrap, upload, wrap};
 
 #[derive(Deserialize)]
 #[serde(transparent)]
@@ -61,7 +62,7 @@ macro_rules! selecting {
 
             fn join(&mut self, inputs: Vec<Tensor>, cx: &Context) -> Result<Tensor> {
                 // The host checks the indices, since a bad one would end a GPU's whole context.
-                let indices = read(&unwrap(&inputs[1])?, cx)?;
+                let indices = read_input(&inputs[1], cx)?;
                 select(&inputs[0], self.0.plan(inputs[0].shape(), &indices, cx)?, cx)
             }
         }

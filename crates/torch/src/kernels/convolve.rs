@@ -1,13 +1,14 @@
 //! KernelConvolve.
 
-use wcflow_array::fft::Framing;
+use wcflow_array::fft::{Framing, max_result, out_of_range};
 use wcflow_core::c64;
 use wcflow_core::prelude::*;
 use wcflow_tpc::convolve::{self, Convolution};
 use wcflow_tpc::response::Spectrum;
 
 use super::{fit, subtract_median};
-use crate::{kind, map_device, read, upload};
+use crate::cast::cast;
+use crate::{map_device, read, upload};
 
 #[derive(Deserialize)]
 #[serde(transparent)]
@@ -44,12 +45,11 @@ fn factors(plan: &Convolution, spectrum: &Spectrum, cx: &Context) -> Result<Vec<
 fn convolve(
     plan: &Convolution,
     factors: &[tch::Tensor],
-    images: tch::Tensor,
+    images: &tch::Tensor,
     cx: &Context,
 ) -> Result<tch::Tensor> {
-    let mut x = images.f_to_kind(kind(plan.dtype))?;
+    let mut x = images.shallow_clone();
     let axes = [x.dim() - 2, x.dim() - 1];
-    let has_nan = x.f_max()?.f_isnan()?;
     for (axis, wanted) in axes.into_iter().zip(plan.baseline) {
         x = if wanted { subtract_median(&x, axis)? } else { x };
     }
@@ -66,12 +66,17 @@ fn convolve(
         bins = bins.f_mul_(factor)?;
     }
     x = bins.f_fft_irfftn(lengths, over, "backward")?;
+    let (least, greatest) = x.f_aminmax(None, false)?;
+    let in_range = greatest.f_maximum(&least.f_neg()?)?.f_le(max_result(plan.dtype))?;
     for (axis, Framing { roll, output, .. }) in axes.into_iter().zip(plan.framing) {
         x = if roll > 0 { x.f_roll(roll as i64, axis as i64)? } else { x };
         x = fit(&x, axis, 0, output)?;
     }
     // Read last, when the device has all the work and the wait costs nothing more.
-    ensure!(!read(&has_nan, cx)?.as_slice::<Bool>()?[0].get(), "the input holds NaN");
+    let is_true = |flag: &tch::Tensor| anyhow::Ok(read(flag, cx)?.as_slice::<Bool>()?[0].get());
+    if !is_true(&in_range)? {
+        return Err(out_of_range(plan.dtype, is_true(&images.f_isnan()?.f_any()?)?));
+    }
     Ok(turn(x)?)
 }
 
@@ -86,11 +91,12 @@ impl Map for KernelConvolve {
             None => factors(&plan, &self.keys.spectrum(&plan, cx)?, cx)?,
         };
         let (plan, factors) = self.cached.insert((plan, factors));
+        let from = input.dtype();
         self.keys.relabel.apply(map_device(input, plan.dtype, |x| match x.size()[..] {
             [0, ..] => {
                 Ok(x.f_new_zeros(crate::dims(&plan.output_shape(&[0])), (x.kind(), x.device()))?)
             }
-            _ => convolve(plan, factors, x, cx),
+            _ => convolve(plan, factors, &cast(&x, from, plan.dtype)?, cx),
         })?)
     }
 }

@@ -7,6 +7,7 @@ use wcflow_core::prelude::*;
 use wcflow_ultrasound::das::{self, FP16_OVERFLOW, Problem, fp16_overflow};
 
 use super::blocks::{BLOCK, blocks, scalar};
+use crate::convert::{read_input, unwrap_as};
 use crate::{dims, kind, read, unwrap, wrap};
 
 #[derive(Deserialize)]
@@ -43,11 +44,10 @@ fn events(problem: &Problem, device: tch::Device, cx: &Context) -> Result<tch::T
             .f_unsqueeze(1)?
             .f_expand(shape, false)?);
     };
-    let indices = unwrap(indices)?.f_reshape(shape)?;
-    let wide = indices.f_to_kind(Kind::Int64)?;
+    let wide = unwrap_as(indices, DType::I64)?.f_reshape(shape)?;
     let bad = wide.f_lt(0)?.f_logical_or(&wide.f_ge(problem.events as i64)?)?.f_any()?;
     if read(&bad, cx)?.as_slice::<Bool>()?[0].get() {
-        checked_indices("sparse_indices", &read(&indices, cx)?, problem.events, cx)?;
+        checked_indices("sparse_indices", &read_input(indices, cx)?, problem.events, cx)?;
     }
     Ok(wide)
 }
@@ -57,9 +57,9 @@ fn sum(keys: &das::Das, problem: &Problem, cx: &Context) -> Result<tch::Tensor> 
     let Problem { frames, channels, targets, terms, dtype, .. } = *problem;
     let x = samples(keys, problem, cx)?;
     let events = events(problem, x.device(), cx)?;
-    let real = if matches!(dtype, DType::F64 | DType::C64) { Kind::Double } else { Kind::Float };
+    let real = if matches!(dtype, DType::F64 | DType::C64) { DType::F64 } else { DType::F32 };
     let table = |array: &Tensor, shape: [usize; 2]| {
-        anyhow::Ok(unwrap(array)?.f_to_kind(real)?.f_reshape(dims(&shape))?)
+        anyhow::Ok(unwrap_as(array, real)?.f_reshape(dims(&shape))?)
     };
     let (srcpos, dstpos) =
         (table(problem.srcpos, [channels, 3])?, table(problem.dstpos, [targets, 3])?);
@@ -118,7 +118,7 @@ fn sum(keys: &das::Das, problem: &Problem, cx: &Context) -> Result<tch::Tensor> 
                     let fetch = |at| {
                         x.f_narrow(0, b, nb)?
                             .f_index_select(1, at)?
-                            .f_to_kind(real)?
+                            .f_to_kind(kind(real))?
                             .f_reshape([nb, nc, nj, np, -1])
                     };
                     let values = fetch(&early)?.f_lerp_tensor_(&fetch(&late)?, &fraction)?;
@@ -159,9 +159,7 @@ impl Join for Das {
             image = image.f_mul_(&factor(problem.alpha)?)?;
         }
         if let Some(out) = problem.out {
-            image = image.f_add_(
-                &unwrap(out)?.f_to_kind(kind(problem.dtype))?.f_mul(&factor(problem.beta)?)?,
-            )?;
+            image = image.f_add_(&unwrap_as(out, problem.dtype)?.f_mul(&factor(problem.beta)?)?)?;
         }
         Ok(inputs[0].clone().replace(wrap(image, problem.dtype, cx.device())?))
     }

@@ -6,6 +6,7 @@ use wcflow_ultrasound::interpolate::{self, Mode, Stencil};
 use wcflow_ultrasound::{greens, truncate_rank};
 
 use super::blocks::{BLOCK, blocks, scalar};
+use crate::convert::{read_input, unwrap_as};
 use crate::{dims, map_device, read, unwrap, upload, wrap};
 
 #[derive(Deserialize)]
@@ -75,7 +76,7 @@ impl Join for Greens {
     fn join(&mut self, inputs: Vec<Tensor>, cx: &Context) -> Result<Tensor> {
         let (shape, [batch, sources, waves, targets]) = greens::Greens::plan(&inputs)?;
         let real = |port: usize, shape: &[usize]| {
-            anyhow::Ok(unwrap(&inputs[port])?.f_to_kind(Kind::Float)?.f_reshape(dims(shape))?)
+            anyhow::Ok(unwrap_as(&inputs[port], DType::F32)?.f_reshape(dims(shape))?)
         };
         let (srcpos, wavenums, dstpos) =
             (real(0, &[sources, 1, 3])?, real(1, &[waves, 1, 1])?, real(3, &[targets, 3])?);
@@ -137,11 +138,8 @@ impl Join for Interpolate {
         let [vertices, weights] = match self.stencil.take() {
             Some(known) => known,
             None => {
-                let stencil = Stencil::new(
-                    read(&unwrap(&inputs[0])?, cx)?,
-                    read(&unwrap(&inputs[2])?, cx)?,
-                    cx,
-                )?;
+                let stencil =
+                    Stencil::new(read_input(&inputs[0], cx)?, read_input(&inputs[2], cx)?, cx)?;
                 let real =
                     if matches!(dtype, DType::F64 | DType::C64) { DType::F64 } else { DType::F32 };
                 [

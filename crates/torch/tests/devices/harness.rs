@@ -37,8 +37,18 @@ pub fn save(path: &Path, arrays: &[Array]) {
 pub fn run(
     registry: &Registry,
     graph: &str,
+    arguments: Value,
+    placement: &Placement,
+) -> Result<(Vec<Array>, Report)> {
+    run_fused_or_not(registry, graph, arguments, placement, true)
+}
+
+fn run_fused_or_not(
+    registry: &Registry,
+    graph: &str,
     mut arguments: Value,
     placement: &Placement,
+    fuse: bool,
 ) -> Result<(Vec<Array>, Report)> {
     let folder = tempfile::tempdir()?;
     let output = folder.path().join("out.npz");
@@ -51,8 +61,11 @@ pub fn run(
         registry: Some(registry),
         ..Loader::default()
     };
-    let graph =
+    let mut graph =
         Plan::new(loader.load(&[graph.into()])?, &[], placement, registry).into_graph(true)?;
+    if fuse {
+        graph.fuse();
+    }
     let outputs = Arc::new(Outputs::default());
     let (report, outcome) = wcflow_core::run(
         graph,
@@ -65,30 +78,52 @@ pub fn run(
     })
 }
 
+/// Like `one-node.jsonnet`, for a list of nodes.
+const CHAIN: &str = "
+local wc = import 'wcflow.libsonnet';
+function(input, output, inputs, nodes, uses)
+  local names = ['in' + i for i in std.range(0, inputs - 1)];
+  local node(i, own) = wc.node(own.type, std.get(own, 'name', ''), own.data, [], if i == 0 then inputs else 1, 1);
+  uses + wc.main(wc.pipeline(
+    [wc.node('ArraySource', '', { filename: input, arrays: names }, inputs=0, outputs=inputs)]
+    + std.mapWithIndex(node, nodes)
+    + [wc.sink('ArraySink', '', { filename: output, arrays: ['out0'] })]))";
+
 /// One node, the components that it names, and its inputs.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Trial {
     pub kind: &'static str,
     pub keys: Value,
     pub uses: Value,
     pub inputs: Vec<Array>,
+    /// Nodes that its output goes through, each as `{type, name, data}`.
+    pub next: Vec<Value>,
+    pub fuse: bool,
 }
 
 impl Trial {
     pub fn new(kind: &'static str, keys: Value, inputs: Vec<Array>) -> Self {
-        Self { kind, keys, uses: json!([]), inputs }
+        Self { kind, keys, uses: json!([]), inputs, next: Vec::new(), fuse: true }
     }
 
     pub fn run_with(&self, registry: &Registry, device: &str) -> Result<(Vec<Array>, Report)> {
         let input = tempfile::NamedTempFile::new()?;
         save(input.path(), &self.inputs);
         let node = json!({"type": self.kind, "data": self.keys});
-        run(
-            registry,
-            "one-node.jsonnet",
-            json!({"input": input.path(), "node": node, "uses": self.uses}),
-            &on(device),
-        )
+        if self.next.is_empty() {
+            let arguments = json!({"input": input.path(), "node": node, "uses": self.uses});
+            return run(registry, "one-node.jsonnet", arguments, &on(device));
+        }
+        let graph = tempfile::Builder::new().suffix(".jsonnet").tempfile()?;
+        std::fs::write(&graph, CHAIN)?;
+        let arguments = json!({
+            "input": input.path(),
+            "inputs": self.inputs.len(),
+            "nodes": ([&[node], &self.next[..]].concat()),
+            "uses": self.uses,
+        });
+        let graph = graph.path().to_str().unwrap();
+        run_fused_or_not(registry, graph, arguments, &on(device), self.fuse)
     }
 
     pub fn run(&self, device: &str) -> Result<(Vec<Array>, Report)> {
@@ -96,10 +131,10 @@ impl Trial {
     }
 }
 
+pub fn cast(array: Array, dtype: DType) -> Array {
+    Context::standalone(1, |cx| array.cast(dtype, cx)).unwrap()
+}
+
 pub fn values(array: &Array) -> Vec<f64> {
-    Context::standalone(1, |cx| array.clone().cast(DType::F64, cx))
-        .unwrap()
-        .as_slice()
-        .unwrap()
-        .to_vec()
+    cast(array.clone(), DType::F64).as_slice().unwrap().to_vec()
 }

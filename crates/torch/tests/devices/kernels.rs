@@ -1,72 +1,23 @@
 //! Each device kernel against its CPU kernel, on seeded random keys, shapes and types.
 
-use rand::seq::IndexedRandom;
-use rand::{RngExt, SeedableRng};
-use rand_xoshiro::Xoshiro256PlusPlus;
 use serde_json::{Value, json};
 use wcflow_core::prelude::*;
 
-use crate::harness::{Trial, device, values};
+use crate::compare::{Agreement, Dice, compare};
+use crate::harness::{Trial, device};
 
 const FLOATS: &[DType] = &[DType::F32, DType::F32, DType::F64, DType::F16];
-const ANY: &[DType] =
-    &[DType::F32, DType::F64, DType::F16, DType::Bool, DType::I16, DType::U16, DType::I64];
-
-struct Dice(Xoshiro256PlusPlus);
-
-impl Dice {
-    fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
-        choices.choose(&mut self.0).unwrap().clone()
-    }
-
-    fn shape(&mut self) -> Vec<usize> {
-        (0..self.pick(&[1, 2, 2, 3]))
-            .map(|_| self.pick(&[0, 1, 2, 3, 4, 6, 12, 12, 25, 36]))
-            .collect()
-    }
-
-    fn axis(&mut self, shape: &[usize]) -> i64 {
-        self.0.random_range(-(shape.len() as i64)..shape.len() as i64)
-    }
-
-    /// A share `live` of the samples is not zero.
-    fn array(&mut self, types: &[DType], shape: &[usize], live: f64) -> Array {
-        let (dtype, len) = (self.pick(types), shape.iter().product());
-        let values: Vec<f64> = (0..len)
-            .map(|_| self.0.random_range(-9.0..9.0) * f64::from(self.0.random_bool(live)))
-            .collect();
-        Context::standalone(1, |cx| Array::from_slice(shape, &values)?.cast(dtype, cx)).unwrap()
-    }
-}
-
-/// Both sides must refuse, or agree within `tolerance` of the largest value.
-fn compare(rounds: u64, tolerance: f64, make: impl Fn(&mut Dice) -> Trial) {
-    let mut agreed = 0;
-    for seed in 0..rounds {
-        let trial = make(&mut Dice(SeedableRng::seed_from_u64(seed)));
-        let ((want, _), (got, report)) = match (trial.run("cpu"), trial.run(&device())) {
-            (Ok(want), Ok(got)) => (want, got),
-            (Err(_), Err(_)) => continue,
-            (want, got) => panic!("seed {seed}: {trial:?}: {:?} but {:?}", want.err(), got.err()),
-        };
-        assert_ne!(report.nodes[1].device, "cpu");
-        assert_eq!(got.len(), want.len());
-        for (got, want) in got.iter().zip(&want) {
-            assert_eq!(
-                (got.dtype(), got.shape()),
-                (want.dtype(), want.shape()),
-                "seed {seed}: {trial:?}"
-            );
-            let tolerance = if want.dtype() == DType::F16 { 2e-3 } else { tolerance };
-            let limit = tolerance * values(want).iter().fold(1.0, |most, x| x.abs().max(most));
-            let close = |(a, b): &(f64, f64)| (a - b).abs() <= limit || a.is_nan() && b.is_nan();
-            let wrong = values(got).into_iter().zip(values(want)).find(|pair| !close(pair));
-            assert_eq!(wrong, None, "seed {seed}: {trial:?}");
-        }
-        agreed += 1;
-    }
-    assert!(2 * agreed > rounds, "only {agreed} of {rounds} trials ran");
-}
+const ANY: &[DType] = &[
+    DType::F32,
+    DType::F32,
+    DType::F64,
+    DType::F16,
+    DType::Bool,
+    DType::I16,
+    DType::U16,
+    DType::I64,
+    DType::U64,
+];
 
 fn rebaseliner(dice: &mut Dice, shape: &[usize]) -> Trial {
     let keys = json!({
@@ -83,7 +34,7 @@ fn rebaseliner(dice: &mut Dice, shape: &[usize]) -> Trial {
 
 #[test]
 fn rebaseliner_agrees_bit_for_bit() {
-    compare(150, 0.0, |dice| {
+    compare(150, Agreement::EXACT, |dice| {
         let shape = [dice.shape(), dice.shape(), vec![2, 8191], vec![1, 40_000]];
         let shape = dice.pick(&shape);
         rebaseliner(dice, &shape)
@@ -93,7 +44,7 @@ fn rebaseliner_agrees_bit_for_bit() {
 #[test]
 fn rebaseliner_issues_the_same_operations_for_10_and_2560_rows() {
     let work = |rows| {
-        let input = Dice(SeedableRng::seed_from_u64(0)).array(&[DType::F32], &[rows, 300], 0.3);
+        let input = Dice::new(0).array(&[DType::F32], &[rows, 300], 0.3);
         let (_, report) = Trial::new("Rebaseliner", json!({}), vec![input]).run(&device()).unwrap();
         (report.nodes[1].device_ops, report.nodes[1].host_reads)
     };
@@ -104,7 +55,8 @@ fn rebaseliner_issues_the_same_operations_for_10_and_2560_rows() {
 
 #[test]
 fn transform_agrees() {
-    compare(200, 1e-6, |dice| {
+    let agreement = Agreement::within(1e-6).or_refusing(&["is out of range for"]);
+    compare(200, agreement, |dice| {
         let shape = dice.shape();
         let mut operation = || {
             let (a, b) = (dice.axis(&shape), dice.axis(&shape));
@@ -131,7 +83,7 @@ fn transform_agrees() {
 
 #[test]
 fn threshold_agrees() {
-    compare(100, 0.0, |dice| {
+    compare(100, Agreement::EXACT, |dice| {
         let shape = dice.shape();
         let keys = json!({
             "nominal": dice.pick(&[0.0, 0.1, -3.0]),
@@ -140,13 +92,15 @@ fn threshold_agrees() {
             "rms_max_value": dice.pick(&[0, 5]),
             "binary": dice.pick(&[false, true]),
         });
-        Trial::new("Threshold", keys, vec![dice.array(ANY, &shape, 0.9)])
+        let types = if keys["rms_nsigma"] == 0.0 { ANY } else { FLOATS };
+        Trial::new("Threshold", keys, vec![dice.array(types, &shape, 0.9)])
     });
 }
 
 #[test]
 fn rebinner_agrees() {
-    compare(150, 1e-6, |dice| {
+    let refusals = &["does not divide the length", "expected a floating-point type"];
+    compare(150, Agreement::within(1e-6).or_refusing(refusals), |dice| {
         let shape = dice.shape();
         let keys = json!({
             "dim": dice.axis(&shape),
@@ -160,7 +114,7 @@ fn rebinner_agrees() {
 
 #[test]
 fn resampler_agrees() {
-    compare(100, 1e-5, |dice| {
+    compare(100, Agreement { any_non_finite: true, ..Agreement::within(1e-5) }, |dice| {
         let (shape, ratio) = (dice.shape(), dice.pick(&[0.25, 0.4, 1.0, 1.5, 3.0, 11.0 / 7.0]));
         let keys = json!({"dim": dice.axis(&shape), "ratio": ratio, "norm": dice.pick(&["inter", "energy", "integral"])});
         Trial::new("Resampler", keys, vec![dice.array(FLOATS, &shape, 1.0)])
@@ -169,13 +123,14 @@ fn resampler_agrees() {
 
 #[test]
 fn reduce_agrees() {
-    compare(150, 1e-6, |dice| {
+    compare(150, Agreement::within(1e-6), |dice| {
         let shape = dice.shape();
         let operation = dice.pick(&[
             "cat", "stack", "hstack", "vstack", "dstack", "mul", "max", "min", "sum", "mean",
         ]);
         let keys = json!({"operation": operation, "dim": dice.axis(&shape), "multiplicity": 3});
-        let last = dice.pick(&[&shape[..], &shape[..], &shape[1..]]);
+        let broadcasts = ["mul", "max", "min"].contains(&operation);
+        let last = if broadcasts { dice.pick(&[&shape[..], &shape[1..]]) } else { &shape[..] };
         Trial::new(
             "Reduce",
             keys,
@@ -186,7 +141,8 @@ fn reduce_agrees() {
 
 #[test]
 fn kernel_convolve_agrees() {
-    compare(80, 2e-5, |dice| {
+    let refusals = &["the input holds NaN", "the result overflows", "the response spans"];
+    compare(80, Agreement::within(2e-5).or_refusing(refusals), |dice| {
         let mut axis = || {
             json!({
                 "dft": dice.pick(&[true, true, false]),
@@ -214,7 +170,7 @@ fn kernel_convolve_agrees() {
 
 #[test]
 fn cell_views_agrees() {
-    compare(6, 0.0, |dice| {
+    compare(6, Agreement::EXACT, |dice| {
         let keys = json!({
             "anode": "AnodePlane",
             "view_wpids": [[-9, 1], [-10, 2], [4, 12]],
@@ -232,7 +188,7 @@ fn cell_views_agrees() {
 
 #[test]
 fn roi_baseline_agrees() {
-    compare(60, 1e-5, |dice| {
+    compare(60, Agreement::within(1e-5), |dice| {
         let (shape, live) =
             (dice.pick(&[[3, 200], [1, 1], [0, 9], [5, 7]]), dice.pick(&[0.0, 0.3, 0.9, 1.0]));
         let keys = json!({"window": dice.pick(&[1, 2000, 900_000]), "remove_negative": dice.pick(&[false, true])});
@@ -246,7 +202,7 @@ fn roi_baseline_agrees() {
 
 #[test]
 fn roi_refiner_agrees() {
-    compare(60, 0.0, |dice| {
+    compare(60, Agreement::EXACT, |dice| {
         let share = dice.pick(&[0.0, 0.3]);
         let pass = |window, seed| json!({"window": window, "seed": seed, "grow": 0.4, "bonus": 0.7, "share": share});
         let keys = json!({
@@ -273,7 +229,7 @@ fn roi_refiner_agrees() {
 
 #[test]
 fn channel_noise_agrees() {
-    compare(20, 1e-5, |dice| {
+    compare(20, Agreement::within(1e-5), |dice| {
         let shape = dice.pick(&[[5, 300], [1, 1], [0, 9], [3, 0]]);
         let live = dice.pick(&[0.6, 1.0]);
         Trial::new("ChannelNoise", json!({}), vec![dice.array(FLOATS, &shape, live)])
@@ -282,7 +238,7 @@ fn channel_noise_agrees() {
 
 #[test]
 fn roi_finder_agrees() {
-    compare(60, 0.0, |dice| {
+    compare(60, Agreement::EXACT, |dice| {
         let pass = |window, seed| json!({"window": window, "seed": seed, "grow": 0.5});
         let keys = json!({
             "passes": [pass(900_000, 1.3), pass(dice.pick(&[3000, 20_000]), 1.7)],

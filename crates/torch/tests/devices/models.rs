@@ -80,7 +80,9 @@ fn adc_to_spng_stays_on_the_device_from_source_to_sink() {
     let file = model_file();
     roi_model(file.path());
     let arguments = json!({"model": file.path(), "nticks": 1001, "events": 2});
-    let (want, _) = run(&registry(), "adc-to-spng.jsonnet", arguments.clone(), &on("cpu")).unwrap();
+    let (want, report) =
+        run(&registry(), "adc-to-spng.jsonnet", arguments.clone(), &on("cpu")).unwrap();
+    assert!(report.nodes.iter().any(|node| node.fused.is_some()));
     let (got, report) = run(&registry(), "adc-to-spng.jsonnet", arguments, &on(&device())).unwrap();
 
     let copies = |up: bool| {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use rand::RngExt;
 use rand_distr::StandardNormal;
-use wcflow_array::fft::{Form, Framing, filter_lines};
+use wcflow_array::fft::{Form, Framing, check_length, filter_lines};
 use wcflow_core::prelude::*;
 
 use super::{Purpose, random};
@@ -142,6 +142,7 @@ pub(super) struct WireNoise {
 impl WireNoise {
     fn add(&self, block: &mut Block, ident: i32, tick: f64, cx: &Context) -> Result<()> {
         let (len, spectra) = (block.samples.shape()[1], cx.get(&self.spectra)?);
+        check_length(len)?;
         let conductors = cx.get(&self.anode)?.conductors_of(&block.channels)?;
         let group_of = group_numbers(&self.groups, &block.channels);
         let traces = block.samples.make_mut::<f32>()?.chunks_exact_mut(len).zip(&block.channels);

@@ -4,8 +4,9 @@ use tch::{Kind, Tensor as T};
 use wcflow_core::prelude::*;
 use wcflow_tpc::roi;
 
+use crate::convert::unwrap_as;
 use crate::kernels::rebaseliner::{nearest_marks, places};
-use crate::{map_device, unwrap};
+use crate::map_device;
 
 fn gather(x: &T, places: &T) -> Result<T> {
     Ok(x.f_gather(1, &places.f_clamp(0, x.size()[1] - 1)?.f_to_kind(Kind::Int64)?, false)?)
@@ -120,7 +121,7 @@ impl Join for RoiBaseline {
     fn join(&mut self, mut inputs: Vec<Tensor>, cx: &Context) -> Result<Tensor> {
         let (mask, image) = (inputs.remove(1), inputs.remove(0));
         let window = self.0.window_by_plane(&image, &mask, cx)?;
-        let mask = unwrap(&mask)?.f_to_kind(Kind::Bool)?;
+        let mask = unwrap_as(&mask, DType::Bool)?;
         self.0.relabel.apply(map_device(image, DType::F32, |x| {
             let x = x.f_to_kind(Kind::Float)?;
             if x.numel() == 0 {

@@ -22,13 +22,17 @@ pub(super) fn finite(x: &T) -> Result<T> {
     Ok(x.f_nan_to_num(f64::NAN, f64::NAN, f64::NAN)?)
 }
 
+/// Each row's median beside its masked samples, as a column; NaN if another sample is NaN.
+fn median(x: &T, masked: Option<&T>) -> Result<T> {
+    let Some(masked) = masked else { return Ok(x.f_median_dim(1, true)?.0) };
+    let has_nan = x.f_isnan()?.f_masked_fill_(&masked.f_narrow(1, 0, x.size()[1])?, 0)?;
+    let median = hide(x, Some(masked))?.f_nanmedian_dim(1, true)?.0;
+    Ok(median.f_masked_fill(&has_nan.f_any_dim(1, true)?, f64::NAN)?)
+}
+
 /// Each row's median magnitude beside its masked samples, as a column.
 pub(super) fn median_magnitude(x: &T, masked: Option<&T>) -> Result<T> {
-    let magnitudes = hide(&x.f_abs()?, masked)?;
-    Ok(match masked {
-        Some(_) => magnitudes.f_nanmedian_dim(1, true)?.0,
-        None => magnitudes.f_median_dim(1, true)?.0,
-    })
+    median(&x.f_abs()?, masked)
 }
 
 /// Each row's median step; for a row with masked samples, at least the median of all rows.
@@ -49,9 +53,8 @@ fn clipped_rms(x: &T, masked: Option<&T>) -> Result<T> {
         return Ok(T::f_zeros(x.size()[0], (Kind::Float, x.device()))?);
     }
     let x = hide(x, masked)?;
-    let distances = x.f_sub(&x.f_nanmedian_dim(1, true)?.0)?.f_abs_()?;
-    let limit =
-        distances.f_nanmedian_dim(1, true)?.0.f_mul_scalar(f64::from(roi::ChannelNoise::CLIP))?;
+    let distances = x.f_sub(&median(&x, masked)?)?.f_abs_()?;
+    let limit = median(&distances, masked)?.f_mul_scalar(f64::from(roi::ChannelNoise::CLIP))?;
     let is_noise = distances.f_le_tensor(&limit)?;
     let squares = distances.f_masked_fill(&is_noise.f_logical_not()?, 0)?.f_square()?;
     let count = is_noise.f_sum_dim_intlist(1, false, Kind::Float)?.f_clamp_min(1)?;

@@ -7,7 +7,8 @@ use wcflow_tpc::roi::{self, Limits, Refinement, Search};
 use super::baseline::{Ends, Outside, sum_kind};
 use super::noise::{finite, hide, jitter, upload_masked};
 use super::regions::{grow, widen};
-use crate::{map_device, unwrap, upload};
+use crate::convert::unwrap_as;
+use crate::{map_device, upload};
 
 #[derive(Deserialize)]
 #[serde(transparent)]
@@ -179,8 +180,8 @@ impl Join for RoiRefiner {
 
     fn join(&mut self, mut inputs: Vec<Tensor>, cx: &Context) -> Result<Tensor> {
         let plan = self.0.plan(&inputs, cx)?;
-        let mask = unwrap(&inputs[1])?.f_to_kind(Kind::Bool)?;
-        let agreement = unwrap(&inputs[2])?.f_to_kind(Kind::Bool)?;
+        let mask = unwrap_as(&inputs[1], DType::Bool)?;
+        let agreement = unwrap_as(&inputs[2], DType::Bool)?;
         let refine = |x: T| refine(&plan, x.f_to_kind(Kind::Float)?, mask, &agreement, cx);
         self.0.relabel.apply(map_device(inputs.remove(0), DType::Bool, refine)?)
     }

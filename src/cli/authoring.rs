@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use clap::{Args, ValueEnum};
-use wcflow_core::{Registry, did_you_mean, listed};
+use wcflow_core::{Outputs, Registry, did_you_mean, is_stream, listed, printable};
 
 use super::graph_args::GraphArgs;
 use super::{emit, print};
@@ -22,16 +22,17 @@ pub(super) struct Check {
 
 impl Check {
     pub fn run(self, registry: &Registry) -> Result<()> {
-        let plan = self.graph.plan(registry)?;
+        let plan = self.graph.plan(registry, &Outputs::default())?;
         super::handover::if_needed(&plan, registry, None)?;
         let (outline, warnings) = (plan.outline(), plan.warnings().to_vec());
-        plan.doubts().iter().for_each(|doubt| eprintln!("warning: {doubt}"));
+        plan.doubts().iter().for_each(|doubt| tracing::warn!(target: "config", "{doubt}"));
         let mut faults = plan.probe(self.graph.search(), super::processors());
         if self.graph.strict {
             faults.extend(warnings);
         } else {
-            warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+            warnings.iter().for_each(|warning| tracing::warn!(target: "config", "{warning}"));
         }
+        let faults: Vec<_> = faults.iter().map(|fault| printable(fault)).collect();
         match &faults[..] {
             [] => print(&format!(
                 "no fault in {} nodes and {} edges\n",
@@ -55,9 +56,23 @@ pub(super) struct Eval {
 impl Eval {
     pub fn run(self, registry: &Registry) -> Result<()> {
         let entry = |entry: wcflow_core::Entry| serde_json::json!({"type": entry.id.kind, "name": entry.id.name, "data": entry.data});
-        let entries: Vec<_> = self.graph.description(registry)?.0.into_iter().map(entry).collect();
-        print(&(serde_json::to_string_pretty(&entries)? + "\n"))
+        let description = self.graph.description(registry, &Outputs::default())?;
+        let entries: Vec<_> = description.0.into_iter().map(entry).collect();
+        print(&(escape_controls(&serde_json::to_string_pretty(&entries)?) + "\n"))
     }
+}
+
+/// JSON must escape only the controls below the space, but terminals obey those from DEL on too.
+fn escape_controls(json: &str) -> String {
+    let mut text = String::with_capacity(json.len());
+    for c in json.chars() {
+        if c.is_control() && c > ' ' {
+            text += &format!("\\u{:04x}", c as u32);
+        } else {
+            text.push(c);
+        }
+    }
+    text
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -82,7 +97,8 @@ pub(super) struct Graph {
 
 impl Graph {
     pub fn run(self, registry: &Registry) -> Result<()> {
-        let plan = self.graph.plan(registry)?;
+        let outputs = Outputs::default();
+        let plan = self.graph.plan(registry, &outputs)?;
         plan.faults().first().map_or(Ok(()), |fault| bail!("{fault}"))?;
         let named_svg = self
             .output
@@ -93,8 +109,7 @@ impl Graph {
             Format::Dot => wcflow_report::dot(&plan.outline()),
             Format::Svg => wcflow_report::svg(&plan.outline()),
         };
-        let files: Vec<_> = self.graph.files().collect();
-        emit(self.output.as_deref(), &Vec::from_iter(files.iter().map(|f| &**f)), text.as_bytes())
+        emit(self.output.as_deref(), &outputs, text.as_bytes())
     }
 }
 
@@ -121,13 +136,13 @@ impl Graphs {
             let (_, text) = found.with_context(|| {
                 format!("{name:?}{} is not built in", did_you_mean(&name, names()))
             })?;
-            let existing = self.output.as_ref().filter(|path| path.exists());
+            let existing = self.output.as_ref().filter(|path| path.exists() && !is_stream(path));
             ensure!(
                 existing.is_none(),
                 "{:?} exists already",
                 existing.cloned().unwrap_or_default()
             );
-            return emit(self.output.as_deref(), &[], text.as_bytes());
+            return emit(self.output.as_deref(), &Outputs::default(), text.as_bytes());
         }
         let mut list = String::new();
         for (name, text) in crate::GRAPHS.iter().filter(|(name, _)| name.ends_with(".jsonnet")) {

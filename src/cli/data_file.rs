@@ -53,6 +53,11 @@ impl<'a> DataFile<'a> {
         Ok(Self { path, entries, indexed: Some(file) })
     }
 
+    /// A message about the HDF5 link on the way to `name` that leads nowhere, if there is one.
+    pub fn broken_link(&self, name: &str) -> Option<String> {
+        self.indexed.as_ref()?.broken_link(name)
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.entries.iter().any(|entry| entry.name == name)
     }

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context as _, Result, ensure};
 use clap::Args;
 use wcflow_config::{Argument, Loader, Setting, Tap};
-use wcflow_core::{Description, Placement, Plan, Registry, Request, SearchPath};
+use wcflow_core::{Description, Outputs, Placement, Plan, Registry, Request, SearchPath};
 
 type Pair = (String, String);
 
@@ -80,36 +81,36 @@ impl GraphArgs {
         SearchPath::with_environment(self.path.clone())
     }
 
-    /// Evaluates the graph, and applies `--set` and `--tap`.
-    pub fn description(&self, registry: &Registry) -> Result<Description> {
+    /// Evaluates the graph, and applies `--set` and `--tap`. `outputs` may not replace the files
+    /// that this reads, even if it fails.
+    pub fn description(&self, registry: &Registry, outputs: &Outputs) -> Result<Description> {
         let names = [&self.config[..], &self.graphs].concat();
         ensure!(!names.is_empty(), "no graph is named; try `wcflow run adc-to-spng.jsonnet`");
+        let pipes = super::handover::pipes()?;
+        let graph_files = Arc::new(Outputs::default());
         let loader = Loader {
-            search: self.search(),
+            search: self.search().noted_in(Arc::clone(&graph_files)),
             built_in: crate::GRAPHS,
             arguments: arguments(&self.tla_str, &self.tla_code),
             variables: arguments(&self.ext_str, &self.ext_code),
             registry: Some(registry),
         };
-        let mut description = super::limits::evaluating(&names.join(", "), || loader.load(&names))?;
+        let loaded =
+            super::limits::evaluating(&names.join(", "), || loader.load_with(&names, pipes));
+        graph_files.inputs().iter().for_each(|path| outputs.protect(path));
+        let mut description = loaded?;
         self.set.iter().try_for_each(|setting| setting.apply(&mut description, registry))?;
         self.tap.iter().try_for_each(|tap| tap.apply(&mut description, registry))?;
         Ok(description)
     }
 
     /// Evaluates and checks the graph.
-    pub fn plan<'r>(&self, registry: &'r Registry) -> Result<Plan<'r>> {
-        Ok(self.plan_of(self.description(registry)?, registry))
+    pub fn plan<'r>(&self, registry: &'r Registry, outputs: &Outputs) -> Result<Plan<'r>> {
+        Ok(self.plan_of(self.description(registry, outputs)?, registry))
     }
 
     pub fn plan_of<'r>(&self, description: Description, registry: &'r Registry) -> Plan<'r> {
         let placement = Placement { device: self.device, rules: self.place.clone() };
         Plan::new(description, &self.app, &placement, registry)
-    }
-
-    /// The configurations that are files.
-    pub fn files(&self) -> impl Iterator<Item = PathBuf> {
-        let search = self.search();
-        self.config.iter().chain(&self.graphs).filter_map(move |name| search.find(name))
     }
 }

@@ -1,17 +1,25 @@
 //! Replaces this process by `wcflow-torch`, so that libtorch loads only when a graph needs it.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::fs::File;
+use std::io::{Seek, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use anyhow::{Error, Result, anyhow};
+use anyhow::{Context as _, Error, Result, anyhow};
+use wcflow_config::Pipes;
 use wcflow_core::{Plan, Registry, clock};
 
 /// Carries the start time across, so that the report counts the loading of libtorch.
 const STARTED: &str = "WCFLOW_STARTED_NS";
+
+/// Names the file that carries across what the graph has read from pipes.
+const PIPED: &str = "WCFLOW_PIPED";
 
 /// What the twin's environment gets, unless the user has set it.
 const FOR_LIBTORCH: [(&str, &str); 2] = [
@@ -41,6 +49,36 @@ pub(super) fn prepare(twin: Option<Vec<OsString>>, words: &[OsString]) {
     if let Some(twin) = twin {
         COMMAND.get_or_init(|| [&twin, words].concat());
     }
+}
+
+static PIPES: OnceLock<Pipes> = OnceLock::new();
+
+/// What the graph has read from pipes, in this process or in the one that it has replaced.
+pub(super) fn pipes() -> Result<&'static Pipes> {
+    let mut contents = BTreeMap::new();
+    if PIPES.get().is_none()
+        && let Some(path) = std::env::var_os(PIPED)
+    {
+        let read = || anyhow::Ok(postcard::from_bytes(&std::fs::read(&path)?)?);
+        contents = read().with_context(|| format!("{PIPED} is {path:?}"))?;
+    }
+    Ok(PIPES.get_or_init(|| contents.into()))
+}
+
+/// A file without a name that holds the contents of the pipes, and stays open across `exec`.
+fn save_pipes() -> Result<Option<File>> {
+    let contents = pipes()?.contents();
+    if contents.is_empty() {
+        return Ok(None);
+    }
+    let mut file = tempfile::tempfile()?;
+    file.write_all(&postcard::to_stdvec(&contents)?)?;
+    file.rewind()?;
+    // SAFETY: the descriptor is open, and this request takes one integer.
+    if unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETFD, 0) } < 0 {
+        return Err(std::io::Error::last_os_error().into());
+    }
+    Ok(Some(file))
 }
 
 /// Whether `auto` is worth loading libtorch for.
@@ -73,7 +111,12 @@ pub(super) fn to_torch(reason: &str, started: Option<Duration>) -> Error {
              or install wcflow[torch] with pip"
         );
     };
+    let piped = match save_pipes() {
+        Ok(file) => file,
+        Err(error) => return error.context("cannot keep a piped graph in a temporary file"),
+    };
     let mut command = Command::new(twin);
+    command.envs(piped.as_ref().map(|file| (PIPED, format!("/dev/fd/{}", file.as_raw_fd()))));
     command.args(words);
     command.envs(started.map(|time| (STARTED, time.as_nanos().to_string())));
     command.envs(FOR_LIBTORCH.into_iter().filter(|(name, _)| std::env::var_os(name).is_none()));

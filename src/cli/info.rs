@@ -22,6 +22,9 @@ impl Info {
         let file = Context::standalone(processors(), |cx| DataFile::open(&self.file, cx))?;
         let row = |Entry { name, dtype, shape }: &Entry| match dtype {
             Some(dtype) => vec![name.clone(), dtype.to_string(), format!("{shape:?}")],
+            None if file.broken_link(name).is_some() => {
+                vec![name.clone(), "broken link".into(), String::new()]
+            }
             None => vec![name.clone(), "not numbers".into(), String::new()],
         };
         let mut rows = vec![["array", "type", "shape"].map(String::from).to_vec()];

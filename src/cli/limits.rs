@@ -8,7 +8,7 @@ use std::sync::{RwLock, mpsc};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result};
-use wcflow_core::clock;
+use wcflow_core::{clock, printable};
 
 use super::signals;
 
@@ -56,6 +56,11 @@ pub struct Allocator;
 
 fn checked(memory: *mut u8, bytes: usize) -> *mut u8 {
     if memory.is_null() {
+        if EVALUATING.try_read().is_ok_and(|subject| !subject.is_empty()) {
+            give_up(format_args!(
+                "evaluating it runs out of memory, asking for {bytes} bytes; the limit is 1 GiB"
+            ));
+        }
         give_up(format_args!("out of memory: cannot allocate {bytes} bytes"));
     }
     memory
@@ -86,10 +91,13 @@ unsafe impl GlobalAlloc for Allocator {
 
 /// Calls `evaluate`, and ends the process if that takes too long or too much memory.
 pub(super) fn evaluating<R>(name: &str, evaluate: impl FnOnce() -> Result<R>) -> Result<R> {
-    let parse = |text: String| text.parse().with_context(|| format!("{SECONDS} is {text:?}"));
+    let parse = |text: String| {
+        let seconds = text.parse().ok().filter(|&seconds: &f64| seconds > 0.0);
+        seconds.with_context(|| format!("{SECONDS} is {text:?}; expected a positive number"))
+    };
     let seconds = std::env::var(SECONDS).map_or(Ok(USUAL_SECONDS), parse)?;
     let blame = |subject: String| EVALUATING.write().map(|mut own| *own = subject).ok();
-    blame(format!("{name}: "));
+    blame(format!("{}: ", printable(name)));
     let ((done, ended), start, before) = (mpsc::channel::<()>(), Instant::now(), clock::peak_rss());
     std::thread::Builder::new().name("watchdog".into()).spawn(move || {
         while ended.recv_timeout(Duration::from_millis(20)) == Err(mpsc::RecvTimeoutError::Timeout)

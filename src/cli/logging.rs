@@ -1,8 +1,7 @@
 //! Wire-Cell's `-l` and `-L`. Without a sink on the terminal, warnings still reach standard error.
 
-use std::fs::File;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context as _, Error, Result};
@@ -12,8 +11,9 @@ use tracing::level_filters::LevelFilter;
 use tracing::{Event, Level, Metadata, Subscriber};
 use tracing_subscriber::Layer;
 use tracing_subscriber::layer::{Context, SubscriberExt};
-use wcflow_core::did_you_mean;
+use wcflow_core::{Outputs, did_you_mean, printable};
 
+use super::log_file::LogFile;
 use super::progress;
 
 const LEVELS: [(&str, LevelFilter); 9] = [
@@ -51,10 +51,14 @@ pub(super) struct LogArgs {
     loglevel: Vec<(String, LevelFilter)>,
 }
 
+enum Writer {
+    Terminal(Box<dyn Write + Send>),
+    File(LogFile),
+}
+
 struct Sink {
-    writer: Box<dyn Write + Send>,
+    writer: Writer,
     level: LevelFilter,
-    is_file: bool,
 }
 
 fn sink_and_level(word: &str) -> (&str, LevelFilter) {
@@ -62,36 +66,18 @@ fn sink_and_level(word: &str) -> (&str, LevelFilter) {
     split.unwrap_or((word, LevelFilter::TRACE))
 }
 
-/// A log replaces its file before the run's inputs are known, so it must not look like one.
-fn create_log(name: &str) -> Result<File> {
-    let path = Path::new(name);
-    let is_data = wcflow_io::Container::of(path).is_ok()
-        || wcflow_io::is_hdf5(path)
-        || [".npy", ".jsonnet", ".libsonnet", ".off", ".hdr"].iter().any(|e| name.ends_with(e));
-    anyhow::ensure!(!is_data, "that is the name of a data file or a graph");
-    Ok(File::create(path)?)
-}
-
 impl Sink {
-    fn open(word: &str) -> Result<Self> {
+    fn new(word: &str) -> Result<Self> {
         let (name, level) = sink_and_level(word);
-        let (writer, is_file): (Box<dyn Write + Send>, _) = match name
-            .split_once(':')
-            .unwrap_or((name, ""))
-        {
-            ("stdout", "") => (Box::new(std::io::stdout()), false),
-            ("stderr", "") => (Box::new(std::io::stderr()), false),
+        let writer = match name.split_once(':').unwrap_or((name, "")) {
+            ("stdout", "") => Writer::Terminal(Box::new(std::io::stdout())),
+            ("stderr", "") => Writer::Terminal(Box::new(std::io::stderr())),
             ("stdout" | "stderr", typo) => {
                 return self::level(typo).and_then(|_| anyhow::bail!("-l {word:?} has two levels"));
             }
-            _ => (
-                Box::new(
-                    create_log(name).with_context(|| format!("cannot write the log {name:?}"))?,
-                ),
-                true,
-            ),
+            _ => Writer::File(LogFile::new(Path::new(name))?),
         };
-        Ok(Self { writer, level, is_file })
+        Ok(Self { writer, level })
     }
 }
 
@@ -108,17 +94,30 @@ struct State {
 }
 
 impl State {
+    fn files(&mut self) -> impl Iterator<Item = &mut LogFile> {
+        self.sinks.iter_mut().filter_map(|sink| match &mut sink.writer {
+            Writer::File(file) => Some(file),
+            Writer::Terminal(_) => None,
+        })
+    }
+
     fn write(&mut self, Record { level, logger, message }: Record) {
         let (time, letter) =
             (jiff::ZonedDateTime::now().strftime("%H:%M:%S%.3f"), &level.as_str()[..1]);
+        let message = printable(&message);
         let line = format!("[{time}] {letter} [{logger:^8}] {message}\n");
         // A failure goes to standard error by itself.
-        let wanted = |sink: &&mut Sink| level <= sink.level && (sink.is_file || logger != FAILURE);
         let mut on_terminal = logger == FAILURE;
         progress::suspended(|| {
-            for sink in self.sinks.iter_mut().filter(wanted) {
-                on_terminal |= !sink.is_file;
-                sink.writer.write_all(line.as_bytes()).ok();
+            for sink in self.sinks.iter_mut().filter(|sink| level <= sink.level) {
+                match &mut sink.writer {
+                    Writer::File(file) => file.write(&line),
+                    Writer::Terminal(_) if logger == FAILURE => {}
+                    Writer::Terminal(terminal) => {
+                        on_terminal = true;
+                        terminal.write_all(line.as_bytes()).ok();
+                    }
+                }
             }
             if !on_terminal && (level <= Level::WARN || logger == "notice") {
                 let word = if level <= Level::WARN { "warning" } else { "note" };
@@ -136,6 +135,16 @@ fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
 }
 
 impl Log {
+    /// Opens the log files, once `outputs` knows the graph's own files.
+    pub fn open_files(&self, outputs: &Outputs) -> Result<()> {
+        lock(&self.0).files().try_for_each(|file| file.open(outputs))
+    }
+
+    /// Takes back any log that the run has tried to read as an input.
+    pub fn withdraw_from_inputs(&self, outputs: &Outputs) {
+        lock(&self.0).files().for_each(|file| file.withdraw_if_input(outputs));
+    }
+
     pub fn release(&self) {
         let mut state = lock(&self.0);
         state.held.take().into_iter().flatten().for_each(|record| state.write(record));
@@ -188,13 +197,8 @@ impl<S: Subscriber> Layer<S> for Logger {
 }
 
 impl LogArgs {
-    pub fn files(&self) -> impl Iterator<Item = PathBuf> {
-        let names = self.logsink.iter().map(|word| sink_and_level(word).0);
-        names.filter(|name| !["stdout", "stderr"].contains(name)).map(PathBuf::from)
-    }
-
     pub fn start(&self) -> Result<Log> {
-        let sinks = self.logsink.iter().map(|word| Sink::open(word)).collect::<Result<_>>()?;
+        let sinks = self.logsink.iter().map(|word| Sink::new(word)).collect::<Result<_>>()?;
         let state = Arc::new(Mutex::new(State { sinks, held: Some(Vec::new()) }));
         let logger = Logger { state: state.clone(), levels: self.loglevel.clone() };
         tracing::subscriber::set_global_default(tracing_subscriber::registry().with(logger))?;
@@ -205,5 +209,7 @@ impl LogArgs {
 /// Writes the error that ends the command to standard error, and to any log file.
 pub(super) fn report_failure(error: &Error) {
     tracing::error!(target: FAILURE, "{error:#}");
-    writeln!(std::io::stderr(), "error: {error:#}").ok();
+    // A message's own further lines are indented; any other line break comes from users' text.
+    let lines: Vec<_> = format!("{error:#}").trim_end().split("\n  ").map(printable).collect();
+    writeln!(std::io::stderr(), "error: {}", lines.join("\n  ")).ok();
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use clap::Args;
-use wcflow_core::{Context, Outputs};
+use wcflow_core::{Context, Outputs, Shard};
 
 use super::report::ReportArgs;
 use super::{processors, signals};
@@ -18,7 +18,7 @@ pub(super) struct Merge {
     /// The job's first output
     output: PathBuf,
     /// Pass over shards that are not among this many
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=Shard::MOST.into()))]
     shards: Option<u32>,
     /// Keep the shards' files
     #[arg(long)]
@@ -29,8 +29,9 @@ pub(super) struct Merge {
 
 impl Merge {
     pub fn run(self) -> Result<()> {
-        let (shards, outputs) =
-            (Shards::open(&self.output, self.shards)?, Arc::new(Outputs::default()));
+        let shards = Shards::open(&self.output, self.shards)?;
+        let outputs = Arc::new(Outputs::default());
+        shards.protect(&outputs)?;
         signals::watch(outputs.clone(), || ())?;
         let report = shards.report();
         let outcome = self.report.create(&outputs).and_then(|files| {
@@ -39,9 +40,13 @@ impl Merge {
         });
         outputs.discard();
         outcome?;
-        if !self.keep {
-            shards.remove()?;
+        // The outputs have changed, so nothing that follows may fail the command.
+        if !self.keep
+            && let Err(error) = shards.remove()
+        {
+            tracing::warn!("the outputs are whole, but their shards remain: {error:#}");
         }
-        self.report.print(&report)
+        self.report.print(&report);
+        Ok(())
     }
 }

@@ -6,6 +6,7 @@ mod graph_args;
 mod handover;
 mod info;
 mod limits;
+mod log_file;
 mod logging;
 mod merge;
 mod nodes;
@@ -25,7 +26,7 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, bail};
 use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 pub use limits::Allocator;
-use wcflow_core::{Outputs, Registry};
+use wcflow_core::{Outputs, Registry, printable};
 use wcflow_tpc::views::Sizes;
 
 /// A dataflow runtime for scientific signal processing, with graphs written in Jsonnet.
@@ -66,27 +67,29 @@ enum Command {
     },
 }
 
-/// Writes a file, which appears whole and is none of the `inputs`; or else to standard output,
-/// where a reader that has gone, such as `head`, is no error.
-fn emit(path: Option<&Path>, inputs: &[&Path], bytes: &[u8]) -> Result<()> {
-    let Some(path) = path else {
-        let written = std::io::stdout().write_all(bytes);
-        return written.or_else(|e| {
-            if e.kind() == std::io::ErrorKind::BrokenPipe { Ok(()) } else { Err(e.into()) }
-        });
-    };
-    let outputs = Outputs::default();
-    inputs.iter().for_each(|input| outputs.protect(input));
-    outputs
-        .create(path)?
-        .file
-        .write_all(bytes)
-        .with_context(|| format!("cannot write {path:?}"))?;
+/// Writes one of `outputs`, which the caller commits.
+fn write(outputs: &Outputs, path: &Path, bytes: &[u8]) -> Result<()> {
+    outputs.create(path)?.file.write_all(bytes).with_context(|| format!("cannot write {path:?}"))
+}
+
+/// Writes a file, which appears whole and is none of the inputs in `outputs`; or else prints.
+fn emit(path: Option<&Path>, outputs: &Outputs, bytes: &[u8]) -> Result<()> {
+    let Some(path) = path else { return print_bytes(bytes) };
+    write(outputs, path, bytes)?;
     outputs.commit()
 }
 
+/// A reader that has gone, such as `head`, is no error.
+fn print_bytes(bytes: &[u8]) -> Result<()> {
+    let mut out = std::io::stdout();
+    match out.write_all(bytes).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write to standard output"),
+    }
+}
+
 fn print(text: &str) -> Result<()> {
-    emit(None, &[], text.as_bytes())
+    print_bytes(text.as_bytes())
 }
 
 fn processors() -> usize {
@@ -141,10 +144,21 @@ impl Command {
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "wcflow", &mut script);
-                emit(None, &[], &script)
+                print_bytes(&script)
             }
         }
     }
+}
+
+/// Ends the process if a flag is wrong, with a message that shows control characters as text.
+fn parse(words: &[OsString]) -> Cli {
+    Cli::try_parse_from(words).unwrap_or_else(|error| {
+        let shown = |word: &OsString| match word.to_str() {
+            Some(text) => printable(text).into(),
+            None => word.clone(),
+        };
+        Cli::try_parse_from(words.iter().map(shown)).err().unwrap_or(error).exit()
+    })
 }
 
 /// Has glibc keep freed scratch for the next block, not return its pages and fault them in again.
@@ -178,13 +192,12 @@ pub fn main_with(registry: Registry, words: Vec<OsString>, twin: Option<Vec<OsSt
     signals::ignore_file_size_limit();
     limits::watch_mapped_inputs();
     keep_freed_memory();
-    let words = ["wcflow".into()].into_iter().chain(words);
+    let words: Vec<OsString> = ["wcflow".into()].into_iter().chain(words).collect();
     // A node's panic becomes an error that names the node.
     if std::env::var_os("RUST_BACKTRACE").is_none_or(|value| value == "0") {
         std::panic::set_hook(Box::new(|panic| tracing::debug!("{panic}")));
     }
-    let outcome =
-        wcflow_core::catch_panic(|| Cli::parse_from(words).command.run(&registry, started));
+    let outcome = wcflow_core::catch_panic(|| parse(&words).command.run(&registry, started));
     let Err(error) = outcome else { return 0 };
     logging::report_failure(&error);
     signals::status().unwrap_or(1)

@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result};
 use clap::Args;
 use wcflow_core::{Context, Id, OutputFile, Outputs, Registry};
 
-use super::{emit, print};
+use super::{print, write};
 
 /// Print the timers of a run again, or compare two runs
 ///
@@ -41,15 +41,14 @@ fn read(path: &Path, registry: &Registry) -> Result<wcflow_core::Report> {
 impl Report {
     pub fn run(self, registry: &Registry) -> Result<()> {
         let a = read(&self.a, registry)?;
+        let outputs = Outputs::default();
+        outputs.protect(&self.a);
         if let Some(path) = &self.html {
-            emit(
-                Some(path),
-                &[&self.a],
-                wcflow_report::html(&a, &self.a.to_string_lossy()).as_bytes(),
-            )?;
+            let page = wcflow_report::html(&a, &self.a.to_string_lossy());
+            write(&outputs, path, page.as_bytes())?;
         }
         if let Some(path) = &self.trace {
-            emit(Some(path), &[&self.a], wcflow_report::trace(&a).to_string().as_bytes())?;
+            write(&outputs, path, wcflow_report::trace(&a).to_string().as_bytes())?;
         }
         print(&match (self.b.map(|path| read(&path, registry)).transpose()?, self.csv) {
             (Some(b), true) => wcflow_report::compare_csv(&a, &b)?,
@@ -57,7 +56,8 @@ impl Report {
             (None, true) => wcflow_report::csv(&a)?,
             (None, false) if self.html.is_some() || self.trace.is_some() => String::new(),
             (None, false) => wcflow_report::full_table(&a),
-        })
+        })?;
+        outputs.commit()
     }
 }
 
@@ -76,30 +76,39 @@ pub(super) struct ReportArgs {
 }
 
 /// The files of `--report` and `--trace`.
-pub(super) struct ReportFiles([Option<OutputFile>; 2]);
+pub(super) struct ReportFiles {
+    json: Option<OutputFile>,
+    trace: Option<OutputFile>,
+}
 
 impl ReportArgs {
     pub fn create(&self, outputs: &Outputs) -> Result<ReportFiles> {
         let create = |path: &Option<PathBuf>| path.as_ref().map(|p| outputs.create(p)).transpose();
-        let files =
-            [create(&self.report).context("--report")?, create(&self.trace).context("--trace")?];
-        Ok(ReportFiles(files))
+        Ok(ReportFiles {
+            json: create(&self.report).context("--report")?,
+            trace: create(&self.trace).context("--trace")?,
+        })
     }
 
-    pub fn print(&self, report: &wcflow_core::Report) -> Result<()> {
-        if self.quiet { Ok(()) } else { print(&wcflow_report::table(report)) }
+    /// Prints the table. The run's outcome is settled by now, so a failure is only a warning.
+    pub fn print(&self, report: &wcflow_core::Report) {
+        if !self.quiet
+            && let Err(error) = print(&wcflow_report::table(report))
+        {
+            tracing::warn!("the table is not printed: {error:#}");
+        }
     }
 }
 
 impl ReportFiles {
     pub fn write(self, report: &wcflow_core::Report) -> Result<()> {
-        let [json, trace] = self.0;
+        let Self { json, trace } = self;
         if let Some(mut output) = json {
-            let bytes = serde_json::to_vec(report)?;
-            output.file.write_all(&bytes).context("cannot write the --report file")?;
+            let text = serde_json::to_string(report)? + "\n";
+            output.file.write_all(text.as_bytes()).context("cannot write the --report file")?;
         }
         if let Some(mut output) = trace {
-            let text = wcflow_report::trace(report).to_string();
+            let text = wcflow_report::trace(report).to_string() + "\n";
             output.file.write_all(text.as_bytes()).context("cannot write the --trace file")?;
         }
         Ok(())

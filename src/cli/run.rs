@@ -1,19 +1,19 @@
 //! `wcflow run`.
 
+use std::io::Write;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use clap::{ArgAction, Args};
-use wcflow_core::{Graph, Outputs, Progress, Registry, Report, RunOptions, Shard, Tally};
+use wcflow_core::{Graph, Outputs, Plan, Progress, Registry, Report, RunOptions, Shard, Tally};
 
 use super::graph_args::GraphArgs;
 use super::logging::LogArgs;
 use super::progress::{Bar, Lines};
 use super::report::ReportArgs;
 use super::{handover, signals};
-use crate::shards::{self, Job};
+use crate::shards::{Identity, Job};
 
 /// Run a graph, and print how long each node took
 #[derive(Args)]
@@ -38,6 +38,7 @@ pub(super) struct Run {
     scheduler: Option<String>,
     /// The number of shards for --scheduler [default: one per thread of the cluster]
     #[arg(long, value_name = "N", requires = "scheduler")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=Shard::MOST.into()))]
     shards: Option<u32>,
     /// For the Python package: tell it the progress on standard error, and end if it does
     #[arg(long, hide = true)]
@@ -51,6 +52,12 @@ pub(super) struct Run {
     version: (),
 }
 
+/// How a run that has timers to show has ended.
+enum Ending {
+    Committed(Report),
+    Interrupted(Report),
+}
+
 impl Run {
     pub fn run(self, registry: &Registry, started: Duration) -> Result<()> {
         ensure!(
@@ -61,11 +68,46 @@ impl Run {
             signals::end_with_parent();
         }
         let log = self.log.start()?;
-        let description = self.graph.description(registry)?;
-        let identity = self.shard.map(|shard| (shard, shards::identity(&description)));
+        let outputs = Arc::new(Outputs::default());
+        let planned = self.plan(registry, &outputs, started);
+        // A graph that cannot be evaluated still has its error logged.
+        let opened = log.open_files(&outputs);
+        log.release();
+        let outcome = planned.and_then(|(plan, identity)| {
+            opened?;
+            self.run_plan(plan, identity, registry, &outputs, started)
+        });
+        outputs.discard();
+        if outcome.is_err() {
+            log.withdraw_from_inputs(&outputs);
+        }
+        outcome
+    }
+
+    /// Evaluates and checks the graph, and hands over if it needs libtorch. A shard also gets the
+    /// identity of its job.
+    fn plan<'r>(
+        &self,
+        registry: &'r Registry,
+        outputs: &Outputs,
+        started: Duration,
+    ) -> Result<(Plan<'r>, Option<Identity>)> {
+        let description = self.graph.description(registry, outputs)?;
+        let identity = self.shard.map(|_| Identity::new(&description));
         let plan = self.graph.plan_of(description, registry);
         handover::if_needed(&plan, registry, Some(started))?;
-        log.release();
+        let identity = identity.map(|identity| identity.planned(&plan, !self.no_fuse));
+        Ok((plan, identity))
+    }
+
+    fn run_plan(
+        &self,
+        plan: Plan,
+        identity: Option<Identity>,
+        registry: &Registry,
+        outputs: &Arc<Outputs>,
+        started: Duration,
+    ) -> Result<()> {
         let warnings = [plan.warnings(), plan.doubts()].concat();
         let logs_timers = plan.logs_timers();
         let mut graph = plan.into_graph(self.graph.strict)?;
@@ -73,64 +115,86 @@ impl Run {
             graph.fuse();
         }
         warnings.iter().for_each(|warning| tracing::warn!(target: "config", "{warning}"));
-        let job =
-            identity.map(|(shard, identity)| Job::new(&graph, shard, identity)).transpose()?;
-        if let Some(job) = job.as_ref().filter(|_| self.child) {
-            eprintln!("shards: {}", serde_json::json!(job.folder().to_string_lossy()));
+        let job = match self.shard.zip(identity) {
+            Some((shard, identity)) => {
+                Some(Job::new(&graph, shard, identity, self.graph.search())?)
+            }
+            None => None,
+        };
+        if self.child
+            && let Some(job) = &job
+        {
+            let folder = serde_json::json!(job.folder().to_string_lossy());
+            writeln!(std::io::stderr(), "shards: {folder}")?;
         }
 
-        let (outputs, tally) = (Arc::new(Outputs::default()), Arc::new(Tally::default()));
-        let (shown, so_far) = (self.report.clone(), tally.clone());
-        let print_so_far = move || drop(so_far.report().map(|report| shown.print(&report)));
-        let cancel = signals::watch(outputs.clone(), print_so_far)?;
-        let outcome = self.execute(graph, job.as_ref(), (&outputs, &tally), cancel, started);
+        let (report, outcome) = match self.execute(graph, job.as_ref(), outputs, started)? {
+            Ending::Committed(report) => (report, Ok(())),
+            Ending::Interrupted(report) => (report, Err(anyhow!("interrupted"))),
+        };
         outputs.discard();
-        let (report, outcome) = outcome?;
-        let alias = |kind: &str| registry.get(kind)?.aliases().first().copied();
-        for line in wcflow_report::timer_lines(&report, alias).iter().filter(|_| logs_timers) {
-            tracing::info!(target: "timer", "{line}");
+        if logs_timers {
+            let alias = |kind: &str| registry.get(kind)?.aliases().first().copied();
+            for line in wcflow_report::timer_lines(&report, alias) {
+                tracing::info!(target: "timer", "{line}");
+            }
         }
-        self.report.print(&report).and(outcome)
+        self.report.print(&report);
+        outcome
     }
 
-    /// Gives the timers of a run that succeeded or was interrupted.
     fn execute(
         &self,
         graph: Graph,
         job: Option<&Job>,
-        (outputs, tally): (&Arc<Outputs>, &Tally),
-        cancel: &AtomicBool,
+        outputs: &Arc<Outputs>,
         started: Duration,
-    ) -> Result<(Report, Result<()>)> {
-        self.graph.files().chain(self.log.files()).for_each(|path| outputs.protect(&path));
+    ) -> Result<Ending> {
+        let tally = Arc::new(Tally::default());
+        let print_partial_report = {
+            let args = self.report.clone();
+            let tally = Arc::clone(&tally);
+            move || {
+                if let Some(report) = tally.report() {
+                    args.print(&report);
+                }
+            }
+        };
+        let cancel = signals::watch(Arc::clone(outputs), print_partial_report)?;
         let files = self.report.create(outputs)?;
-        if let Some((job, report)) = job.and_then(|job| Some((job, job.finished()?))) {
-            let folder = job.folder();
-            tracing::info!(target: "notice", "this shard is finished; remove {folder:?} to redo it");
-            files.write(&report)?;
-            return outputs.commit().map(|()| (report, Ok(())));
+        if let Some(job) = job {
+            if let Some(report) = job.finished(outputs) {
+                files.write(&report)?;
+                outputs.commit()?;
+                let folder = job.folder();
+                tracing::info!(target: "notice", "this shard is finished; remove {folder:?} to redo it");
+                return Ok(Ending::Committed(report));
+            }
+            job.begin(outputs);
         }
-        job.inspect(|job| job.begin(outputs));
 
         let bar = Bar::new(!self.report.quiet && !self.child);
         let lines = Lines::default();
         let options = RunOptions {
             threads: self.threads.unwrap_or(0).into(),
-            search: self.graph.search(),
-            outputs: outputs.clone(),
+            search: self.graph.search().noted_in(Arc::clone(outputs)),
+            outputs: Arc::clone(outputs),
             started: Some(started),
             cancel: Some(cancel),
             progress: Some(if self.child { &lines as &dyn Progress } else { &bar }),
             shard: self.shard,
-            tally: Some(tally),
+            tally: Some(&tally),
         };
         let (report, outcome) = wcflow_core::run(graph, options);
         if signals::status().is_some() {
-            return Ok((report, Err(anyhow!("interrupted"))));
+            return Ok(Ending::Interrupted(report));
         }
         outcome?;
+        if let Some(job) = job {
+            job.end(outputs, &report)?;
+        }
         files.write(&report)?;
         outputs.commit()?;
-        job.map_or(Ok(()), |job| job.end(outputs, &report)).map(|()| (report, Ok(())))
+        Ok(Ending::Committed(report))
     }
 }

@@ -5,10 +5,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail, ensure};
-use wcflow_core::{Context, Report, listed};
+use wcflow_core::{Context, Outputs, Report, listed};
 
 use super::ENDING;
-use super::manifest::Manifest;
+use super::dependencies::{Dependency, Name};
+use super::manifest::{Input, Manifest};
+use super::stamp::Stamp;
 
 /// All shards of one job, in order.
 pub struct Shards {
@@ -22,6 +24,42 @@ fn find_folder(output: &Path) -> Result<PathBuf> {
     own.into_iter().chain(others).find(|folder| folder.is_dir()).with_context(|| {
         format!("{output:?} has no shards: run the job with --shard I/N, and name its first output")
     })
+}
+
+/// What the shards so far have seen, which every other must have seen alike.
+#[derive(Default)]
+struct Seen<'a> {
+    stamps: BTreeMap<&'a Name, &'a Stamp>,
+    inputs: HashMap<&'a Path, &'a Input>,
+    outputs: Vec<&'a Path>,
+}
+
+impl<'a> Seen<'a> {
+    /// Adds a shard, and gives the first thing that it has seen otherwise.
+    fn difference(&mut self, manifest: &'a Manifest) -> Option<String> {
+        for Dependency { name, stamp } in &manifest.dependencies {
+            let earlier = *self.stamps.entry(name).or_insert(stamp);
+            match (earlier, stamp) {
+                _ if earlier == stamp => {}
+                (Stamp::Missing, _) => return Some(format!("{name}, which another shard lacked")),
+                (_, Stamp::Missing) => return Some(format!("no {name}")),
+                _ => return Some(format!("another version of {name}")),
+            }
+        }
+        for input in &manifest.inputs {
+            if *self.inputs.entry(&input.path).or_insert(input) != input {
+                return Some(format!("another version of {:?}", input.path));
+            }
+        }
+        let mut outputs: Vec<_> = manifest.parts.iter().map(|part| part.whole.as_path()).collect();
+        outputs.sort();
+        if self.outputs.is_empty() {
+            self.outputs = outputs;
+        } else if !outputs.is_empty() && outputs != self.outputs {
+            return Some("other outputs".into());
+        }
+        None
+    }
 }
 
 impl Shards {
@@ -47,15 +85,15 @@ impl Shards {
         let (first_path, first) =
             manifests.first().with_context(|| format!("{folder:?} holds no finished shard"))?;
         let total = |manifest: &Manifest| manifest.report.share.as_ref().map(|share| share.total);
-        let (mut inputs, mut found) = (HashMap::new(), vec![false; first.shard.count as usize]);
+        let mut seen = Seen::default();
+        let mut found = vec![false; first.shard.count as usize];
         for (path, own) in manifests {
-            let differs = own.inputs.iter().find(|&i| *inputs.entry(&i.path).or_insert(i) != i);
-            let difference = match differs {
+            let difference = match seen.difference(own) {
                 _ if own.shard.count != first.shard.count => {
                     "another number of shards; choose one with --shards".into()
                 }
-                _ if own.job != first.job => "another graph, arguments or release".into(),
-                Some(input) => format!("another version of {:?}", input.path),
+                _ if own.job != first.job => "another graph, arguments, device or release".into(),
+                Some(difference) => difference,
                 None if total(own) != total(first) => "other inputs".to_string(),
                 None if std::mem::replace(&mut found[own.shard.index as usize], true) => {
                     bail!("{path:?} repeats shard {}", own.shard)
@@ -67,6 +105,16 @@ impl Shards {
         let missing: Vec<_> = (0..found.len()).filter(|&index| !found[index]).collect();
         let count = found.len();
         ensure!(missing.is_empty(), "{folder:?} lacks shard {} of {count}", listed(missing));
+        Ok(())
+    }
+
+    /// Keeps `outputs` from replacing what the job read, and anything in the shards' folder.
+    pub fn protect(&self, outputs: &Outputs) -> Result<()> {
+        let folder = &self.folder;
+        self.manifests.iter().for_each(|(_, manifest)| manifest.protect_inputs(folder, outputs));
+        for entry in fs::read_dir(folder).with_context(|| format!("cannot read {folder:?}"))? {
+            outputs.protect(&entry?.path());
+        }
         Ok(())
     }
 

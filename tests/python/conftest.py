@@ -39,9 +39,11 @@ class Command:
         words = [PROGRAMS / "wcflow", *map(str, words)]
         return subprocess.Popen(words, cwd=self.folder, env=self.env, **pipes, **options)
 
-    def __call__(self, *words, **options):
+    def __call__(self, *words, input=None, **options):
+        if input is not None:
+            options["stdin"] = subprocess.PIPE
         process = self.start(*words, **options)
-        out, err = process.communicate(timeout=120)
+        out, err = process.communicate(input, timeout=120)
         assert process.returncode == 0, err
         return out
 

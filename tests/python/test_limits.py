@@ -1,5 +1,6 @@
 """Past each limit there is one clear error, within 2 GiB; below it, large jobs work."""
 
+import bz2
 import io
 import json
 import os
@@ -18,9 +19,19 @@ from samples import job
 # Of the numeric keys of each graph's nodes, how many get each extreme value.
 KEYS = int(os.environ.get("WCFLOW_TEST_KEYS", "6"))
 
-# What opens and closes a level of Jsonnet, and its tokens. Just under the limit must not crash.
-NESTS = [("[", "]", 1), ("{a:", "}", 3), ("(", ")", 1), ("- ", "", 1), ("1 + ", "", 2)]
-NESTS += [("local a = 1, b = 2; ", "", 9), ("error ", "", 1), ("if true then ", "", 3)]
+# What opens and closes a level of Jsonnet, its tokens, and what is wrong with the result. That is
+# reached only if the parser has not crashed just under its limit.
+NESTS = [
+    ("[", "]", 1, "127 levels"),
+    ("{a:", "}", 3, "127 levels"),
+    ("(", ")", 1, "expected an array of {type, name, data}, not 1"),
+    ("- ", "", 1, "expected an array of {type, name, data}, not 1"),
+    ("1 + ", "", 2, "expected an array of {type, name, data}, not 49951"),
+    ("local a = 1, b = 2; ", "", 9, "expected an array of {type, name, data}, not 1"),
+    ("error ", "", 1, "g.jsonnet:1:599395: 1\n"),
+    ("if true then ", "", 3, "expected an array of {type, name, data}, not 1"),
+]
+TIME = "takes over 2 s; WCFLOW_JSONNET_SECONDS"
 
 
 def cap():
@@ -30,25 +41,57 @@ def cap():
 @pytest.mark.parametrize(
     "text, cause",
     [
-        pytest.param("local f(n) = 1 + f(n + 1); f(0)", "stack", id="recursion"),
-        pytest.param("local f(n) = if n < 0 then 0 else f(n + 1) tailstrict; f(0)", "", id="loop"),
-        pytest.param("local f(n) = if n == 0 then 1 else f(n-1) + f(n-1); f(99)", "2 s", id="time"),
-        pytest.param("std.range(0, 2e9)", "memory", id="range"),
-        pytest.param("std.foldl(function(s, _) s + s, std.range(0, 60), 'x')", "memory", id="text"),
+        pytest.param("local f(n) = 1 + f(n + 1); f(0)", "limit, 100000 deep", id="recursion"),
+        pytest.param("local f(n) = if n < 0 then 0 else f(n + 1) tailstrict; f(0)", TIME, id="loop"),
+        pytest.param("local f(n) = if n == 0 then 1 else f(n-1) + f(n-1); f(99)", TIME, id="time"),
+        pytest.param("std.range(0, 2e9)", "1 GiB", id="range"),
+        pytest.param("std.foldl(function(s, _) s + s, std.range(0, 60), 'x')", "1 GiB", id="text"),
         *(
-            pytest.param(start * count + "1" + end * count, "", id=f"{count} of {start}")
-            for start, end, tokens in NESTS
-            for count in (99_900 // tokens, 300_000)
+            pytest.param(start * count + "1" + end * count, cause, id=f"{count} of {start}")
+            for start, end, tokens, outcome in NESTS
+            for count, cause in [(99_900 // tokens, outcome), (300_000, "limit, 100000 tokens")]
         ),
-        pytest.param("std.foldl(function(a, _) [a], std.range(0, 9999), 0)", "limit", id="nested"),
-        pytest.param("std.repeat([{ type: 'X' }], 100001)", "limit", id="entries"),
+        pytest.param(
+            "std.foldl(function(a, _) [a], std.range(0, 9999), 0)", "limit, 127 levels", id="nested"
+        ),
+        pytest.param(
+            "std.repeat([{ type: 'X' }], 100001)",
+            "100001 entries are more than the limit, 100000",
+            id="entries",
+        ),
     ],
 )
 def test_jsonnet_that_runs_away(text, cause, cli):
     Path("g.jsonnet").write_text(text)
-    cli.env["WCFLOW_JSONNET_SECONDS"] = "2" if cause == "2 s" or "tailstrict" in text else "60"
+    cli.env["WCFLOW_JSONNET_SECONDS"] = "2" if cause == TIME else "100"
     error = cli.refuses("run", "g.jsonnet", preexec_fn=cap)
     assert "g.jsonnet" in error and cause in error
+
+
+def test_the_limits_of_a_configuration_hold_for_json_and_for_several_files(cli):
+    for levels, cause in [(127, "element 0 has no"), (128, "limit, 127 levels")]:
+        Path("g.json").write_text("[" * levels + "]" * levels)
+        assert cause in cli.refuses("run", "g.json")
+    Path("g.json").write_text(json.dumps([{"type": "X"}] * 50_001))
+    assert "100002 entries are more than the limit" in cli.refuses("run", "g.json", "g.json")
+
+
+def test_too_many_ports_or_shards_are_refused(cli):
+    for kind, data in [
+        ("FanoutTensors", {"multiplicity": 100_001}),
+        ("ArraySource", {"filename": "in.npz", "arrays": ["in0"] * 100_001}),
+    ]:
+        Path("g.json").write_text(json.dumps([{"type": kind, "data": data}]))
+        error = cli.refuses("run", "g.json", preexec_fn=cap)
+        assert f"{kind}: 100001 ports" in error and "100000" in error
+    assert "100000 shards" in cli.refuses("run", *job("das"), "--shard", "0/100001")
+    assert "100000" in cli.refuses("merge", "out/o.npz", "--shards", 100_001)
+
+
+def test_a_bzip2_file_cannot_fill_the_memory(cli):
+    Path("g.json").write_bytes(bz2.compress(b" " * (1 << 24)) * 65)
+    assert "1 GiB" in cli.refuses("run", "g.json", preexec_fn=cap)
+    assert "more than the limit, 1 GiB" in cli.refuses("report", "g.json", preexec_fn=cap)
 
 
 def header(shape):
@@ -98,6 +141,12 @@ def numeric_keys(value, path=()):
         yield path
 
 
+def names(entry, error):
+    """Whether there is one error, and it is about this entry."""
+    label = f"{entry['type']}:{entry['name']}".rstrip(":")
+    return error.count("error: ") == 1 and "panic" not in error and f"error: {label}: " in error
+
+
 @pytest.mark.parametrize(
     "name, more",
     [
@@ -132,8 +181,9 @@ def test_an_extreme_key_works_or_is_named(name, more, cli):
             except Exception:
                 process.kill()
                 err = "it hangs"
-            if process.returncode not in (0, 1) or "panic" in err or "error: out of memory" in err:
-                faults.append((changed[path[0]]["type"], *path[2:], key, value, err[-150:]))
+            entry = changed[path[0]]
+            if process.returncode != 0 and not (process.returncode == 1 and names(entry, err)):
+                faults.append((entry["type"], *path[2:], key, value, err[-250:]))
     assert not faults, "\n".join(map(str, faults))
 
 
@@ -159,6 +209,22 @@ def test_a_graph_of_5000_nodes_runs_and_is_reported(fan, depth, cli):
     cli("run", "g.jsonnet", *sizes, "--report", "r.json", preexec_fn=cap)
     np.testing.assert_allclose(np.load("o.npz")["x"], np.load("in.npz")["in0"] + depth, 1e-5)
     cli("report", "r.json", "--html", "r.html", preexec_fn=cap)
+
+
+def test_drawings_grow_linearly_with_long_edges(cli):
+    def page(count):
+        """Of a chain whose nodes all read its first one too."""
+        nodes = [{"type": "T", "name": str(i), "wall_s": 1} for i in range(count)]
+        ends = [(tail, i) for i in range(1, count) for tail in (0, i - 1)]
+        edges = [{"tail": t, "tail_port": 0, "head": h, "head_port": 0} for t, h in ends]
+        report = {"version": 1, "wall_s": 1, "nodes": nodes, "edges": edges}
+        Path("r.json").write_text(json.dumps(report))
+        cli("report", "r.json", "--html", "r.html", preexec_fn=cap)
+        text = Path("r.html").read_text()
+        assert text.count('fill="none"') == len(edges)
+        return text
+
+    assert len(page(8000)) < 4.4 * len(page(2000))
 
 
 def test_threads_and_open_files_do_not_grow_over_500_events(cli):

@@ -8,6 +8,8 @@ use rsjsonnet_lang::program::{
 use rsjsonnet_lang::span::SpanId;
 use wcflow_core::listed;
 
+use crate::jsonnet::MAX_FRAMES;
+
 /// A variant's name as words: `UnfinishedString { .. }` gives `unfinished string`.
 fn words(variant: &impl std::fmt::Debug) -> String {
     let debug = format!("{variant:?}");
@@ -73,6 +75,9 @@ pub(crate) fn of_evaluation(error: &Eval) -> (Option<SpanId>, String) {
     match error {
         Eval::ExplicitError { span, message }
         | Eval::AssertFailed { span, message: Some(message) } => (Some(*span), message.clone()),
+        Eval::StackOverflow => {
+            (None, format!("{what}: calls are nested past the limit, {MAX_FRAMES} deep"))
+        }
         Eval::Other { span, message } => (*span, message.clone()),
         Eval::UnknownObjectField { span, field_name: name }
         | Eval::RepeatedFieldName { span, name }
@@ -128,6 +133,17 @@ pub(crate) fn of_evaluation(error: &Eval) -> (Option<SpanId>, String) {
         | Eval::ShiftByNegative { span } => (*span, what),
         _ => (None, what),
     }
+}
+
+/// Whether a call has too few arguments, too many, or one of a wrong name.
+pub(crate) fn is_about_arguments(error: &Eval) -> bool {
+    matches!(
+        error,
+        Eval::UnknownCallParam { .. }
+            | Eval::RepeatedCallParam { .. }
+            | Eval::CallParamNotBound { .. }
+            | Eval::TooManyCallArgs { .. }
+    )
 }
 
 pub(crate) fn span_of_frame(frame: &Frame) -> Option<SpanId> {

@@ -11,12 +11,12 @@ use rsjsonnet_lang::program::{
 };
 use rsjsonnet_lang::span::{SpanContextId, SpanId};
 use rsjsonnet_lang::{ast, lexer::Lexer, parser::Parser};
-use wcflow_core::{Port, did_you_mean, listed};
+use wcflow_core::{Port, did_you_mean, listed, printable};
 
-use crate::{Argument, Loader, Origin, diagnostics};
+use crate::{Argument, Loader, Origin, Pipes, diagnostics};
 
 /// Wire-Cell's limit; its larger graphs need far more than Jsonnet's usual 500.
-const MAX_FRAMES: usize = 100_000;
+pub(crate) const MAX_FRAMES: usize = 100_000;
 /// The parser recurses on nested expressions. Untouched stack costs nothing.
 const STACK_BYTES: usize = 256 << 20;
 
@@ -28,28 +28,38 @@ struct File {
 
 struct Session<'a, 'p> {
     loader: &'a Loader<'a>,
+    pipes: &'a Pipes,
     files: HashMap<SpanContextId, File>,
     imported: HashMap<Origin, Thunk<'p>>,
     /// Why an import failed; the evaluator's own error only says that it did.
     import_failure: Option<Error>,
 }
 
-pub(crate) fn evaluate(loader: &Loader, origin: &Origin) -> Result<serde_json::Value> {
+pub(crate) fn evaluate(
+    loader: &Loader,
+    pipes: &Pipes,
+    origin: &Origin,
+) -> Result<serde_json::Value> {
     let json = std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
-        let thread = thread.spawn_scoped(scope, || manifest(loader, origin))?;
+        let thread = thread.spawn_scoped(scope, || manifest(loader, pipes, origin))?;
         thread.join().map_err(|_| anyhow!("{}: the evaluator failed", loader.name(origin)))?
     })?;
-    serde_json::from_str(&json).with_context(|| loader.name(origin))
+    crate::parse_json(&json, &loader.name(origin))
 }
 
-fn manifest(loader: &Loader, origin: &Origin) -> Result<String> {
+fn manifest(loader: &Loader, pipes: &Pipes, origin: &Origin) -> Result<String> {
     let arena = Arena::new();
     let program = &mut Program::new(&arena);
     program.set_max_stack(MAX_FRAMES);
     program.register_native_func(program.intern_str("ports"), &[program.intern_str("node")]);
-    let (files, imported) = Default::default();
-    let mut session = Session { loader, files, imported, import_failure: None };
+    let mut session = Session {
+        loader,
+        pipes,
+        files: HashMap::new(),
+        imported: HashMap::new(),
+        import_failure: None,
+    };
 
     for (name, value) in &loader.variables {
         let thunk = session.argument(program, name, value)?;
@@ -118,7 +128,8 @@ impl<'p> Session<'_, 'p> {
         if let Some(thunk) = self.imported.get(&key) {
             return Ok(thunk.clone());
         }
-        let (name, text) = (self.loader.name(origin), self.loader.text(origin)?);
+        let name = self.loader.name(origin);
+        let text = self.loader.text(origin, self.pipes)?;
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let thunk = self.parse(program, File { name, text, origin: Some(origin.clone()) })?;
         self.imported.insert(key, thunk.clone());
@@ -149,10 +160,18 @@ impl<'p> Session<'_, 'p> {
         Some(format!("{}:{}:{column}", file.name, before.matches('\n').count() + 1))
     }
 
+    /// The name that a call is made by, such as `wc.fanin`.
+    fn callee(&self, program: &Program, call: SpanId) -> Option<&str> {
+        let (context, start, end) = program.span_manager().get_span(call);
+        let (name, _) = self.files.get(&context)?.text.get(start..end)?.split_once('(')?;
+        let is_name = name.trim().chars().all(|c| c.is_ascii_alphanumeric() || "._$".contains(c));
+        Some(name.trim()).filter(|name| is_name && !name.is_empty())
+    }
+
     fn explain(&mut self, program: &Program, root: &Origin, error: &EvalError) -> Error {
         const MOST_CALLERS: usize = 5;
         let name = self.loader.name(root);
-        let known = || self.loader.text(root).ok().and_then(|text| parameters(&text));
+        let known = || self.loader.text(root, self.pipes).ok().and_then(|text| parameters(&text));
         match &error.kind {
             EvalErrorKind::UnknownCallParam { span: None, param_name } => {
                 let known = known().map(|known| {
@@ -172,8 +191,14 @@ impl<'p> Session<'_, 'p> {
             _ => {}
         }
         let (span, mut message) = diagnostics::of_evaluation(&error.kind);
+        message = printable(&message);
         if let Some(failure) = self.import_failure.take() {
             message = format!("{failure:#}");
+        }
+        if diagnostics::is_about_arguments(&error.kind)
+            && let Some(callee) = span.and_then(|call| self.callee(program, call))
+        {
+            message = format!("{callee}: {message}");
         }
         let callers = error.stack_trace.iter().rev().filter_map(diagnostics::span_of_frame);
         let places = span.into_iter().chain(callers).filter_map(|span| self.locate(program, span));
@@ -189,7 +214,9 @@ impl<'p> Session<'_, 'p> {
         let (context, ..) = program.span_manager().get_span(from);
         let beside = match self.files.get(&context).and_then(|file| file.origin.as_ref()) {
             Some(Origin::File(path)) => {
-                Some(path.with_file_name(name)).filter(|path| path.is_file()).map(Origin::File)
+                let path = path.with_file_name(name);
+                let is_there = self.loader.search.files().exists(&path) && !path.is_dir();
+                is_there.then_some(Origin::File(path))
             }
             Some(Origin::BuiltIn(_)) => self.loader.find_built_in(name),
             None => None,
@@ -226,7 +253,9 @@ impl<'p> Callbacks<'p> for Session<'_, 'p> {
         from: SpanId,
         name: &str,
     ) -> Result<String, ImportError> {
-        let text = self.find_import(program, from, name).and_then(|found| self.loader.text(&found));
+        let text = self
+            .find_import(program, from, name)
+            .and_then(|found| self.loader.text(&found, self.pipes));
         self.keep_failure(text)
     }
 
@@ -236,12 +265,8 @@ impl<'p> Callbacks<'p> for Session<'_, 'p> {
         from: SpanId,
         name: &str,
     ) -> Result<Vec<u8>, ImportError> {
-        let bytes = self.find_import(program, from, name).and_then(|found| match &found {
-            Origin::File(path) => {
-                std::fs::read(path).with_context(|| format!("cannot read {path:?}"))
-            }
-            Origin::BuiltIn(_) => Ok(self.loader.text(&found)?.into()),
-        });
+        let found = self.find_import(program, from, name);
+        let bytes = found.and_then(|found| self.loader.bytes(&found, self.pipes));
         self.keep_failure(bytes)
     }
 

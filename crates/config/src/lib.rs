@@ -3,18 +3,23 @@
 mod diagnostics;
 mod jsonnet;
 mod nesting;
+mod pipes;
 mod set;
 mod tap;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
 pub use jsonnet::parameters;
+pub use pipes::Pipes;
 use serde_json::Value;
 pub use set::Setting;
 pub use tap::Tap;
 use wcflow_core::{Context, Description, Registry, SearchPath, did_you_mean, listed};
+
+/// The most entries of all configurations together.
+const MAX_ENTRIES: usize = 100_000;
 
 /// The value of an argument or an external variable.
 #[derive(Clone, Debug)]
@@ -28,7 +33,8 @@ pub enum Argument {
 /// Finds and evaluates configurations.
 #[derive(Clone, Default)]
 pub struct Loader<'a> {
-    /// Where configurations and imports are looked for.
+    /// Where configurations and imports are looked for. Those that are read become inputs of its
+    /// [files](SearchPath::files).
     pub search: SearchPath,
     /// The names and texts of files that are found when nothing on the search path is.
     pub built_in: &'a [(&'a str, &'a str)],
@@ -47,6 +53,17 @@ enum Origin {
     BuiltIn(usize),
 }
 
+/// Parses JSON, and names the parser's own limit.
+fn parse_json(text: &str, name: &str) -> Result<Value> {
+    serde_json::from_str(text).map_err(|error| {
+        if error.to_string().starts_with("recursion limit") {
+            anyhow!("{name}: its lists and objects are nested past the limit, 127 levels")
+        } else {
+            anyhow!("{name} is not JSON: {error}")
+        }
+    })
+}
+
 impl Loader<'_> {
     fn find_built_in(&self, name: &str) -> Option<Origin> {
         self.built_in.iter().position(|(own, _)| *own == name).map(Origin::BuiltIn)
@@ -63,15 +80,31 @@ impl Loader<'_> {
         }
     }
 
-    fn text(&self, origin: &Origin) -> Result<String> {
+    fn bytes(&self, origin: &Origin, pipes: &Pipes) -> Result<Vec<u8>> {
         match origin {
-            Origin::File(path) => Context::standalone(1, |cx| wcflow_io::text::read(path, cx)),
+            Origin::File(path) => {
+                Context::writing(1, self.search.files(), |cx| pipes.read(path, cx))
+            }
+            Origin::BuiltIn(index) => Ok(self.built_in[*index].1.into()),
+        }
+    }
+
+    fn text(&self, origin: &Origin, pipes: &Pipes) -> Result<String> {
+        match origin {
+            Origin::File(path) => Context::writing(1, self.search.files(), |cx| {
+                let bytes = pipes.read(path, cx)?;
+                wcflow_io::text::unpack(bytes, cx).with_context(|| format!("{path:?}"))
+            }),
             Origin::BuiltIn(index) => Ok(self.built_in[*index].1.into()),
         }
     }
 
     /// Evaluates one file to JSON.
     pub fn evaluate(&self, name: &str) -> Result<Value> {
+        self.evaluate_with(name, &Pipes::default())
+    }
+
+    fn evaluate_with(&self, name: &str, pipes: &Pipes) -> Result<Value> {
         let bare = || self.find_built_in(&format!("{name}.jsonnet"));
         let Some(origin) = self.find(name).or_else(bare) else {
             let graphs =
@@ -82,16 +115,27 @@ impl Loader<'_> {
         };
         let ending = Path::new(name).extension().map(|ending| ending.to_ascii_lowercase());
         if ending.is_none_or(|ending| ending == "jsonnet" || ending == "libsonnet") {
-            return jsonnet::evaluate(self, &origin);
+            return jsonnet::evaluate(self, pipes, &origin);
         }
-        serde_json::from_str(&self.text(&origin)?).with_context(|| format!("{name} is not JSON"))
+        parse_json(&self.text(&origin, pipes)?, name)
     }
 
     /// Evaluates several configurations and joins them in order.
     pub fn load(&self, names: &[String]) -> Result<Description> {
+        self.load_with(names, &Pipes::default())
+    }
+
+    /// Like [`Loader::load`]. A pipe that is among `pipes` is not read again, and others are added.
+    pub fn load_with(&self, names: &[String], pipes: &Pipes) -> Result<Description> {
         let mut entries = Vec::new();
         for name in names {
-            entries.extend(Description::from_json(self.evaluate(name)?).context(name.clone())?.0);
+            let json = self.evaluate_with(name, pipes)?;
+            entries.extend(Description::from_json(json).context(name.clone())?.0);
+            let count = entries.len();
+            ensure!(
+                count <= MAX_ENTRIES,
+                "{name}: with it, {count} entries are more than the limit, {MAX_ENTRIES}"
+            );
         }
         Ok(Description(entries))
     }

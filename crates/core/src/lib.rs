@@ -33,9 +33,11 @@
 mod adapters;
 mod array;
 mod buffer;
+mod claims;
 pub mod clock;
 mod context;
 mod description;
+mod destination;
 mod device;
 mod dtype;
 mod exec;
@@ -44,6 +46,7 @@ mod item;
 mod keys;
 mod layout;
 mod lone;
+mod lookup;
 mod node;
 mod output;
 mod registry;
@@ -59,12 +62,14 @@ pub use array::{Array, axis_index};
 pub use buffer::{Buffer, Memory};
 pub use context::{Context, Ref};
 pub use description::{Description, Entry, Id};
+pub use destination::is_stream;
 pub use device::{Backend, Device, DeviceArray, DeviceData, Request};
 pub use dtype::{Bool, DType, Element, Real, c32, c64, f16};
 pub use exec::{Progress, RunOptions, Tally, catch_panic, run};
 pub use graph::{Graph, Placement, Plan};
 pub use item::{Data, Item};
 pub use lone::Lone;
+pub use lookup::{Lookup, beside_target};
 pub use node::{
     Component, Extent, Fusion, Join, Map, Node, Outbox, Port, Ports, Sink, Source, Split,
 };
@@ -74,7 +79,7 @@ pub use report::{EdgeReport, LoadReport, NodeReport, Report, Span, TransferRepor
 pub use search::SearchPath;
 pub use shard::{Shard, Share};
 pub use simd::vectorized;
-pub use suggest::{did_you_mean, listed};
+pub use suggest::{did_you_mean, listed, printable};
 pub use tensor::{Metadata, Place, Tensor, TensorSet};
 pub use usual::Usual;
 

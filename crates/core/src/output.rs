@@ -4,16 +4,21 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use parking_lot::Mutex;
 use tempfile::TempPath;
 
+use crate::Lookup;
+use crate::claims::{Claims, RealFile, Writing};
+use crate::destination::{Destination, folder_of};
+
 /// A file being written under a temporary name.
 pub struct OutputFile {
     /// The open file.
     pub file: File,
-    /// Its temporary name, for libraries that open files themselves.
+    /// Its temporary name, for libraries that open files themselves. A stream keeps its own name.
     pub temporary: PathBuf,
 }
 
@@ -39,20 +44,20 @@ struct Pending {
 #[derive(Default)]
 struct Files {
     pending: Vec<Pending>,
-    inputs: Vec<PathBuf>,
-    protected: Vec<PathBuf>,
+    claims: Claims,
     /// What the names of a shard's parts start with.
     diverted: Option<PathBuf>,
     parts: Vec<Part>,
     abandoned: bool,
 }
 
+type Observer = Box<dyn Fn(Lookup) + Send + Sync>;
+
 /// The files that a run reads and writes. Dropping it removes every output not yet committed.
 #[derive(Default)]
-pub struct Outputs(Mutex<Files>);
-
-fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+pub struct Outputs {
+    files: Mutex<Files>,
+    observer: OnceLock<Observer>,
 }
 
 fn temporary_name() -> tempfile::Builder<'static, 'static> {
@@ -78,22 +83,19 @@ pub fn is_local(file: &File) -> bool {
 
 impl Files {
     /// The real path that an output will have, if the run may write there.
-    fn target(&self, path: &Path) -> Result<PathBuf> {
-        let (name, folder) = (path.file_name().context("it names no file")?, folder_of(path));
+    fn claim(&mut self, path: &Path, writing: Writing) -> Result<PathBuf> {
+        let name = path.file_name().context("it names no file")?;
+        let folder = folder_of(path);
         fs::create_dir_all(folder)?;
-        // Through a symbolic link, the file is replaced and the link stays.
-        let target =
-            path.canonicalize().or_else(|_| folder.canonicalize().map(|f| f.join(name)))?;
-        ensure!(!self.inputs.contains(&target), "it is both an input and an output");
-        ensure!(!self.protected.contains(&target), "the command uses it for something else");
-        ensure!(self.pending.iter().all(|p| p.target != target), "two outputs have this name");
+        let target = folder.canonicalize()?.join(name);
+        self.claims.claim(target.clone(), writing)?;
         Ok(target)
     }
 
     fn part(&mut self, whole: &Path, prefix: &Path) -> Result<PathBuf> {
-        let real = self.target(whole)?;
-        let taken = self.parts.iter().any(|part| self.target(&part.whole).is_ok_and(|t| t == real));
-        ensure!(!taken, "two outputs have this name");
+        if let Destination::File(path) = Destination::of(whole)? {
+            self.claim(&path, Writing::Renamed)?;
+        }
         let mut path = prefix.as_os_str().to_owned();
         path.push(format!(".{}.", self.parts.len()));
         path.push(whole.file_name().unwrap_or_default());
@@ -105,65 +107,132 @@ impl Files {
 impl Outputs {
     /// Opens a file for reading, and refuses to let the run replace it.
     pub fn open(&self, path: &Path) -> Result<File> {
+        self.note(Lookup::File(path));
         let file = File::open(path).with_context(|| format!("cannot open {path:?}"))?;
         ensure!(!path.is_dir(), "cannot read {path:?}: it is a folder");
-        if let Ok(real) = path.canonicalize() {
-            let mut files = self.0.lock();
-            let clash = files.pending.iter().any(|pending| pending.target == real);
-            ensure!(!clash, "{path:?} is both an input and an output");
-            files.inputs.push(real);
+        if let Some(real) = RealFile::existing(path) {
+            let claims = &mut self.files.lock().claims;
+            let is_written = claims.is_written(&real);
+            claims.inputs.insert(real);
+            ensure!(!is_written, "{path:?} is both an input and an output");
         }
         Ok(file)
     }
 
-    /// Refuses to let the run replace a file that the command itself reads or writes.
-    pub fn protect(&self, path: &Path) {
-        self.0.lock().protected.extend(path.canonicalize());
+    /// Refuses to let the run replace an input that is opened in some other way.
+    pub fn add_input(&self, path: &Path) {
+        let real = RealFile::existing(path);
+        self.files.lock().claims.inputs.extend(real);
     }
 
-    /// The real paths of the files opened so far.
+    /// Refuses to let the run replace a file that the command itself reads or writes.
+    pub fn protect(&self, path: &Path) {
+        let real = RealFile::existing(path);
+        self.files.lock().claims.protected.extend(real);
+    }
+
+    /// The real paths of the files opened or found so far.
     pub fn inputs(&self) -> Vec<PathBuf> {
-        self.0.lock().inputs.clone()
+        self.files.lock().claims.inputs.iter().map(|file| file.path.clone()).collect()
+    }
+
+    /// The real paths of the files given to [`Outputs::protect`].
+    pub fn protected(&self) -> Vec<PathBuf> {
+        self.files.lock().claims.protected.iter().map(|file| file.path.clone()).collect()
+    }
+
+    /// Has `observer` told of every later [`Lookup`]. Only the first observer counts.
+    pub fn observe(&self, observer: impl Fn(Lookup) + Send + Sync + 'static) {
+        self.observer.get_or_init(|| Box::new(observer));
+    }
+
+    /// Whether anything hears of lookups.
+    pub fn is_observed(&self) -> bool {
+        self.observer.get().is_some()
+    }
+
+    /// Tells the observer of something that the result depends on.
+    pub fn note(&self, lookup: Lookup) {
+        if let Some(observer) = self.observer.get() {
+            observer(lookup);
+        }
     }
 
     /// Makes every later output a shard's [`Part`], whose name starts with `prefix`.
     pub fn divert(&self, prefix: PathBuf) {
-        self.0.lock().diverted = Some(prefix);
+        self.files.lock().diverted = Some(prefix);
+    }
+
+    /// Gives later outputs their own names again.
+    pub fn stop_diverting(&self) {
+        self.files.lock().diverted = None;
+    }
+
+    /// The file that holds an output until it is committed.
+    pub fn temporary(&self, path: &Path) -> Option<PathBuf> {
+        let Ok(Destination::File(path)) = Destination::of(path) else { return None };
+        let target = folder_of(&path).canonicalize().ok()?.join(path.file_name()?);
+        let files = self.files.lock();
+        let pending = files.pending.iter().find(|pending| pending.target == target)?;
+        Some(pending.temporary.to_path_buf())
     }
 
     /// The parts begun since [`Outputs::divert`].
     pub fn parts(&self) -> Vec<Part> {
-        self.0.lock().parts.clone()
+        self.files.lock().parts.clone()
     }
 
     pub(crate) fn join_along(&self, whole: &Path, name: &str, axis: usize) {
-        if let Some(part) = self.0.lock().parts.iter_mut().find(|part| part.whole == whole) {
+        if let Some(part) = self.files.lock().parts.iter_mut().find(|part| part.whole == whole) {
             part.axes.insert(name.into(), axis);
         }
     }
 
-    /// Starts the file that [`Outputs::commit`] will put at `path`, making missing folders.
+    /// Starts the file that [`Outputs::commit`] will put at `path`, making missing folders. A link
+    /// stays, and the file that it leads to is replaced. A [stream](crate::is_stream) is appended to.
     pub fn create(&self, path: &Path) -> Result<OutputFile> {
         self.try_create(path).with_context(|| format!("cannot write {path:?}"))
     }
 
+    /// Empties a file and writes it under its own name, so that it can be read during the run.
+    /// The caller must know that the run will not want what it held.
+    pub fn create_in_place(&self, path: &Path) -> Result<File> {
+        match Destination::of(path)? {
+            Destination::File(path) => {
+                let target = self.files.lock().claim(&path, Writing::InPlace)?;
+                Ok(File::create(target)?)
+            }
+            stream => self.append(&stream, path),
+        }
+    }
+
+    fn append(&self, stream: &Destination, path: &Path) -> Result<File> {
+        let file = stream.append(path)?;
+        if let Some(real) = RealFile::existing(path).filter(|_| path.is_file()) {
+            self.files.lock().claims.claim(real.path, Writing::Appended)?;
+        }
+        Ok(file)
+    }
+
     fn try_create(&self, path: &Path) -> Result<OutputFile> {
-        let mut files = self.0.lock();
+        let mut files = self.files.lock();
         ensure!(!files.abandoned, "the run has been stopped");
         let part = files.diverted.clone().map(|prefix| files.part(path, &prefix)).transpose()?;
         let path = part.as_deref().unwrap_or(path);
+        let destination = Destination::of(path)?;
+        let Destination::File(path) = &destination else {
+            // Opening a pipe may wait.
+            drop(files);
+            return Ok(OutputFile {
+                file: self.append(&destination, path)?,
+                temporary: path.into(),
+            });
+        };
         let existing = fs::metadata(path).ok();
-        match &existing {
-            Some(there) if there.is_dir() => bail!("it is a folder"),
-            // A pipe or /dev/stdout must be written to, not replaced. Opening one may wait.
-            Some(there) if !there.is_file() => {
-                drop(files);
-                return Ok(OutputFile { file: File::create(path)?, temporary: path.to_owned() });
-            }
-            Some(there) if there.permissions().readonly() => bail!("it is write-protected"),
-            _ => {}
+        if existing.as_ref().is_some_and(|there| there.permissions().readonly()) {
+            bail!("it is write-protected");
         }
-        let target = files.target(path)?;
+        let target = files.claim(path, Writing::Renamed)?;
         let (file, temporary) = temporary_name()
             .permissions(existing.map_or(fs::Permissions::from_mode(0o666), |m| m.permissions()))
             .tempfile_in(folder_of(&target))
@@ -178,9 +247,11 @@ impl Outputs {
     /// Gives every file its name. If one cannot have it, the earlier files are put back.
     pub fn commit(&self) -> Result<()> {
         // The lock is held throughout, so that `discard` cannot come between two renames.
-        let mut files = self.0.lock();
+        let mut files = self.files.lock();
         ensure!(!files.abandoned, "the run has been stopped");
-        let (pending, mut done) = (std::mem::take(&mut files.pending), Vec::new());
+        let pending = std::mem::take(&mut files.pending);
+        files.claims.settle()?;
+        let mut done = Vec::new();
         // A network file system may report a full disk only when the file is flushed.
         for Pending { witness, target, .. } in pending.iter().filter(|p| !is_local(&p.witness)) {
             witness.sync_data().with_context(|| format!("cannot write {target:?}"))?;
@@ -209,14 +280,14 @@ impl Outputs {
 
     /// Removes every file not yet committed, and refuses any more.
     pub fn discard(&self) {
-        let mut files = self.0.lock();
+        let mut files = self.files.lock();
         files.abandoned = true;
         files.pending.clear();
     }
 
     /// Like [`Outputs::discard`], from a thread that may be inside another of these methods.
     pub fn try_discard(&self) {
-        if let Some(mut files) = self.0.try_lock() {
+        if let Some(mut files) = self.files.try_lock() {
             files.abandoned = true;
             files.pending.clear();
         }

@@ -6,7 +6,9 @@ pub fn did_you_mean<S: AsRef<str>>(name: &str, candidates: impl IntoIterator<Ite
     let limit = (lower.chars().count() / 3).clamp(1, 6);
     let distance = |candidate: &S| {
         let candidate = candidate.as_ref().to_lowercase();
-        let edits = strsim::osa_distance(&lower, &candidate);
+        // The distance is at least the difference in length, and takes their product to find.
+        let gap = lower.chars().count().abs_diff(candidate.chars().count());
+        let edits = if gap > limit { gap } else { strsim::osa_distance(&lower, &candidate) };
         let (short, long) = (lower.len().min(candidate.len()), lower.len().max(candidate.len()));
         let part = candidate.contains(&lower) || lower.contains(&candidate);
         if part && short >= 3 && 2 * short >= long { edits.min(limit) } else { edits }
@@ -28,6 +30,22 @@ pub fn listed<T: std::fmt::Display>(items: impl IntoIterator<Item = T>) -> Strin
         (_, 0) => shown.join(", "),
         (_, more) => format!("{} and {more} more", shown.join(", ")),
     }
+}
+
+/// Text with its control characters spelt out, so that it cannot break a line, drive a terminal or
+/// spoil an XML file.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        let breaks_or_turns_line = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        let is_not_xml = matches!(c, '\u{fffe}' | '\u{ffff}');
+        if c.is_control() || breaks_or_turns_line || is_not_xml {
+            shown.extend(c.escape_default());
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
 }
 
 #[cfg(test)]

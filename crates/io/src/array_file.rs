@@ -90,7 +90,8 @@ impl ArrayFile {
         self.names.iter().rposition(|own| own == name.trim_start_matches('/')).or(only)
     }
 
-    fn broken_link(&self, name: &str) -> Option<String> {
+    /// A message about the HDF5 link on the way to `name` that leads nowhere, if there is one.
+    pub fn broken_link(&self, name: &str) -> Option<String> {
         let Format::Hdf5(file) = &self.format else { return None };
         file.broken_link(name)
     }

@@ -14,7 +14,9 @@ const BLOCK_MARK: u64 = 0x3141_5926_5359;
 const END_MARK: u64 = 0x1772_4538_5090;
 const MARK_BITS: usize = 48;
 /// The most that one file may expand to.
-const LIMIT: u64 = 1 << 30;
+const MAX_BYTES: usize = 1 << 30;
+/// A block expands to more only if it is mostly runs of one byte. Such files are read serially.
+const MAX_BLOCK_BYTES: usize = 8 << 20;
 
 /// `count` bits, at most 56, from bit `start`; zeros past the end.
 fn bits(bytes: &[u8], start: usize, count: usize) -> u64 {
@@ -53,11 +55,33 @@ fn lone_block(bytes: &[u8], start: usize, end: usize) -> Vec<u8> {
     stream
 }
 
-fn serial(bytes: &[u8]) -> Result<Vec<u8>> {
+/// Adds to `out` unless that takes it past `limit`. Doubling alone would reserve twice the limit.
+fn append(out: &mut Vec<u8>, more: &[u8], limit: usize) -> bool {
+    let len = out.len() + more.len();
+    if len > limit {
+        return false;
+    }
+    if len > out.capacity() {
+        out.reserve_exact((2 * len).min(limit) - out.len());
+    }
+    out.extend_from_slice(more);
+    true
+}
+
+/// Gives nothing if the data expand to more than `limit`.
+fn serial(bytes: &[u8], limit: usize) -> Result<Option<Vec<u8>>> {
+    let mut stream = Streams::new(Codec::Bzip2, bytes)?;
     let mut out = Vec::with_capacity(1 << 20);
-    Streams::new(Codec::Bzip2, bytes)?.take(LIMIT + 1).read_to_end(&mut out)?;
-    ensure!(out.len() as u64 <= LIMIT, "it expands to more than {LIMIT} bytes");
-    Ok(out)
+    let mut piece = vec![0; 1 << 16];
+    loop {
+        let len = stream.read(&mut piece)?;
+        if len == 0 {
+            return Ok(Some(out));
+        }
+        if !append(&mut out, &piece[..len], limit) {
+            return Ok(None);
+        }
+    }
 }
 
 /// Gives nothing for any file that is not one sound stream, or where data look like a mark.
@@ -73,15 +97,23 @@ fn parallel(bytes: &[u8], cx: &Context) -> Option<Vec<u8>> {
     let mut out = Vec::new();
     let spans: Vec<_> = marks.windows(2).collect();
     for batch in sound.then_some(spans)?.chunks(32) {
-        for block in cx.collect(batch, |span| serial(&lone_block(bytes, span[0], span[1]))) {
-            out.extend(block.ok().filter(|_| out.len() as u64 <= LIMIT)?);
+        let decode =
+            |span: &&[usize]| serial(&lone_block(bytes, span[0], span[1]), MAX_BLOCK_BYTES);
+        for block in cx.collect(batch, decode) {
+            if !append(&mut out, &block.ok()??, MAX_BYTES) {
+                return None;
+            }
         }
     }
     Some(out)
 }
 
 pub(crate) fn decompress(bytes: &[u8], cx: &Context) -> Result<Vec<u8>> {
-    parallel(bytes, cx).map_or_else(|| serial(bytes), Ok).context("its bzip2 data are damaged")
+    if let Some(out) = parallel(bytes, cx) {
+        return Ok(out);
+    }
+    let out = serial(bytes, MAX_BYTES).context("its bzip2 data are damaged")?;
+    out.context("it unpacks to more than the limit, 1 GiB")
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ use std::io::Read;
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
+use wcflow_core::Lookup;
 use wcflow_core::prelude::*;
 
 /// Decodes UTF-8, or UTF-16 with a byte-order mark; failing that, Latin-1.
@@ -24,6 +25,9 @@ pub fn decode(mut bytes: Vec<u8>) -> String {
 pub fn read_bytes(path: &Path, cx: &Context) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     cx.open(path)?.read_to_end(&mut bytes).with_context(|| format!("cannot read {path:?}"))?;
+    if !path.is_file() {
+        cx.files().note(Lookup::Piped { path, bytes: &bytes });
+    }
     Ok(bytes)
 }
 

@@ -1,42 +1,56 @@
 //! The figures of a node, which the tables, the CSV and the page all show.
 
+use std::collections::HashMap;
+
 use anyhow::Result;
 use wcflow_core::{NodeReport, Report};
 
-use crate::{mebibytes, slowest_first};
+use crate::{mebibytes, printable, slowest_first};
+
+/// What a node's figures need of the whole report.
+pub(crate) struct Totals<'a> {
+    core_s: f64,
+    /// By the receiver's `Type:name`.
+    copies: HashMap<&'a str, f64>,
+}
+
+impl<'a> Totals<'a> {
+    pub fn of(report: &'a Report) -> Self {
+        let mut copies = HashMap::new();
+        for transfer in &report.transfers {
+            *copies.entry(transfer.node.as_str()).or_default() += transfer.count as f64;
+        }
+        Self { core_s: report.nodes.iter().map(|node| node.core_s).sum(), copies }
+    }
+}
 
 pub(crate) struct Column {
     pub title: &'static str,
     /// Places after the point.
     pub decimals: usize,
-    pub value: fn(&NodeReport, &Report) -> f64,
+    pub value: fn(&NodeReport, &Totals) -> f64,
 }
 
 impl Column {
-    pub fn text(&self, node: &NodeReport, report: &Report) -> String {
-        format!("{:.*}", self.decimals, (self.value)(node, report))
+    pub fn text(&self, node: &NodeReport, totals: &Totals) -> String {
+        format!("{:.*}", self.decimals, (self.value)(node, totals))
     }
 }
 
 const fn column(
     title: &'static str,
     decimals: usize,
-    value: fn(&NodeReport, &Report) -> f64,
+    value: fn(&NodeReport, &Totals) -> f64,
 ) -> Column {
     Column { title, decimals, value }
 }
 
-fn share(node: &NodeReport, report: &Report) -> f64 {
-    100.0 * node.core_s
-        / report.nodes.iter().map(|node| node.core_s).sum::<f64>().max(f64::MIN_POSITIVE)
+fn share(node: &NodeReport, totals: &Totals) -> f64 {
+    100.0 * node.core_s / totals.core_s.max(f64::MIN_POSITIVE)
 }
 
-fn copies(node: &NodeReport, report: &Report) -> f64 {
-    report
-        .transfers
-        .iter()
-        .filter(|transfer| transfer.node == node.id())
-        .fold(0.0, |sum, t| sum + t.count as f64)
+fn copies(node: &NodeReport, totals: &Totals) -> f64 {
+    totals.copies.get(node.id().as_str()).copied().unwrap_or(0.0)
 }
 
 /// The first four make the short table.
@@ -57,6 +71,7 @@ pub(crate) const COLUMNS: [Column; 12] = [
 
 /// A spreadsheet takes a cell that starts with one of these for a formula.
 pub(crate) fn inert(text: &str) -> String {
+    let text = printable(text);
     format!("{}{text}", if text.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" })
 }
 
@@ -70,8 +85,9 @@ pub(crate) fn to_csv(rows: impl IntoIterator<Item = Vec<String>>) -> Result<Stri
 pub fn csv(report: &Report) -> Result<String> {
     let header =
         ["type", "name", "device"].into_iter().chain(COLUMNS.iter().map(|column| column.title));
+    let totals = Totals::of(report);
     let row = |node: &NodeReport| {
-        let figures = COLUMNS.iter().map(|column| (column.value)(node, report).to_string());
+        let figures = COLUMNS.iter().map(|column| (column.value)(node, &totals).to_string());
         [&node.kind, &node.name, &node.device]
             .map(|text| inert(text))
             .into_iter()

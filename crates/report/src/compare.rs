@@ -1,5 +1,7 @@
 //! Two runs side by side.
 
+use std::collections::{HashMap, VecDeque};
+
 use anyhow::Result;
 use wcflow_core::{NodeReport, Report};
 
@@ -12,16 +14,18 @@ type Pairing = (String, [Option<[f64; 2]>; 2]);
 /// Matches nodes by type and name; those of `a` come first, slowest first.
 fn pair(a: &[NodeReport], b: &[NodeReport]) -> Vec<Pairing> {
     let seconds = |node: &NodeReport| [node.wall_s, node.core_s];
-    let (mut pairs, mut others) = (Vec::new(), slowest_first(b));
-    for node in slowest_first(a) {
-        let twin =
-            others.iter().position(|other| (&other.kind, &other.name) == (&node.kind, &node.name));
-        pairs.push((
-            node.id(),
-            [Some(seconds(node)), twin.map(|index| seconds(others.remove(index)))],
-        ));
+    let mut others: Vec<_> = slowest_first(b).into_iter().map(Some).collect();
+    let mut places = HashMap::<_, VecDeque<_>>::new();
+    for (place, other) in others.iter().copied().flatten().enumerate() {
+        places.entry((&other.kind, &other.name)).or_default().push_back(place);
     }
-    pairs.extend(others.into_iter().map(|node| (node.id(), [None, Some(seconds(node))])));
+    let mut pairs = Vec::new();
+    for node in slowest_first(a) {
+        let place = places.get_mut(&(&node.kind, &node.name)).and_then(VecDeque::pop_front);
+        let twin = place.and_then(|place| others[place].take());
+        pairs.push((node.id(), [Some(seconds(node)), twin.map(seconds)]));
+    }
+    pairs.extend(others.into_iter().flatten().map(|node| (node.id(), [None, Some(seconds(node))])));
     pairs
 }
 

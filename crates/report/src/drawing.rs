@@ -1,5 +1,7 @@
 //! The graph, as DOT and as SVG.
 
+use std::collections::HashSet;
+
 use wcflow_core::{NodeReport, Report};
 
 use crate::findings::critical_path;
@@ -11,6 +13,8 @@ const LAYER: f64 = 52.0;
 /// Of the monospaced font.
 const LETTER: f64 = 6.1;
 const MOST_LETTERS: usize = 24;
+/// The width of the margin that very long edges run down.
+const BYPASS: f64 = 24.0;
 
 /// For Graphviz.
 pub fn dot(report: &Report) -> String {
@@ -50,8 +54,7 @@ pub(crate) fn device_colour(device: &str) -> &'static str {
 }
 
 /// From white for no time to orange for the slowest node's.
-pub(crate) fn time_colour(node: &NodeReport, report: &Report) -> String {
-    let slowest = report.nodes.iter().map(|node| node.wall_s).fold(f64::MIN_POSITIVE, f64::max);
+fn time_colour(node: &NodeReport, slowest: f64) -> String {
     format!(
         "#{:x}",
         colorous::ORANGES.eval_continuous(0.62 * (node.wall_s / slowest).clamp(0.0, 1.0).sqrt())
@@ -83,11 +86,16 @@ pub fn svg(report: &Report) -> String {
             * lines(node).iter().map(|line| line.chars().count()).max().unwrap_or(0) as f64
     };
     let widths: Vec<_> = report.nodes.iter().map(width).collect();
-    let (layout, path) =
-        (lay_out(report, widths.clone()), if timed { critical_path(report) } else { vec![] });
+    let layout = lay_out(report, widths.clone());
+    let path = if timed { critical_path(report) } else { Vec::new() };
+    let critical_edges: HashSet<_> = path.windows(2).map(|pair| (pair[0], pair[1])).collect();
+    let slowest = report.nodes.iter().map(|node| node.wall_s).fold(f64::MIN_POSITIVE, f64::max);
+    let skips_layers = |route: &[usize]| layout.places[route[1]].1 > layout.places[route[0]].1 + 1;
     let at = |place: usize| (layout.places[place].0, 8.0 + LAYER * layout.places[place].1 as f64);
 
-    let (wide, high) = (layout.width.ceil(), LAYER * layout.layers as f64);
+    let has_bypass = layout.routes.iter().any(|route| skips_layers(route));
+    let wide = layout.width.ceil() + if has_bypass { BYPASS } else { 0.0 };
+    let high = LAYER * layout.layers as f64;
     let mut text = format!(
         "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{wide}\" height=\"{high}\" viewBox=\"0 0 {wide} {high}\" \
          font-family=\"monospace\" font-size=\"10\" text-anchor=\"middle\">\n\
@@ -96,13 +104,20 @@ pub fn svg(report: &Report) -> String {
     for (edge, route) in report.edges.iter().zip(&layout.routes) {
         let (mut x, top) = at(route[0]);
         let mut way = format!("M{x:.1} {}", top + HEIGHT);
+        if skips_layers(route) {
+            let margin = wide - BYPASS / 2.0;
+            let bend = top + (LAYER + HEIGHT) / 2.0;
+            let last = at(route[1]).1 - (LAYER - HEIGHT);
+            way += &format!("C{x:.1} {bend} {margin} {bend} {margin} {}V{last}", top + LAYER);
+            x = margin;
+        }
         for &place in &route[1..] {
             let (next, y) = at(place);
             let bend = y - (LAYER - HEIGHT) / 2.0;
             way += &format!("C{x:.1} {bend} {next:.1} {bend} {next:.1} {y}v{HEIGHT}");
             x = next;
         }
-        let critical = path.windows(2).any(|pair| pair == [edge.tail, edge.head]);
+        let critical = critical_edges.contains(&(edge.tail, edge.head));
         let (colour, weight) = if critical { ("#c2410c", 2.5) } else { ("#9ca3af", 1.2) };
         text += &format!(
             "<path d=\"{way}\" fill=\"none\" stroke=\"{colour}\" stroke-width=\"{weight}\"/>\n"
@@ -117,7 +132,7 @@ pub fn svg(report: &Report) -> String {
             markup(&node.id()),
             markup(&node.device),
             x - width / 2.0,
-            time_colour(node, report),
+            time_colour(node, slowest),
             device_colour(&node.device),
             if node.device == "cpu" { 1.0 } else { 2.5 },
             y + 13.0,

@@ -1,5 +1,7 @@
 //! What a report shows, in plain words.
 
+use std::collections::{HashMap, HashSet};
+
 use wcflow_core::{NodeReport, Report, TransferReport, listed};
 
 use crate::{mebibytes, slowest_first, summed};
@@ -8,6 +10,8 @@ use crate::{mebibytes, slowest_first, summed};
 const SHORT_RUN: f64 = 0.05;
 /// Host reads a call beyond which a node is likely reading element by element.
 const MANY_READS: u64 = 64;
+/// A visit to a device that passes more edges than this is not a short one.
+const MAX_VISIT_EDGES: usize = 256;
 
 fn mean_call(node: &NodeReport) -> f64 {
     node.wall_s / node.calls.max(1) as f64
@@ -87,17 +91,28 @@ fn start_up(report: &Report) -> Option<String> {
 
 /// Data that leave the host or a device for a short visit to the other.
 fn round_trips(report: &Report) -> Vec<String> {
-    let place = |id: &str| report.nodes.iter().position(|node| node.id() == id);
+    let ids: Vec<_> = report.nodes.iter().map(NodeReport::id).collect();
+    let place: HashMap<_, _> = ids.iter().zip(0..).collect();
+    // Reversed, so that an input's first transfer is the one that stays.
+    let transfer_into: HashMap<_, _> =
+        report.transfers.iter().rev().map(|own| ((&own.node, own.port), own)).collect();
+    let mut edges_from = vec![Vec::new(); ids.len()];
+    report.edges.iter().for_each(|edge| edges_from[edge.tail].push(edge));
+
     let trip = |out: &TransferReport| {
         // The nodes that the copy feeds without another copy in between.
-        let (mut stay, mut next, mut back) = (vec![place(&out.node)?], 0, None);
+        let mut stay: Vec<usize> = vec![*place.get(&out.node)?];
+        let mut seen = HashSet::from([stay[0]]);
+        let mut edges_left = MAX_VISIT_EDGES;
+        let mut back = None;
+        let mut next = 0;
         while let Some(&node) = stay.get(next) {
             next += 1;
-            for edge in report.edges.iter().filter(|edge| edge.tail == node) {
-                let head = report.nodes[edge.head].id();
-                match report.transfers.iter().find(|t| t.node == head && t.port == edge.head_port) {
-                    Some(transfer) => back = back.or(Some(transfer).filter(|t| t.to == out.from)),
-                    None if !stay.contains(&edge.head) => stay.push(edge.head),
+            edges_left = edges_left.checked_sub(edges_from[node].len())?;
+            for edge in &edges_from[node] {
+                match transfer_into.get(&(&ids[edge.head], edge.head_port)) {
+                    Some(&transfer) => back = back.or(Some(transfer).filter(|t| t.to == out.from)),
+                    None if seen.insert(edge.head) => stay.push(edge.head),
                     None => {}
                 }
             }

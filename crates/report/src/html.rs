@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use wcflow_core::{Report, Span};
 
-use crate::columns::COLUMNS;
+use crate::columns::{COLUMNS, Totals};
 use crate::drawing::{device_colour, shortened};
 use crate::plot::ticks;
 use crate::{findings, markup, svg, table};
@@ -60,12 +60,17 @@ fn sortable(report: &Report) -> String {
     let head: String = titles.map(|title| format!("<th><button>{title}</button></th>")).collect();
     let mut nodes: Vec<_> = report.nodes.iter().enumerate().collect();
     nodes.sort_by(|a, b| b.1.wall_s.total_cmp(&a.1.wall_s));
+    let totals = Totals::of(report);
     let mut rows = String::new();
     for (index, node) in nodes {
         let texts =
             [&node.kind, &node.name, &node.device].map(|text| format!("<td>{}</td>", markup(text)));
         let figures = COLUMNS.iter().map(|c| {
-            format!("<td data-value=\"{}\">{}</td>", (c.value)(node, report), c.text(node, report))
+            format!(
+                "<td data-value=\"{}\">{}</td>",
+                (c.value)(node, &totals),
+                c.text(node, &totals)
+            )
         });
         rows += &format!(
             "<tr data-node=\"{index}\">{}</tr>\n",

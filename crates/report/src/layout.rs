@@ -5,14 +5,31 @@ use wcflow_core::Report;
 /// The space between neighbours, and the width that a passing edge takes.
 const GAP: f64 = 14.0;
 const LANE: f64 = 2.0;
+/// Edges are led round the nodes through at most this many points, and this many more per edge.
+/// Without a bound, a chain whose nodes all read its source would need the square of its length.
+const SPARE_POINTS: usize = 2000;
+const POINTS_PER_EDGE: usize = 2;
 
 pub(crate) struct Layout {
     /// The middle and the layer of each node, and then of the points that long edges pass through.
     pub places: Vec<(f64, usize)>,
-    /// Each edge's way, as indices of places.
+    /// Each edge's way, as indices of places. That of a very long edge has only its ends.
     pub routes: Vec<Vec<usize>>,
     pub width: f64,
     pub layers: usize,
+}
+
+/// The most layers that an edge may pass and still get a point in each.
+fn longest_routed(mut passed: Vec<usize>) -> usize {
+    passed.sort_unstable();
+    let mut points_left = SPARE_POINTS + POINTS_PER_EDGE * passed.len();
+    for layers in passed {
+        if layers > points_left {
+            return layers - 1;
+        }
+        points_left -= layers;
+    }
+    usize::MAX
 }
 
 /// Every edge of the report must go from an earlier node to a later one.
@@ -22,9 +39,15 @@ pub(crate) fn lay_out(report: &Report, mut widths: Vec<f64>) -> Layout {
     let mut layer = vec![0; widths.len()];
     edges.iter().for_each(|edge| layer[edge.head] = layer[edge.head].max(layer[edge.tail] + 1));
 
+    let passed = edges.iter().map(|edge| layer[edge.head] - layer[edge.tail] - 1);
+    let longest = longest_routed(passed.collect());
     let mut routes = Vec::new();
     for edge in &report.edges {
         let between = layer[edge.tail] + 1..layer[edge.head];
+        if between.len() > longest {
+            routes.push(vec![edge.tail, edge.head]);
+            continue;
+        }
         let points = layer.len()..layer.len() + between.len();
         widths.extend(between.clone().map(|_| LANE));
         layer.extend(between);

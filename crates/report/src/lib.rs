@@ -23,6 +23,7 @@ pub use html::html;
 pub use merge::merged;
 pub use table::{full_table, table};
 pub use trace::trace;
+pub use wcflow_core::printable;
 use wcflow_core::{NodeReport, Report};
 pub use wire_cell::timer_lines;
 
@@ -74,13 +75,6 @@ fn by_type(report: &Report) -> Vec<NodeReport> {
 
 fn mebibytes(bytes: u64) -> f64 {
     bytes as f64 / (1 << 20) as f64
-}
-
-/// Text with its control characters spelt out, so that it cannot break a line or drive a terminal.
-pub fn printable(text: &str) -> String {
-    text.chars()
-        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() })
-        .collect()
 }
 
 /// Text for HTML and SVG, between tags or in quotes.

@@ -2,7 +2,7 @@
 
 use wcflow_core::{NodeReport, Report};
 
-use crate::columns::{COLUMNS, Column};
+use crate::columns::{COLUMNS, Column, Totals};
 use crate::{align, by_type, findings, mebibytes, printable, slowest_first, summed};
 
 fn rows(
@@ -11,19 +11,21 @@ fn rows(
     columns: &[&Column],
     last: [&str; 2],
 ) -> Vec<Vec<String>> {
+    let totals = Totals::of(report);
     let header = columns.iter().map(|column| column.title).chain(last).map(String::from).collect();
     let row = |node: &&NodeReport| {
         let marks = [(node.requested_device.is_some(), '*'), (node.fused.is_some(), '+')];
         let device = node.device.chars().chain(marks.iter().filter(|m| m.0).map(|m| m.1)).collect();
-        columns.iter().map(|column| column.text(node, report)).chain([device, node.id()]).collect()
+        columns.iter().map(|column| column.text(node, &totals)).chain([device, node.id()]).collect()
     };
     [header].into_iter().chain(nodes.iter().map(row)).collect()
 }
 
 fn nodes(report: &Report, count: usize) -> String {
+    let totals = Totals::of(report);
     // A column of zeros says nothing: a log has no calls, and a run on the host no transfers.
     let is_used =
-        |column: &&Column| report.nodes.iter().any(|node| (column.value)(node, report) != 0.0);
+        |column: &&Column| report.nodes.iter().any(|node| (column.value)(node, &totals) != 0.0);
     let columns = COLUMNS[..count].iter().chain(&COLUMNS[count.max(COLUMNS.len() - 1)..]);
     let columns: Vec<_> = COLUMNS[..2].iter().chain(columns.skip(2).filter(is_used)).collect();
     let mut rows = rows(report, &slowest_first(&report.nodes), &columns, ["device", "node"]);

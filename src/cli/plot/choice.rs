@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use wcflow_core::{Context, did_you_mean, listed};
 use wcflow_tpc::tag_choice;
 
@@ -19,11 +19,15 @@ fn largest<'a>(entries: impl DoubleEndedIterator<Item = &'a Entry>) -> Option<&'
 fn choose_array<'a>(wanted: Option<&str>, file: &'a DataFile) -> Result<&'a Entry> {
     let arrays = || file.entries.iter().filter(|entry| !entry.shape.is_empty());
     let names = || arrays().map(|entry| &entry.name);
+    if let Some(cause) = file.broken_link(wanted.unwrap_or("image")) {
+        bail!(cause);
+    }
     let Some(wanted) = wanted.map(|name| name.trim_start_matches('/')) else {
         let image = arrays().find(|entry| entry.name == "image" && entry.shape.len() >= 2);
-        return image
-            .or_else(|| largest(arrays()))
-            .with_context(|| format!("{:?} has no array of numbers with an axis", file.path));
+        return image.or_else(|| largest(arrays())).with_context(|| {
+            let cause = file.entries.iter().find_map(|entry| file.broken_link(&entry.name));
+            cause.unwrap_or_else(|| format!("{:?} has no array of numbers with an axis", file.path))
+        });
     };
     arrays().find(|entry| entry.name == wanted).with_context(|| {
         let hint = did_you_mean(wanted, names());

@@ -9,10 +9,11 @@ mod slice;
 mod unit;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
-use wcflow_core::Context;
+use wcflow_core::{Context, Outputs};
 
 use self::block::{Block, BlockName};
 use self::selection::Numbers;
@@ -117,7 +118,8 @@ impl Plot {
         let is_png =
             self.output.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("png"));
         ensure!(is_png, "{:?} does not end in .png", self.output);
-        let png = Context::standalone(processors(), |cx| self.draw(cx))?;
-        emit(Some(&self.output), &[&self.file], &png)
+        let outputs = Arc::new(Outputs::default());
+        let png = Context::writing(processors(), Arc::clone(&outputs), |cx| self.draw(cx))?;
+        emit(Some(&self.output), &outputs, &png)
     }
 }

@@ -1,8 +1,10 @@
 //! Builds every entry of a description from its keys, and resolves the references between them.
 
+use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 use std::num::NonZeroUsize;
 
+use anyhow::ensure;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -12,7 +14,7 @@ use crate::description::brief;
 use crate::registry::{Factory, Keys, Loader, schema_of};
 use crate::{
     Description, Device, Entry, Id, Node, Ports, Registration, Registry, Request, did_you_mean,
-    keys, listed,
+    keys, listed, printable,
 };
 
 /// The types that describe the run itself.
@@ -20,6 +22,10 @@ const RUNTIME_TYPES: [&str; 5] =
     ["wire-cell", "Pgrapher", "TbbFlow", "TbbDataFlowGraph", "Semaphore"];
 /// Keys that any entry may have. Wire-Cell's jobs pass the last three everywhere, to no effect.
 const COMMON_KEYS: [&str; 5] = ["device", "semaphore", "dft", "rng", "verbosity"];
+/// The most ports on one side of a node.
+const MAX_PORTS: usize = 100_000;
+/// The most unlisted names that get a suggestion, which takes a pass over all entries.
+const MAX_HINTS: usize = 20;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -73,6 +79,13 @@ pub(super) enum Built {
     Nothing,
 }
 
+#[derive(Clone, Default)]
+struct Hint {
+    text: String,
+    /// The entry that was meant, if its misspelt type is the only mistake.
+    misspelt: Option<usize>,
+}
+
 /// One entry, after repeats have been replaced.
 pub(super) struct Member<'r> {
     pub id: Id,
@@ -86,10 +99,18 @@ pub(super) struct Member<'r> {
     pub gate: Option<usize>,
 }
 
+impl Member<'_> {
+    pub fn has_unknown_type(&self) -> bool {
+        self.registration.is_none() && !RUNTIME_TYPES.contains(&self.id.kind.as_str())
+    }
+}
+
 pub(super) struct Catalogue<'r> {
     registry: &'r Registry,
     pub members: Vec<Member<'r>>,
     index: HashMap<Id, usize>,
+    /// The suggestion for each reference that is not listed.
+    hints: RefCell<HashMap<String, Hint>>,
     /// The edges of each app that runs, with its label.
     pub apps: Vec<(String, Vec<EdgeKeys>)>,
     /// Every reference as written, to its component.
@@ -112,6 +133,7 @@ impl<'r> Catalogue<'r> {
             registry,
             members: Vec::new(),
             index: HashMap::new(),
+            hints: RefCell::default(),
             apps: Vec::new(),
             spellings: HashMap::new(),
             gates: Vec::new(),
@@ -120,10 +142,13 @@ impl<'r> Catalogue<'r> {
             logs_timers: false,
         };
         let mut apps = apps.to_vec();
+        let mut is_main_faulty = false;
         for entry in description.0 {
             let member = catalogue.member(entry);
             if member.id.kind == "wire-cell" {
+                let faults_before = findings.faults.len();
                 apps.extend(runtime_keys::<Main>(&member, findings).apps);
+                is_main_faulty |= findings.faults.len() > faults_before;
             } else {
                 catalogue.list(member, findings);
             }
@@ -132,6 +157,10 @@ impl<'r> Catalogue<'r> {
             catalogue.build(index, findings);
         }
         catalogue.assign_gates(findings);
+        if apps.is_empty() && !is_main_faulty && catalogue.find("wire-cell").is_err() {
+            let example = "{type: \"wire-cell\", data: {apps: [\"Pgrapher\"]}}";
+            findings.faults.push(format!("nothing to run: add the entry {example}, or pass -a"));
+        }
         catalogue.choose_apps(&apps, findings);
         catalogue
     }
@@ -139,7 +168,7 @@ impl<'r> Catalogue<'r> {
     fn member(&self, entry: Entry) -> Member<'r> {
         Member {
             id: self.registry.plain(&entry.id),
-            label: entry.id.to_string(),
+            label: printable(&entry.id.to_string()),
             data: keys::prepare(entry.data),
             registration: self.registry.get(&entry.id.kind),
             built: Built::Nothing,
@@ -174,35 +203,56 @@ impl<'r> Catalogue<'r> {
 
     /// The member that a reference names, or the end of a message that says it is not listed.
     pub fn find(&self, reference: &str) -> Result<usize, String> {
-        self.lookup(reference).ok_or_else(|| {
-            let hint = did_you_mean(reference, self.members.iter().map(|member| &member.label));
-            format!("{reference:?}{hint}, which is not listed")
-        })
+        if let Some(index) = self.lookup(reference) {
+            return Ok(index);
+        }
+        let Hint { text, misspelt } = self.hint(reference);
+        misspelt.ok_or_else(|| format!("{reference:?}{text}, which is not listed"))
+    }
+
+    fn hint(&self, reference: &str) -> Hint {
+        let mut hints = self.hints.borrow_mut();
+        if hints.len() < MAX_HINTS && !hints.contains_key(reference) {
+            let wanted = Id::parse(reference);
+            let is_misspelt = |member: &Member| {
+                member.has_unknown_type()
+                    && member.id.name == wanted.name
+                    && !did_you_mean(&wanted.kind, [&member.id.kind]).is_empty()
+            };
+            let hint = Hint {
+                text: did_you_mean(reference, self.members.iter().map(|member| &member.label)),
+                misspelt: self.members.iter().position(is_misspelt),
+            };
+            hints.insert(reference.into(), hint);
+        }
+        hints.get(reference).cloned().unwrap_or_default()
     }
 
     fn build(&mut self, index: usize, findings: &mut Findings) {
         let Member { id, label, data, registration, .. } = &self.members[index];
         let mut fault = |message| findings.faults.push(format!("{label}: {message}"));
         let Some(registration) = registration else {
-            if !RUNTIME_TYPES.contains(&id.kind.as_str()) {
+            if self.members[index].has_unknown_type() {
                 let known = self.registry.names().keys().copied().chain(RUNTIME_TYPES);
                 let hint = did_you_mean(&id.kind, known.collect::<BTreeSet<_>>());
                 fault(format!("unknown type {:?}{hint}", id.kind));
             }
             return;
         };
-        let survey = keys::survey(data, registration.schema(), &COMMON_KEYS);
+        let mut survey = keys::survey(data, registration.schema(), &COMMON_KEYS);
         let built = match &registration.factory {
-            Factory::Node(make) => make(data).map(|node| {
+            Factory::Node(make) => make(data).and_then(|node| {
                 let ports = node.ports();
-                Built::Node(node, ports)
+                let count = ports.inputs.len().max(ports.outputs.len());
+                ensure!(count <= MAX_PORTS, "{count} ports are more than the limit, {MAX_PORTS}");
+                Ok(Built::Node(node, ports))
             }),
             Factory::Component(make, _) => make(data).map(Built::Component),
         };
         let built = built.unwrap_or_else(|error| {
             // A misspelt key is the likely cause of a missing one.
             let also: String =
-                survey.unknown.iter().map(|unknown| format!("; {unknown}")).collect();
+                survey.unknown.drain(..).map(|unknown| format!("; {unknown}")).collect();
             fault(format!("{error:#}{also}"));
             Built::Nothing
         });
@@ -271,14 +321,11 @@ impl<'r> Catalogue<'r> {
     }
 
     fn choose_apps(&mut self, apps: &[String], findings: &mut Findings) {
-        if apps.is_empty() {
-            let example = "{type: \"wire-cell\", data: {apps: [\"Pgrapher\"]}}";
-            findings.faults.push(format!("nothing to run: add the entry {example}, or pass -a"));
-        }
         let mut seen = BTreeSet::new();
         for name in apps {
             let member = match self.find(name) {
                 Ok(index) if !seen.insert(index) => continue,
+                Ok(index) if self.members[index].has_unknown_type() => continue,
                 Ok(index) => &self.members[index],
                 Err(message) => {
                     findings.faults.push(format!("wire-cell: key \"apps\" names {message}"));

@@ -1,13 +1,52 @@
 //! Looking at a graph without running it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
 use super::catalogue::Built;
 use super::{Link, Plan};
 use crate::context::{Environment, Meter};
 use crate::exec::Pool;
-use crate::{Context, Device, NodeReport, Report, Request, SearchPath, catch_panic};
+use crate::{Context, Device, NodeReport, Report, Request, SearchPath, catch_panic, listed};
+
+/// What is wrong with a node or a component, without the key that leads to an unlisted name.
+fn cause(fault: &str) -> &str {
+    match fault.split_once(" names ") {
+        Some((_, name)) if name.ends_with("which is not listed") => name,
+        _ => fault,
+    }
+}
+
+/// Makes one fault of those with one cause, such as a missing file that several components name.
+fn grouped(faults: &[String], labels: &HashSet<&str>) -> Vec<String> {
+    struct Group<'a> {
+        first: &'a str,
+        labels: Vec<&'a str>,
+    }
+    let mut groups = Vec::<Group>::new();
+    let mut group_of = HashMap::new();
+    for fault in faults {
+        let mut splits = fault.match_indices(": ").map(|(at, _)| (&fault[..at], &fault[at + 2..]));
+        // Each node has ports of its own, so faults that read alike there are still several.
+        let shared = splits.find(|(label, _)| labels.contains(label));
+        let Some((label, rest)) = shared.filter(|(_, rest)| !rest.contains("put port ")) else {
+            groups.push(Group { first: fault, labels: Vec::new() });
+            continue;
+        };
+        let index = *group_of.entry(cause(rest)).or_insert(groups.len());
+        if index == groups.len() {
+            groups.push(Group { first: fault, labels: Vec::new() });
+        }
+        if groups[index].labels.last() != Some(&label) {
+            groups[index].labels.push(label);
+        }
+    }
+    let text = |Group { first, labels }: Group| match &labels[..] {
+        [] | [_] => first.to_string(),
+        [_, others @ ..] => format!("{first} (likewise {})", listed(others)),
+    };
+    groups.into_iter().map(text).collect()
+}
 
 impl Plan<'_> {
     /// The nodes, the devices that they ask for and the edges, as a report with no times.
@@ -75,6 +114,6 @@ impl Plan<'_> {
                 faults.extend(outcome.err().map(|error| format!("{}: {error:#}", member.label)));
             }
         });
-        faults
+        grouped(&faults, &members.iter().map(|member| member.label.as_str()).collect())
     }
 }

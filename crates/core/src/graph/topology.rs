@@ -1,11 +1,13 @@
 //! Checks the edges, and orders the nodes.
 
+use std::collections::HashSet;
+
 use petgraph::algo::{kosaraju_scc, toposort};
 use petgraph::graph::{DiGraph, NodeIndex};
 
 use super::catalogue::{Built, Catalogue, End};
 use super::{Findings, Link};
-use crate::{Port, listed};
+use crate::{Port, listed, printable};
 
 /// How the members of a catalogue are connected; all numbers are indices of members.
 pub(super) struct Topology {
@@ -28,6 +30,12 @@ enum Side {
 
 /// The rank of a node that feeds no other.
 const SINK: usize = 1;
+
+fn edges_by_port(ports: usize, ends: &[usize]) -> Vec<usize> {
+    let mut edges = vec![0; ports];
+    ends.iter().for_each(|&port| edges[port] += 1);
+    edges
+}
 
 impl Topology {
     pub fn new(catalogue: &Catalogue, findings: &mut Findings) -> Self {
@@ -56,7 +64,10 @@ impl Topology {
                 if gives.kind != takes.kind && takes != Port::ANY {
                     findings.faults.push(format!(
                         "{}: input {head_port} takes a {}, but output {tail_port} of {} gives a {}",
-                        edge.head.node, takes.kind, edge.tail.node, gives.kind
+                        printable(&edge.head.node),
+                        takes.kind,
+                        printable(&edge.tail.node),
+                        gives.kind
                     ));
                 }
                 let constant = takes.constant;
@@ -68,6 +79,9 @@ impl Topology {
             topology.links.len() == catalogue.apps.iter().map(|a| a.1.len()).sum::<usize>();
         topology.check_ports(catalogue, all_linked, findings);
         topology.order(catalogue, findings);
+        // A node is on several edges, and each of them finds its fault.
+        let mut seen = HashSet::new();
+        findings.faults.retain(|fault| seen.insert(fault.clone()));
         topology
     }
 
@@ -86,12 +100,14 @@ impl Topology {
             (Built::Node(_, ports), Side::Tail) => (&ports.outputs, "output"),
             (Built::Node(_, ports), Side::Head) => (&ports.inputs, "input"),
             (Built::Nothing, _) if member.registration.is_some() => return Ok(None),
+            _ if member.has_unknown_type() => return Ok(None),
             _ => {
                 return Err(format!("{}: is on an edge of {app}, but is not a node", member.label));
             }
         };
-        if let Some(other) = self.stage[index].replace(stage).filter(|&other| other != stage) {
-            let other = &catalogue.apps[other].0;
+        let first_stage = *self.stage[index].get_or_insert(stage);
+        if first_stage != stage {
+            let other = &catalogue.apps[first_stage].0;
             return Err(format!("{}: is in two graphs, {other} and {app}", member.label));
         }
         let port = ports.get(end.port).ok_or_else(|| {
@@ -112,25 +128,41 @@ impl Topology {
             inputs[link.head].push(link.head_port);
             outputs[link.tail].push(link.tail_port);
         }
+        let mut crowded = Vec::new();
+        let mut open_inputs = Vec::new();
+        let mut open_outputs = Vec::new();
         for (index, member) in catalogue.members.iter().enumerate() {
             let (Built::Node(_, ports), Some(_)) = (&member.built, self.stage[index]) else {
                 continue;
             };
-            let mut fault = |text| findings.faults.push(format!("{}: {text}", member.label));
-            let sides = [("input", &ports.inputs, &inputs), ("output", &ports.outputs, &outputs)];
-            for (word, ports, used) in sides {
-                let mut edges = vec![0; ports.len()];
-                used[index].iter().for_each(|&port| edges[port] += 1);
-                if let Some(port) = edges.iter().position(|&n| n > 1).filter(|_| word == "input") {
-                    fault(format!("input port {port} has {} edges; expected one", edges[port]));
-                }
-                if let Some(port) = edges.iter().position(|&n| n == 0).filter(|_| all_linked) {
-                    fault(format!("{word} port {port} has no edge"));
-                }
+            let label = &member.label;
+            let edges_in = edges_by_port(ports.inputs.len(), &inputs[index]);
+            let edges_out = edges_by_port(ports.outputs.len(), &outputs[index]);
+            if let Some(port) = edges_in.iter().position(|&count| count > 1) {
+                let count = edges_in[port];
+                crowded.push(format!("{label}: input port {port} has {count} edges; expected one"));
+            }
+            if let Some(port) = edges_in.iter().position(|&count| count == 0) {
+                open_inputs.push(format!("{label}: input port {port} has no edge"));
+            }
+            if let Some(port) = edges_out.iter().position(|&count| count == 0) {
+                open_outputs.push(format!("{label}: output port {port} has no edge"));
             }
             if !ports.inputs.is_empty() && ports.inputs.iter().all(|port| port.constant) {
-                fault("every input is constant, so its stream would never end".into());
+                let fault =
+                    format!("{label}: every input is constant, so its stream would never end");
+                findings.faults.push(fault);
             }
+        }
+        if !all_linked {
+            return findings.faults.extend(crowded);
+        }
+        // One edge that is missing, or that ends at the wrong input, shows at two ports.
+        match (&crowded[..], &open_outputs[..], &open_inputs[..]) {
+            ([first], [], [second]) | ([], [first], [second]) => {
+                findings.faults.push(format!("{first}; {second}"));
+            }
+            _ => findings.faults.extend([crowded, open_outputs, open_inputs].concat()),
         }
     }
 

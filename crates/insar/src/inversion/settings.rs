@@ -143,7 +143,7 @@ impl Options {
         )?;
         let is_auto = word(&value) == "auto";
         let file = if is_auto { above(stack, "reference_date.txt") } else { PathBuf::from(&value) };
-        if !is_auto && !file.is_file() {
+        if !is_auto && !cx.files().is_file(&file) {
             return Ok((value, origin));
         }
         let text =
@@ -153,11 +153,11 @@ impl Options {
     }
 
     pub fn settle(&self, stack: &Path, cx: &Context) -> Result<Settings> {
-        let template = self.template.as_ref().map(|path| Template::read(path, cx));
+        let own_keys = OWN_KEYS.iter().map(|name| format!("{PREFIX}{name}"));
+        let known = Vec::from_iter(own_keys.chain([METHOD_KEY, DATE_KEY].map(Into::into)));
+        let template = self.template.as_ref().map(|path| Template::read(path, &known, cx));
         let template = template.transpose()?.unwrap_or_default();
-        let known = OWN_KEYS.iter().map(|name| format!("{PREFIX}{name}"));
-        template
-            .warn_of_case(&Vec::from_iter(known.chain([METHOD_KEY, DATE_KEY].map(Into::into))), cx);
+        template.warn_of_case(&known, cx);
         let or =
             |own: Option<_>, name: &str| own.or_else(|| template.get(&format!("{PREFIX}{name}")));
 
@@ -171,7 +171,7 @@ impl Options {
         let water_mask = or(key("water_mask", &self.water_mask), "waterMaskFile");
         let water_mask = water_mask.and_then(|(value, _)| match &*word(&value) {
             "no" | "" => None,
-            "auto" => Some(PathBuf::from("waterMask.h5")).filter(|path| path.is_file()),
+            "auto" => Some(PathBuf::from("waterMask.h5")).filter(|path| cx.files().is_file(path)),
             _ => Some(value.into()),
         });
         let velocity = or(key("min_norm_velocity", &self.min_norm_velocity), "minNormVelocity");

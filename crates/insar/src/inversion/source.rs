@@ -48,7 +48,7 @@ struct Stream {
 }
 
 fn water_mask(path: &Path, stack: &Stack, cx: &Context) -> Result<Option<Dataset>> {
-    if !path.exists() {
+    if !cx.files().exists(path) {
         cx.warn(format_args!("the water mask {path:?} does not exist; no water is masked"));
         return Ok(None);
     }
@@ -69,7 +69,7 @@ fn quality_file(stack: &Stack, is_phase: bool, cx: &Context) -> Result<Option<Da
         (true, false) => "avgSpatialCoh.h5",
     };
     let path = above(stack.file.path(), name);
-    if !path.is_file() {
+    if !cx.files().is_file(&path) {
         return Ok(None);
     }
     let file = File::open(&path, cx)?;

@@ -12,14 +12,20 @@ pub(super) struct Template {
 }
 
 impl Template {
-    pub fn read(path: &Path, cx: &Context) -> Result<Self> {
+    /// The run depends on the environment variables that the `used` keys name.
+    pub fn read(path: &Path, used: &[String], cx: &Context) -> Result<Self> {
         let text = wcflow_io::text::read(path, cx)?;
         ensure!(!text.contains('\0'), "{path:?} is not a template: it is not text");
         let lines = text.split(['\n', '\r']).map(str::trim);
         let settings = lines.filter(|line| !line.starts_with(['#', '%', '!'])).filter_map(|line| {
             let (key, value) = line.split_once('=')?;
             let value = value.split('#').next()?.trim();
-            let variable = |name: &str| std::env::var(name).ok();
+            let is_used = used.iter().any(|own| own == key.trim());
+            let variable = |name: &str| {
+                let value =
+                    if is_used { cx.files().variable(name) } else { std::env::var_os(name) };
+                value?.into_string().ok()
+            };
             let value =
                 shellexpand::full_with_context_no_errors(value, || variable("HOME"), variable);
             (!value.is_empty()).then(|| (key.trim().to_string(), value.into_owned()))

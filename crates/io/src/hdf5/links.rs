@@ -1,16 +1,14 @@
 //! Soft and external links, which may lead nowhere or in a circle.
 
 use std::collections::{HashMap, VecDeque};
-use std::ffi::CString;
 use std::path::PathBuf;
 
 use hdf5_metno::{Location, LocationType};
-use hdf5_metno_sys::h5l;
-use hdf5_metno_sys::h5p::H5P_DEFAULT;
 use wcflow_core::prelude::*;
 
 use super::File;
-use super::raw::{self, call};
+use super::locate::Link;
+use super::raw;
 
 /// Tells objects apart, whichever link they were reached by.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -28,22 +26,6 @@ impl Identity {
     }
 }
 
-/// Where a soft or an external link leads, in words.
-fn target(file: &hdf5_metno::File, link: &str) -> Option<String> {
-    let link = CString::new(link).ok()?;
-    let mut value = vec![0u8; 4096];
-    let to = value.as_mut_ptr().cast();
-    call!(h5l::H5Lget_val(file.id(), link.as_ptr(), to, value.len(), H5P_DEFAULT)).ok()?;
-    // A soft link is one C string. An external link is a zero and then two.
-    let mut texts = value.split(|&byte| byte == 0).map(String::from_utf8_lossy);
-    let soft = texts.next()?;
-    if !soft.is_empty() {
-        return Some(format!("{soft:?}"));
-    }
-    let other_file = texts.next()?;
-    Some(format!("{:?} in {other_file:?}", texts.next()?))
-}
-
 /// A group to be listed.
 struct Visit {
     /// Empty for the root; otherwise it ends in a slash.
@@ -57,7 +39,10 @@ impl File {
         let ends = name.match_indices('/').map(|(at, _)| at).chain([name.len()]);
         let mut steps = ends.filter(|&end| end > 0).map(|end| &name[..end]);
         let link = steps.find(|step| self.file.loc_type_by_name(step).is_err())?;
-        let target = target(&self.file, link)?;
+        let target = match Link::at(&self.file, link)? {
+            Link::Soft(object) => format!("{object:?}"),
+            Link::External { file, object } => format!("{object:?} in {file:?}"),
+        };
         Some(format!("{:?}: {link:?} is a link to {target}, which cannot be opened", self.path()))
     }
 

@@ -6,6 +6,7 @@
 mod direct;
 mod filters;
 mod links;
+mod locate;
 mod raw;
 mod read;
 mod slab;

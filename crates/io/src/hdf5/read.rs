@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use hdf5_metno::{Location, LocationType};
-use wcflow_core::did_you_mean;
 use wcflow_core::prelude::*;
+use wcflow_core::{Outputs, did_you_mean};
 
 use super::direct::Direct;
+use super::locate;
 use super::raw::{self, Holder};
-use super::sources::Sources;
+use super::sources::{Located, Sources};
 use super::types::{self, Encoding, Kind};
 use super::{Value, slab};
 
@@ -20,6 +21,8 @@ pub struct File {
     path: PathBuf,
     pub(super) file: hdf5_metno::File,
     bytes: Arc<std::fs::File>,
+    /// The run's files, to which those behind links are added.
+    files: Arc<Outputs>,
 }
 
 /// The group or dataset of this name.
@@ -59,7 +62,12 @@ impl File {
     pub fn open(path: &Path, cx: &Context) -> Result<Self> {
         let bytes = Arc::new(cx.open(path)?);
         let file = raw::open_file(path).with_context(|| format!("cannot read {path:?} as HDF5"))?;
-        Ok(Self { path: path.into(), file, bytes })
+        Ok(Self { path: path.into(), file, bytes, files: cx.files().clone() })
+    }
+
+    /// Makes the files on the way to an object inputs of the run.
+    fn note_links(&self, name: &str) {
+        locate::holder(&self.file, &self.path, name, &self.files);
     }
 
     /// The name that it was opened under.
@@ -70,17 +78,20 @@ impl File {
     /// Whether it has a group or dataset of this name. A broken link counts, so that opening it
     /// gives an error where an optional dataset would be taken as absent.
     pub fn has(&self, name: &str) -> bool {
+        self.note_links(name);
         object(&self.file, name).is_ok() || self.broken_link(name).is_some()
     }
 
     /// Whether it has a dataset of this name. A broken link counts, as for [`File::has`].
     pub fn has_dataset(&self, name: &str) -> bool {
+        self.note_links(name);
         matches!(self.file.loc_type_by_name(name), Ok(LocationType::Dataset))
             || self.broken_link(name).is_some()
     }
 
     /// The names in a group, in alphabetical order.
     pub fn members(&self, group: &str) -> Result<Vec<String>> {
+        self.note_links(group);
         let found = self.file.group(group);
         let found = found.map_err(|_| match self.broken_link(group) {
             Some(cause) => anyhow!(cause),
@@ -95,6 +106,7 @@ impl File {
     /// Opens a dataset, which keeps the file open.
     pub fn dataset(&self, name: &str) -> Result<Dataset> {
         let dataset = self.file.dataset(name).map_err(|_| {
+            self.note_links(name);
             if let Some(cause) = self.broken_link(name) {
                 return anyhow!(cause);
             }
@@ -111,21 +123,29 @@ impl File {
         let here =
             self.file.userblock() == 0 && raw::file_name(&dataset)? == raw::file_name(&self.file)?;
         let bytes = here.then(|| self.bytes.clone());
-        Ok(Dataset {
+        let located = Located::new(&dataset, &self.file, &self.path, name, &self.files)?;
+        let dataset = Dataset {
             label,
             path: self.path.clone(),
+            holder: located.file,
+            files: self.files.clone(),
             dataset,
             kind,
             shape,
             bytes,
             direct: OnceLock::new(),
             sources: OnceLock::new(),
-            inputs_noted: OnceLock::new(),
-        })
+        };
+        if self.files.is_observed() {
+            // Its shape may depend on its sources, even in a shard that reads none of its values.
+            dataset.sources().ok();
+        }
+        Ok(dataset)
     }
 
     /// An attribute of a group or dataset, if it has one of this name.
     pub fn attribute(&self, of: &str, name: &str) -> Result<Option<Value>> {
+        self.note_links(of);
         let read = || match object(&self.file, of)?.attr(name) {
             Ok(found) => value(&found)?.context("it is neither text nor numbers").map(Some),
             Err(_) => Ok(None),
@@ -135,6 +155,7 @@ impl File {
 
     /// Those attributes of a group or dataset that are text or numbers.
     pub fn attributes(&self, of: &str) -> Result<Vec<(String, Value)>> {
+        self.note_links(of);
         let read = || {
             let (object, mut all) = (object(&self.file, of)?, Vec::new());
             for name in object.attr_names()? {
@@ -151,6 +172,9 @@ impl File {
 pub struct Dataset {
     label: String,
     path: PathBuf,
+    /// The file that it lies in, which behind an external link is another than `path`.
+    holder: PathBuf,
+    files: Arc<Outputs>,
     dataset: hdf5_metno::Dataset,
     kind: Kind,
     shape: Vec<usize>,
@@ -158,7 +182,6 @@ pub struct Dataset {
     direct: OnceLock<Option<Direct>>,
     /// Found at the first read, since a file is listed even if some datasets cannot be read.
     sources: OnceLock<Result<Sources, String>>,
-    inputs_noted: OnceLock<()>,
 }
 
 impl fmt::Display for Dataset {
@@ -193,19 +216,11 @@ impl Dataset {
     }
 
     fn sources(&self) -> Result<&Sources> {
-        let find = || Sources::of(&self.dataset).map_err(|error| format!("{error:#}"));
+        let find = || {
+            let located = Located { dataset: self.dataset.clone(), file: self.holder.clone() };
+            Sources::of(&located, &self.files).map_err(|error| format!("{error:#}"))
+        };
         self.sources.get_or_init(find).as_ref().map_err(|message| anyhow!("{message}"))
-    }
-
-    /// Makes the other files that hold its values inputs of the run, which no output may replace.
-    fn note_inputs(&self, cx: &Context) -> Result<()> {
-        if self.inputs_noted.get().is_none() {
-            for path in self.sources()?.files.keys().filter(|&path| *path != self.path) {
-                cx.open(path)?;
-            }
-            self.inputs_noted.get_or_init(|| ());
-        }
-        Ok(())
     }
 
     /// For a missing filter, the library only tells where it has looked for plugins.
@@ -258,7 +273,6 @@ impl Dataset {
         let dtype = self.dtype()?;
         let read = || {
             slab::check(slab, &self.shape)?;
-            self.note_inputs(cx)?;
             self.check_size(Array::size_of(dtype, &slab::shape(slab))?)?;
             let mut array = Array::blank(dtype, &slab::shape(slab))?;
             let out = array.bytes_mut()?;

@@ -13,10 +13,12 @@ use hdf5_metno::{Dataset, Dataspace};
 use hdf5_metno_sys::h5d::H5D_layout_t;
 use hdf5_metno_sys::h5s::H5S_sel_type;
 use hdf5_metno_sys::{h5p, h5s};
+use wcflow_core::Outputs;
 use wcflow_core::prelude::*;
 
 use super::filters::{self, Filter};
 use super::links::Identity;
+use super::locate::{folder_of, holder, locate, prefixes};
 use super::raw::{self, ask, call, handle};
 
 /// The most virtual datasets that may lie between a dataset and its values.
@@ -26,40 +28,40 @@ const MAX_DEPTH: usize = 32;
 #[derive(Default)]
 pub(super) struct Sources {
     /// Each file, with the most bytes that it can expand to.
-    pub files: BTreeMap<PathBuf, u64>,
+    files: BTreeMap<PathBuf, u64>,
     /// A filter that cannot be decoded. Chunks may have skipped it, so a read is still tried.
     pub missing_filter: Option<String>,
     checked: HashSet<Identity>,
 }
 
-/// The folders that an environment variable lists; `${ORIGIN}` is that of the HDF5 file.
-fn prefixes(variable: &str, origin: &Path) -> Vec<PathBuf> {
-    let listed = std::env::var_os(variable).unwrap_or_default();
-    let folders = std::env::split_paths(&listed).filter(|folder| folder != Path::new(""));
-    let expand = |folder: PathBuf| match folder.strip_prefix("${ORIGIN}") {
-        Ok(rest) => origin.join(rest),
-        Err(_) => folder,
-    };
-    folders.map(expand).collect()
+/// A dataset, and the file that holds it.
+pub(super) struct Located {
+    pub dataset: Dataset,
+    /// By a name that starts from the job's own, where the library's would be absolute.
+    pub file: PathBuf,
 }
 
-fn folder_of(file: &Path) -> &Path {
-    file.parent().unwrap_or(Path::new(""))
-}
-
-/// The source file that the library takes for `name` in a mapping of the file `from`.
-fn locate(name: &Path, from: &Path) -> Option<PathBuf> {
-    if name == Path::new(".") {
-        return Some(from.into());
+impl Located {
+    /// `dataset` is the object `name` of `file`, which was opened as `path`.
+    pub fn new(
+        dataset: &Dataset,
+        file: &hdf5_metno::File,
+        path: &Path,
+        name: &str,
+        files: &Outputs,
+    ) -> Result<Self> {
+        let actual = raw::file_name(dataset)?;
+        let file = match holder(file, path, name, files) {
+            Some(own) if own == actual || own.canonicalize().ok() == actual.canonicalize().ok() => {
+                own
+            }
+            _ => {
+                files.exists(&actual);
+                actual
+            }
+        };
+        Ok(Self { dataset: dataset.clone(), file })
     }
-    if name.is_absolute() && name.is_file() {
-        return Some(name.into());
-    }
-    let name = if name.is_absolute() { Path::new(name.file_name()?) } else { name };
-    let mut folders = prefixes("HDF5_VDS_PREFIX", folder_of(from));
-    folders.extend([folder_of(from).into(), PathBuf::new()]);
-    folders.extend(from.canonicalize().map(|real| folder_of(&real).into()));
-    folders.into_iter().map(|folder| folder.join(name)).find(|path| path.is_file())
 }
 
 /// A mapping's name for a block: `%b` is the block's number, and `%%` a percent sign.
@@ -109,13 +111,20 @@ impl Mapping {
         format!("its source {dataset:?} in {:?}", name_of_block(&self.file, block))
     }
 
-    fn open(&self, block: usize, from: &Path) -> Result<Dataset> {
+    fn open(&self, block: usize, from: &Path, files: &Outputs) -> Result<Located> {
         let name = name_of_block(&self.file, block);
-        let path = locate(Path::new(&name), from).context("the file is missing")?;
+        let path = if name == "." {
+            from.into()
+        } else {
+            locate(Path::new(&name), from, "HDF5_VDS_PREFIX", files)
+                .context("the file is missing")?
+        };
         let file =
             raw::open_file(&path).with_context(|| format!("cannot read {path:?} as HDF5"))?;
-        let dataset = file.dataset(&name_of_block(&self.dataset, block).to_string_lossy());
-        dataset.map_err(|_| anyhow!("the dataset is missing"))
+        let name = name_of_block(&self.dataset, block);
+        let name = name.to_string_lossy();
+        let dataset = file.dataset(&name).map_err(|_| anyhow!("the dataset is missing"))?;
+        Located::new(&dataset, &file, &path, &name, files)
     }
 
     /// Refuses a source that lacks some of what is taken from it.
@@ -140,9 +149,10 @@ impl Mapping {
 }
 
 impl Sources {
-    pub fn of(dataset: &Dataset) -> Result<Self> {
+    /// Each file that is found becomes an input of the run.
+    pub fn of(dataset: &Located, files: &Outputs) -> Result<Self> {
         let mut sources = Self::default();
-        sources.add(dataset, &[])?;
+        sources.add(dataset, &[], files)?;
         Ok(sources)
     }
 
@@ -160,42 +170,49 @@ impl Sources {
     }
 
     /// `users` are the virtual datasets that have led to this one.
-    fn add(&mut self, dataset: &Dataset, users: &[Identity]) -> Result<()> {
+    fn add(&mut self, located: &Located, users: &[Identity], files: &Outputs) -> Result<()> {
+        let Located { dataset, file } = located;
         let identity = Identity::of(dataset)?;
         ensure!(!users.contains(&identity), "it is a source of itself");
         ensure!(users.len() <= MAX_DEPTH, "it lies behind over {MAX_DEPTH} virtual datasets");
         if !self.checked.insert(identity.clone()) {
             return Ok(());
         }
-        let file = raw::file_name(dataset)?;
         let filters = filters::of(dataset)?;
         if let Some(name) = filters.iter().find_map(Filter::name_if_missing) {
             self.missing_filter = Some(name);
         }
         let has_zstd = filters.iter().any(|own| matches!(own.id, filters::BLOSC | filters::ZSTD));
-        self.add_file(&file, if has_zstd { filters::MAX_ZSTD_RATIO } else { crate::MOST_RATIO })?;
+        self.add_file(file, if has_zstd { filters::MAX_ZSTD_RATIO } else { crate::MOST_RATIO })?;
 
         let creation = dataset.dcpl()?;
         if !matches!(ask!(h5p::H5Pget_layout(creation.id())), H5D_layout_t::H5D_VIRTUAL) {
-            return self.add_raw_files(dataset, &creation, &file);
+            return self.add_raw_files(dataset, &creation, file, files);
         }
         let users = [users, &[identity]].concat();
         let mut count = 0;
         call!(h5p::H5Pget_virtual_count(creation.id(), &mut count))?;
-        (0..count).try_for_each(|n| self.add_mapping(&Mapping::of(&creation, n)?, &file, &users))
+        (0..count)
+            .try_for_each(|n| self.add_mapping(&Mapping::of(&creation, n)?, file, &users, files))
     }
 
-    fn add_mapping(&mut self, mapping: &Mapping, from: &Path, users: &[Identity]) -> Result<()> {
+    fn add_mapping(
+        &mut self,
+        mapping: &Mapping,
+        from: &Path,
+        users: &[Identity],
+        files: &Outputs,
+    ) -> Result<()> {
         let blocks = if mapping.is_series() { usize::MAX } else { 1 };
         for block in 0..blocks {
-            let source = match mapping.open(block, from) {
+            let source = match mapping.open(block, from, files) {
                 // A series ends where its sources do. One more after that shows a gap.
-                Err(_) if block > 0 && mapping.open(block + 1, from).is_err() => break,
+                Err(_) if block > 0 && mapping.open(block + 1, from, files).is_err() => break,
                 source => source,
             };
-            let add = |source: Dataset| {
-                mapping.check_shape(&source)?;
-                self.add(&source, users)
+            let add = |source: Located| {
+                mapping.check_shape(&source.dataset)?;
+                self.add(&source, users, files)
             };
             source.and_then(add).with_context(|| mapping.label(block))?;
         }
@@ -208,9 +225,14 @@ impl Sources {
         dataset: &Dataset,
         creation: &DatasetCreate,
         from: &Path,
+        files: &Outputs,
     ) -> Result<()> {
-        let folder = prefixes("HDF5_EXTFILE_PREFIX", folder_of(from)).pop().unwrap_or_default();
         let count = call!(h5p::H5Pget_external_count(creation.id()))?;
+        if count == 0 {
+            return Ok(());
+        }
+        let mut folders = prefixes("HDF5_EXTFILE_PREFIX", folder_of(from), files);
+        let folder = folders.pop().unwrap_or_default();
         let element = dataset.dtype()?.size() as u64;
         let mut left = dataset.shape().iter().fold(element, |n, &len| n.saturating_mul(len as u64));
         for index in 0..count {
@@ -232,6 +254,7 @@ impl Sources {
             left -= used;
             let path =
                 folder.join(OsStr::from_bytes(CStr::from_bytes_until_nul(&name)?.to_bytes()));
+            files.exists(&path);
             let size = self.add_file(&path, 1)?;
             let needed = used.saturating_add(offset as u64);
             ensure!(size >= needed, "{path:?} is cut short: {size} bytes; expected {needed}");

@@ -39,7 +39,7 @@ impl Writer {
     /// Starts an output file.
     pub fn create(path: &Path, cx: &Context) -> Result<Self> {
         let output = cx.create(path)?;
-        ensure!(output.temporary.is_file(), "cannot write {path:?}: HDF5 needs a regular file");
+        ensure!(output.temporary != path, "cannot write {path:?}: HDF5 needs a regular file");
         Self::new(&output.temporary, path)
     }
 

@@ -32,7 +32,7 @@ fn find_header(path: &Path, cx: &Context) -> Result<Header> {
         path.with_added_extension("xml"),
     ];
     names.dedup();
-    let name = names.iter().find(|name| name.is_file()).with_context(|| {
+    let name = names.iter().find(|name| cx.files().is_file(name)).with_context(|| {
         let tried = listed(names.iter().map(|name| format!("{name:?}")));
         format!("{path:?} has no header; looked for {tried}")
     })?;

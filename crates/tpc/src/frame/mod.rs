@@ -8,6 +8,7 @@ mod groups;
 mod hdf5;
 pub(crate) mod listing;
 mod masked;
+mod members;
 mod sink;
 mod source;
 mod to_tensors;
@@ -67,6 +68,14 @@ pub struct Frame {
 
 impl Data for Frame {
     const KIND: &str = "frame";
+
+    /// The members of a frame file.
+    fn arrays(&self) -> Result<Vec<(String, Array)>> {
+        let blocks = Context::standalone(1, |cx| {
+            self.block_members(|rows, ticks| paint(rows, ticks, 0.0, |_| {}, cx))
+        })?;
+        Ok([blocks, self.mask_members()?].concat())
+    }
 
     fn bytes(&self) -> usize {
         self.blocks.iter().map(|block| block.samples.bytes().len()).sum()

@@ -96,6 +96,9 @@ pub(crate) struct FrameSink {
     /// The blocks to write. `*`, the default, is the sum of all traces; `""` is the untagged.
     #[serde(default)]
     tags: Vec<String>,
+    /// Whether to write a block for every tag, with a row for each trace, in place of `tags`.
+    #[serde(default)]
+    all_tags: bool,
     #[serde(flatten)]
     levels: Levels,
     /// Whether to write the masks.
@@ -163,11 +166,16 @@ impl Sink for FrameSink {
             );
             ensure!(!self.tags[..index].contains(tag), "key \"tags\" has {tag:?} twice");
         }
-        self.dense.ranges().map(drop).context("key \"dense\"")
+        let dense = self.dense.ranges().context("key \"dense\"")?;
+        ensure!(
+            !self.all_tags || (self.tags.is_empty() && dense.is_none()),
+            "key \"all_tags\" is true, so \"tags\" and \"dense\" cannot be given"
+        );
+        Ok(())
     }
 
     fn open(&mut self, cx: &Context) -> Result<()> {
-        if self.tags.is_empty() {
+        if self.tags.is_empty() && !self.all_tags {
             self.tags.push("*".into());
         }
         self.writer = Some(ArchiveWriter::create(&self.outname, self.compression, cx)?);
@@ -184,15 +192,18 @@ impl Sink for FrameSink {
             cx.warn(format_args!("event {ident} comes again; NumPy will see only the last"));
         }
         let mut members = Vec::new();
+        if self.all_tags {
+            members =
+                frame.block_members(|rows, ticks| self.levels.image(rows, ticks, ident, cx))?;
+        }
         for tag in &self.tags {
             let arrays = self.block(&frame, tag, cx)?;
             members.extend(
                 arrays.into_iter().map(|(kind, array)| (format!("{kind}_{tag}_{ident}"), array)),
             );
         }
-        for (label, ranges) in frame.sorted_masks().filter(|_| self.masks) {
-            let array = Array::from_slice(&[ranges.len(), 3], ranges.as_flattened())?;
-            members.push((format!("chanmask_{label}_{ident}"), array));
+        if self.masks {
+            members.extend(frame.mask_members()?);
         }
         drop(frame);
         let writer = self.writer.as_mut().context("not open")?;

@@ -1,6 +1,7 @@
 //! Contracts two arrays, as one batch of matrix products.
 
 use ndarray::{Axis, Ix3, s};
+use wcflow_core::Axes;
 use wcflow_core::prelude::*;
 
 use crate::matmul::{Product, Scalar, matmul, require_scalar};
@@ -140,6 +141,18 @@ impl Join for Einsum {
 
     fn inputs(&self) -> usize {
         2
+    }
+
+    fn separability(&self, cut: &Cut) -> Separability {
+        let Ok([a, b, out]) = self.labels() else { return Separability::NeedsWhole };
+        let terms = [a, b];
+        let letter = terms[cut.input].chars().nth(cut.axis);
+        // An axis that the output lacks is summed over.
+        let Some((letter, output)) = letter.and_then(|c| Some((c, out.find(c)?))) else {
+            return Separability::NeedsWhole;
+        };
+        let inputs = terms.iter().map(|term| term.find(letter)).collect();
+        Separability::Separable(Axes { inputs, output, factor: 1 })
     }
 
     fn join(&mut self, inputs: Vec<Tensor>, cx: &Context) -> Result<Tensor> {

@@ -69,6 +69,14 @@ impl Indexing {
 }
 
 impl Gather {
+    /// Each block of indices gives its own slices.
+    fn by_indices(&self, cut: &Cut) -> Separability {
+        match axis_index(self.indexing.axis, cut.shapes[0].len()) {
+            Ok(axis) => cut.moves_axis(axis, 1),
+            Err(_) => Separability::NeedsWhole,
+        }
+    }
+
     /// Checks the indices against the shape of `x`.
     pub fn plan(&self, shape: &[usize], indices: &Array, cx: &Context) -> Result<Selection> {
         let axis = self.indexing.axis(shape, indices)?;
@@ -77,6 +85,11 @@ impl Gather {
 }
 
 impl Scatter {
+    /// Any block of indices may write any slice.
+    fn by_indices(&self, _: &Cut) -> Separability {
+        Separability::NeedsWhole
+    }
+
     /// Checks the indices against the shape of `x`.
     pub fn plan(&self, shape: &[usize], indices: &Array, cx: &Context) -> Result<Selection> {
         let axis = self.indexing.axis(shape, indices)?;
@@ -141,6 +154,13 @@ macro_rules! nodes {
 
             fn is_constant(&self, port: usize) -> bool {
                 port == 1 && self.indexing.constant_indices
+            }
+
+            fn separability(&self, cut: &Cut) -> Separability {
+                if cut.input == 0 {
+                    return cut.lines_along(self.indexing.axis);
+                }
+                self.by_indices(cut)
             }
 
             fn join(&mut self, inputs: Vec<Tensor>, cx: &Context) -> Result<Tensor> {

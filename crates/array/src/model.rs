@@ -4,6 +4,7 @@
 use std::any::Any;
 use std::path::PathBuf;
 
+use wcflow_core::axis_index;
 use wcflow_core::prelude::*;
 
 use crate::metadata::Relabel;
@@ -48,6 +49,10 @@ pub struct TensorForward {
     /// The batch axis.
     #[serde(default)]
     pub batch_dimension: i64,
+    /// Whether the model treats each member of a batch alone, so that blocks and shards may cut the
+    /// batch axis.
+    #[serde(default)]
+    independent_batch: bool,
     #[serde(flatten)]
     #[allow(missing_docs)]
     pub relabel: Relabel,
@@ -57,9 +62,28 @@ fn three() -> usize {
     3
 }
 
+impl TensorForward {
+    /// Its separability. Only the user knows whether a model mixes the members of a batch.
+    #[doc(hidden)]
+    pub fn along(&self, cut: &Cut) -> Separability {
+        let is_batch = axis_index(self.batch_dimension, cut.rank()).is_ok_and(|a| a == cut.axis);
+        // Otherwise the node adds or drops a batch axis.
+        let has_batch = self.nbatch > 0 && cut.rank() != self.ndims;
+        if self.independent_batch && is_batch && has_batch {
+            cut.keeps_axis()
+        } else {
+            Separability::NeedsWhole
+        }
+    }
+}
+
 impl Map for TensorForward {
     type In = Tensor;
     type Out = Tensor;
+
+    fn separability(&self, cut: &Cut) -> Separability {
+        self.along(cut)
+    }
 
     fn map(&mut self, _: Tensor, _: &Context) -> Result<Tensor> {
         bail!(NO_LIBTORCH)

@@ -171,6 +171,15 @@ impl Map for Rebinner {
         Ok(())
     }
 
+    fn separability(&self, cut: &Cut) -> Separability {
+        let along_cut = axis_index(self.dim, cut.rank()).is_ok_and(|axis| axis == cut.axis);
+        let repeats = self.factor <= 1 && self.crop_to.is_empty();
+        if along_cut && repeats {
+            return cut.moves_axis(cut.axis, self.factor.unsigned_abs() as usize);
+        }
+        cut.lines_along(self.dim)
+    }
+
     fn map(&mut self, input: Tensor, cx: &Context) -> Result<Tensor> {
         let plan = self.plan(&input)?;
         let rebin = |array: Array| array.along(plan.axis, cx, |lines| self.rebin(lines, &plan, cx));

@@ -1,7 +1,7 @@
 //! Makes one tensor of several.
 
 use wcflow_core::prelude::*;
-use wcflow_core::{Fusion, Place, axis_index, vectorized, with_float, with_types};
+use wcflow_core::{Axes, Fusion, Place, axis_index, vectorized, with_float, with_types};
 
 use crate::{in_float, metadata};
 
@@ -80,13 +80,15 @@ fn broadcast_shape(a: &[usize], b: &[usize]) -> Result<Vec<usize>> {
     (0..rank).map(length).collect()
 }
 
+/// How the inputs of a [`Reduce`] are laid over or beside each other; see [`Reduction`].
+struct Layout {
+    shapes: Vec<Vec<usize>>,
+    axis: Option<usize>,
+}
+
 impl Reduce {
-    /// Checks the inputs against the keys.
-    pub fn plan(&self, inputs: &[Tensor]) -> Result<Reduction> {
+    fn layout(&self, mut shapes: Vec<Vec<usize>>) -> Result<Layout> {
         use Operation::*;
-        let mut shapes: Vec<_> = inputs.iter().map(|input| input.shape().to_vec()).collect();
-        let mut dtype =
-            inputs.iter().fold(DType::Bool, |dtype, input| dtype.promote(input.dtype()));
         let rank = shapes[0].len();
         if let (Stack | Sum | Mean, Some(other)) =
             (self.operation, shapes.iter().find(|s| **s != shapes[0]))
@@ -100,16 +102,11 @@ impl Reduce {
             Vstack => Some(0),
             Dstack => Some(2),
             Mul | Max | Min => {
-                shapes = vec![
-                    shapes.iter().try_fold(vec![], |a, b| broadcast_shape(&a, b))?;
-                    inputs.len()
-                ];
+                let common = shapes.iter().try_fold(vec![], |a, b| broadcast_shape(&a, b))?;
+                shapes.fill(common);
                 None
             }
-            Sum | Mean => {
-                dtype = if dtype.is_float() || dtype.is_complex() { dtype } else { DType::I64 };
-                None
-            }
+            Sum | Mean => None,
         };
         for shape in &mut shapes {
             match (self.operation, &shape[..], axis) {
@@ -123,6 +120,29 @@ impl Reduce {
         }
         if let Some(axis) = axis {
             Array::concatenated_shape(&shapes.iter().map(Vec::as_slice).collect::<Vec<_>>(), axis)?;
+        }
+        Ok(Layout { shapes, axis })
+    }
+
+    /// The axis of the output that an axis of an input with `rank` axes becomes.
+    fn output_axis(&self, layout: &Layout, axis: usize, rank: usize) -> usize {
+        match (self.operation, layout.axis) {
+            (_, None) => axis + layout.shapes[0].len() - rank,
+            (Operation::Stack, Some(new)) if new <= axis => axis + 1,
+            (Operation::Vstack | Operation::Dstack, _) if rank == 1 => 1,
+            _ => axis,
+        }
+    }
+
+    /// Checks the inputs against the keys.
+    pub fn plan(&self, inputs: &[Tensor]) -> Result<Reduction> {
+        let Layout { shapes, axis } =
+            self.layout(inputs.iter().map(|input| input.shape().to_vec()).collect())?;
+        let mut dtype =
+            inputs.iter().fold(DType::Bool, |dtype, input| dtype.promote(input.dtype()));
+        let adds = matches!(self.operation, Operation::Sum | Operation::Mean);
+        if adds && !dtype.is_float() && !dtype.is_complex() {
+            dtype = DType::I64;
         }
         let mut metadata = Metadata::new();
         inputs.iter().for_each(|input| metadata::merge(&mut metadata, &input.metadata));
@@ -184,6 +204,23 @@ impl Join for Reduce {
         // Only an axis counted from the end is known not to be the last.
         let keeps_rows = self.operation == Operation::Cat && self.dim < -1;
         keeps_rows.then_some(Fusion::Passes(crate::fft::SPECTRA))
+    }
+
+    fn separability(&self, cut: &Cut) -> Separability {
+        let Ok(layout) = self.layout(cut.shapes.to_vec()) else { return Separability::NeedsWhole };
+        let output = self.output_axis(&layout, cut.axis, cut.rank());
+        let is_joined = layout.axis == Some(output) && self.multiplicity > 1;
+        if is_joined || layout.shapes[cut.input][output] != cut.total() {
+            return Separability::NeedsWhole;
+        }
+        // An input that is broadcast along the axis serves every block.
+        let own_axis = |shape: &Vec<usize>| {
+            let rank = shape.len();
+            let axis = (0..rank).find(|&axis| self.output_axis(&layout, axis, rank) == output);
+            axis.filter(|&axis| shape[axis] == cut.total())
+        };
+        let inputs = cut.shapes.iter().map(own_axis).collect();
+        Separability::Separable(Axes { inputs, output, factor: 1 })
     }
 
     fn join(&mut self, inputs: Vec<Tensor>, cx: &Context) -> Result<Tensor> {

@@ -104,6 +104,10 @@ impl Map for Resampler {
         plan(1, self.ratio, self.norm).map(drop).context("key \"ratio\"")
     }
 
+    fn separability(&self, cut: &Cut) -> Separability {
+        if self.ratio == 1.0 { cut.keeps_axis() } else { cut.lines_along(self.dim) }
+    }
+
     fn map(&mut self, input: Tensor, cx: &Context) -> Result<Tensor> {
         require_float(input.dtype())?;
         let axis = axis_index(self.dim, input.shape().len()).context("key \"dim\"")?;

@@ -35,6 +35,10 @@ impl<T: Data> Split for Fanout<T> {
         Some(Fusion::Passes(crate::fft::SPECTRA))
     }
 
+    fn separability(&self, _: &Cut) -> Separability {
+        Separability::HandlesBlocks
+    }
+
     fn split(&mut self, input: T, _: &Context) -> Result<Vec<T>> {
         Ok(vec![input; self.multiplicity])
     }
@@ -54,6 +58,10 @@ impl Join for Fanin {
 
     fn inputs(&self) -> usize {
         self.multiplicity
+    }
+
+    fn separability(&self, _: &Cut) -> Separability {
+        Separability::HandlesBlocks
     }
 
     fn join(&mut self, sets: Vec<TensorSet>, _: &Context) -> Result<TensorSet> {
@@ -82,6 +90,10 @@ impl Join for Packer {
 
     fn inputs(&self) -> usize {
         self.multiplicity
+    }
+
+    fn separability(&self, _: &Cut) -> Separability {
+        Separability::HandlesBlocks
     }
 
     fn join(&mut self, tensors: Vec<Tensor>, _: &Context) -> Result<TensorSet> {
@@ -140,6 +152,10 @@ impl Split for Unpacker {
 
     fn outputs(&self) -> usize {
         self.selections.len()
+    }
+
+    fn separability(&self, _: &Cut) -> Separability {
+        Separability::HandlesBlocks
     }
 
     fn split(&mut self, set: TensorSet, _: &Context) -> Result<Vec<Tensor>> {

@@ -126,6 +126,10 @@ impl Map for Threshold {
     type In = Tensor;
     type Out = Tensor;
 
+    fn separability(&self, cut: &Cut) -> Separability {
+        if self.rms_nsigma == 0.0 { cut.keeps_axis() } else { cut.lines_along(self.rms_axis) }
+    }
+
     fn map(&mut self, input: Tensor, cx: &Context) -> Result<Tensor> {
         let axis = self.axis(&input)?;
         self.relabel.apply(input.map_host(|array| match axis {

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use anyhow::{Context as _, Result};
 
 use crate::{
-    Context, Data, Extent, Fusion, Item, Join, Map, Node, Outbox, Port, Ports, Shard, Share, Sink,
-    Source, Split,
+    Context, Cut, Data, Extent, Fusion, Item, Join, Map, Node, Outbox, Port, Ports, Separability,
+    Shard, Share, Sink, Source, Split,
 };
 
 /// The most ports on one side of a node.
@@ -74,6 +74,10 @@ impl<N: Sink> Node for AsSink<N> {
         self.0.output()
     }
 
+    fn separability(&self, cut: &Cut) -> Separability {
+        self.0.separability(cut)
+    }
+
     fn call(&mut self, inputs: Vec<Item>, _: &mut Outbox, cx: &Context) -> Result<()> {
         self.0.take(only(inputs)?, cx)
     }
@@ -100,6 +104,10 @@ impl<N: Map> Node for AsMap<N> {
         self.0.fuse();
     }
 
+    fn separability(&self, cut: &Cut) -> Separability {
+        self.0.separability(cut)
+    }
+
     fn call(&mut self, inputs: Vec<Item>, out: &mut Outbox, cx: &Context) -> Result<()> {
         out.send(0, self.0.map(only(inputs)?, cx)?);
         Ok(())
@@ -121,6 +129,10 @@ impl<N: Join> Node for AsJoin<N> {
         self.0.fusion()
     }
 
+    fn separability(&self, cut: &Cut) -> Separability {
+        self.0.separability(cut)
+    }
+
     fn call(&mut self, inputs: Vec<Item>, out: &mut Outbox, cx: &Context) -> Result<()> {
         let inputs = inputs.into_iter().map(Item::take).collect::<Result<_>>()?;
         out.send(0, self.0.join(inputs, cx)?);
@@ -140,6 +152,10 @@ impl<N: Split> Node for AsSplit<N> {
 
     fn fusion(&self) -> Option<Fusion> {
         self.0.fusion()
+    }
+
+    fn separability(&self, cut: &Cut) -> Separability {
+        self.0.separability(cut)
     }
 
     fn call(&mut self, inputs: Vec<Item>, out: &mut Outbox, cx: &Context) -> Result<()> {

@@ -153,13 +153,16 @@ impl Context<'_> {
     /// Where a block of the array `name` goes in the output `path`. In a sharded run the file holds
     /// only the shard's part, and `wcflow merge` is told which axis to join it along.
     pub fn place_in(&self, path: &Path, name: &str, place: Option<Place>) -> Result<Option<Place>> {
-        let Some(Share { range, total }) = self.environment.share.get() else { return Ok(place) };
-        let Some(place) = place.filter(|place| place.total == *total) else {
-            ensure!(*total <= 1, "{name:?} is not cut as the source is, so it cannot be in shards");
+        let Some(share) = self.environment.share.get() else { return Ok(place) };
+        let Some(own) = place.and_then(|place| share.place_within(place)) else {
+            ensure!(
+                share.is_whole(),
+                "{name:?} is not cut as the source is, so it cannot be in shards"
+            );
             return Ok(place);
         };
-        self.environment.outputs.join_along(path, name, place.axis);
-        Ok(Some(Place { start: place.start - range.start, total: range.len(), ..place }))
+        self.environment.outputs.join_along(path, name, own.axis);
+        Ok(Some(own))
     }
 
     /// Logs a warning that names the node.

@@ -56,42 +56,46 @@ impl<T: Data> AnyData for T {
 }
 
 /// One value of any [`Data`] type.
-pub struct Item(Box<dyn AnyData>);
+pub struct Item {
+    data: Box<dyn AnyData>,
+    /// Made from a block by a node that does not declare its separability.
+    pub(crate) may_be_block: bool,
+}
 
 impl Item {
     /// Wraps a value.
     pub fn new(data: impl Data) -> Self {
-        Self(Box::new(data))
+        Self { data: Box::new(data), may_be_block: false }
     }
 
     /// Unwraps the value.
     pub fn take<T: Data>(self) -> Result<T> {
         let kind = self.kind();
-        let data = (self.0 as Box<dyn Any>).downcast();
+        let data = (self.data as Box<dyn Any>).downcast();
         data.map(|data| *data).map_err(|_| anyhow!("got a {kind}; expected a {}", T::KIND))
     }
 
     pub(crate) fn kind(&self) -> &'static str {
-        self.0.kind()
+        self.data.kind()
     }
 
     /// See [`Data::arrays`].
     pub fn arrays(&self) -> Result<Vec<(String, Array)>> {
-        self.0.arrays()
+        self.data.arrays()
     }
 
     /// See [`Data::tensors_mut`].
     pub fn tensors_mut(&mut self) -> &mut [Tensor] {
-        self.0.tensors_mut()
+        self.data.tensors_mut()
     }
 
     pub(crate) fn bytes(&self) -> usize {
-        self.0.bytes()
+        self.data.bytes()
     }
 }
 
 impl Clone for Item {
     fn clone(&self) -> Self {
-        self.0.share()
+        Self { may_be_block: self.may_be_block, ..self.data.share() }
     }
 }

@@ -18,6 +18,10 @@
 //!     type In = Tensor;
 //!     type Out = Tensor;
 //!
+//!     fn separability(&self, cut: &Cut) -> Separability {
+//!         cut.keeps_axis()
+//!     }
+//!
 //!     fn map(&mut self, input: Tensor, _: &Context) -> Result<Tensor> {
 //!         input.map_host(|mut array| {
 //!             array.make_mut::<f32>()?.iter_mut().for_each(|x| *x += self.value);
@@ -52,6 +56,7 @@ mod output;
 mod registry;
 mod report;
 mod search;
+mod separability;
 mod shard;
 pub mod simd;
 mod suggest;
@@ -77,6 +82,7 @@ pub use output::{OutputFile, Outputs, Part, is_local};
 pub use registry::{Keys, Registration, Registry};
 pub use report::{EdgeReport, LoadReport, NodeReport, Report, Span, TransferReport};
 pub use search::SearchPath;
+pub use separability::{Axes, Cut, Separability};
 pub use shard::{Shard, Share};
 pub use simd::vectorized;
 pub use suggest::{did_you_mean, listed, printable};
@@ -90,7 +96,7 @@ pub mod prelude {
     pub use serde::Deserialize;
 
     pub use crate::{
-        Array, Bool, Component, Context, DType, Element, Join, Map, Metadata, Real, Ref, Registry,
-        Sink, Source, Split, Tensor, TensorSet,
+        Array, Bool, Component, Context, Cut, DType, Element, Join, Map, Metadata, Real, Ref,
+        Registry, Separability, Sink, Source, Split, Tensor, TensorSet,
     };
 }

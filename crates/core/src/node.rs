@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::{Context, Data, Item, Shard, Share};
+use crate::{Context, Cut, Data, Item, Separability, Shard, Share};
 
 /// One input or output of a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,6 +75,8 @@ impl Fusion {
 pub struct Outbox {
     pub(crate) items: Vec<(usize, Item)>,
     pub(crate) ended: bool,
+    /// By port, the inputs that the next call gets again.
+    pub(crate) unread: Vec<(usize, Item)>,
 }
 
 impl Outbox {
@@ -129,6 +131,11 @@ pub trait Node: Send + 'static {
 
     /// Its neighbours have agreed to the form of its `fusion`.
     fn fuse(&mut self) {}
+
+    /// Whether it can work on an array block by block, along the axis of `cut`.
+    fn separability(&self, _cut: &Cut) -> Separability {
+        Separability::Undeclared
+    }
 
     /// Handles one item from each input.
     fn call(&mut self, inputs: Vec<Item>, out: &mut Outbox, cx: &Context) -> Result<()>;
@@ -189,6 +196,11 @@ pub trait Sink: Send + 'static {
         None
     }
 
+    /// Whether it can work on an array block by block, along the axis of `cut`.
+    fn separability(&self, _cut: &Cut) -> Separability {
+        Separability::Undeclared
+    }
+
     /// Handles one item.
     fn take(&mut self, input: Self::In, cx: &Context) -> Result<()>;
 
@@ -217,6 +229,11 @@ pub trait Map: Send + 'static {
 
     /// Its neighbours have agreed to the form of its `fusion`.
     fn fuse(&mut self) {}
+
+    /// Whether it can work on an array block by block, along the axis of `cut`.
+    fn separability(&self, _cut: &Cut) -> Separability {
+        Separability::Undeclared
+    }
 
     /// Handles one item.
     fn map(&mut self, input: Self::In, cx: &Context) -> Result<Self::Out>;
@@ -247,6 +264,11 @@ pub trait Join: Send + 'static {
         None
     }
 
+    /// Whether it can work on an array block by block, along the axis of `cut`.
+    fn separability(&self, _cut: &Cut) -> Separability {
+        Separability::Undeclared
+    }
+
     /// Handles one item from each input, in port order.
     fn join(&mut self, inputs: Vec<Self::In>, cx: &Context) -> Result<Self::Out>;
 }
@@ -269,6 +291,11 @@ pub trait Split: Send + 'static {
     /// The form that it can give, pass or take on the host, if any.
     fn fusion(&self) -> Option<Fusion> {
         None
+    }
+
+    /// Whether it can work on an array block by block, along the axis of `cut`.
+    fn separability(&self, _cut: &Cut) -> Separability {
+        Separability::Undeclared
     }
 
     /// Gives one item per output, in port order.

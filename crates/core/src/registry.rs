@@ -56,8 +56,9 @@ impl Registration {
         self
     }
 
-    /// Says whether it works on one shard of a stream as on the whole, and `wcflow merge` can join
-    /// any files that it writes. Sinks and general nodes start as false, all others as true.
+    /// Says whether it keeps nothing from item to item, and `wcflow merge` can join any files that
+    /// it writes. Sinks and general nodes start as false, all others as true. Where shards cut an
+    /// array, the node must also be [separable](crate::Separability) along that axis.
     pub fn shardable(&mut self, shardable: bool) -> &mut Self {
         self.shardable = shardable;
         self

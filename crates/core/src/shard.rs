@@ -7,6 +7,8 @@ use std::str::FromStr;
 use anyhow::{Context as _, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use crate::Place;
+
 /// Which of how many processes this is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Shard {
@@ -54,6 +56,24 @@ pub struct Share {
     pub range: Range<usize>,
     /// Those of the whole job.
     pub total: usize,
+}
+
+impl Share {
+    /// Whether it is all of the job, so that other shards have nothing to do.
+    pub(crate) fn is_whole(&self) -> bool {
+        self.range.len() == self.total
+    }
+
+    /// A block's place within this share of its array, if that is cut as the source is.
+    pub(crate) fn place_within(&self, place: Place) -> Option<Place> {
+        if !place.total.is_multiple_of(self.total) {
+            return None;
+        }
+        // A node may have made several indices of each of the source's.
+        let factor = place.total / self.total.max(1);
+        let start = place.start.checked_sub(self.range.start * factor)?;
+        Some(Place { start, total: self.range.len() * factor, ..place })
+    }
 }
 
 #[cfg(test)]

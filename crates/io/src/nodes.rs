@@ -1,6 +1,6 @@
 //! Sources and sinks for plain named arrays in `.npz`, `.npy` and HDF5 files.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use wcflow_core::prelude::*;
@@ -197,8 +197,11 @@ impl Node for ArraySink {
     }
 
     fn check(&self) -> Result<()> {
-        let repeated = (0..self.arrays.len()).find(|&i| self.arrays[..i].contains(&self.arrays[i]));
-        repeated.map_or(Ok(()), |i| bail!("key \"arrays\" has {:?} twice", self.arrays[i]))
+        let mut seen = HashSet::new();
+        for name in &self.arrays {
+            ensure!(seen.insert(name), "key \"arrays\" has {name:?} twice");
+        }
+        Ok(())
     }
 
     fn open(&mut self, cx: &Context) -> Result<()> {
@@ -207,6 +210,10 @@ impl Node for ArraySink {
 
     fn output(&self) -> Option<PathBuf> {
         Some(self.output.filename.clone())
+    }
+
+    fn separability(&self, _: &Cut) -> Separability {
+        Separability::HandlesBlocks
     }
 
     fn call(&mut self, inputs: Vec<Item>, _: &mut Outbox, cx: &Context) -> Result<()> {
@@ -233,6 +240,10 @@ impl Sink for ArraySetSink {
 
     fn open(&mut self, cx: &Context) -> Result<()> {
         self.output.open(cx)
+    }
+
+    fn separability(&self, _: &Cut) -> Separability {
+        Separability::HandlesBlocks
     }
 
     fn take(&mut self, set: TensorSet, cx: &Context) -> Result<()> {
@@ -262,6 +273,10 @@ impl Node for Tap {
 
     fn open(&mut self, cx: &Context) -> Result<()> {
         self.output.open(cx)
+    }
+
+    fn separability(&self, _: &Cut) -> Separability {
+        Separability::HandlesBlocks
     }
 
     fn call(&mut self, mut inputs: Vec<Item>, _: &mut Outbox, cx: &Context) -> Result<()> {

@@ -89,6 +89,10 @@ impl Sink for TensorSetPickleSink {
         Ok(())
     }
 
+    fn separability(&self, _: &Cut) -> Separability {
+        Separability::NeedsWhole
+    }
+
     fn take(&mut self, set: TensorSet, cx: &Context) -> Result<()> {
         let writer = self.writer.as_mut().context("not open")?;
         for (place, tensor) in set.tensors.into_iter().enumerate() {

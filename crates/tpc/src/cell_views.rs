@@ -1,6 +1,7 @@
 //! Tells where the other two views agree with a channel.
 
 use wcflow_array::line_length;
+use wcflow_core::Axes;
 use wcflow_core::prelude::*;
 use wcflow_core::vectorized;
 
@@ -197,6 +198,18 @@ impl Map for CellViews {
         );
         ensure!(!self.cell_views.is_empty(), "key \"cell_views\" is []; expected mp2, mp3 or both");
         Ok(())
+    }
+
+    fn separability(&self, cut: &Cut) -> Separability {
+        let inputs = vec![Some(cut.axis); cut.shapes.len()];
+        match (cut.rank(), cut.axis) {
+            (3, 0) => cut.keeps_axis_of_all(),
+            // Each tick is looked at alone, and the output has one more axis.
+            (2, 1) | (3, 2) => {
+                Separability::Separable(Axes { inputs, output: cut.rank(), factor: 1 })
+            }
+            _ => Separability::NeedsWhole,
+        }
     }
 
     fn map(&mut self, set: TensorSet, cx: &Context) -> Result<TensorSet> {

@@ -296,6 +296,11 @@ impl Map for KernelConvolve {
         self.forms[usize::from(self.axis[0].dft)] = Form::Spectra;
     }
 
+    fn separability(&self, cut: &Cut) -> Separability {
+        let cuts_batch = cut.rank() == 3 && cut.axis == 0;
+        if cuts_batch { cut.keeps_axis() } else { Separability::NeedsWhole }
+    }
+
     fn map(&mut self, input: Tensor, cx: &Context) -> Result<Tensor> {
         let Some(plan) = self.plan(&input, cx)? else { return self.relabel.apply(input) };
         let engine = match self.cached.take().filter(|(cached, _)| *cached == plan) {

@@ -146,6 +146,10 @@ impl Map for Rebaseliner {
     type In = Tensor;
     type Out = Tensor;
 
+    fn separability(&self, cut: &Cut) -> Separability {
+        cut.lines_along(self.dim)
+    }
+
     fn map(&mut self, input: Tensor, cx: &Context) -> Result<Tensor> {
         let axis = self.axis(&input)?;
         let rebaseline = |array: Array| array.along(axis, cx, |lines| self.lines(lines, cx));

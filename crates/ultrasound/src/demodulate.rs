@@ -150,6 +150,14 @@ impl Map for Demodulate {
         require_positive("fs", self.fs).and(require_positive("fc", self.fc))
     }
 
+    fn separability(&self, cut: &Cut) -> Separability {
+        match (cut.rank(), cut.axis) {
+            (3, 0 | 1) => cut.moves_axis(cut.axis + 1, 1),
+            (4, 0..=2) => cut.keeps_axis(),
+            _ => Separability::NeedsWhole,
+        }
+    }
+
     fn map(&mut self, input: Tensor, cx: &Context) -> Result<Tensor> {
         input.map_host(|rf| self.baseband(rf, cx))
     }

@@ -73,6 +73,13 @@ impl Map for Envelope {
         require_positive("dynamic_range", self.dynamic_range)
     }
 
+    fn separability(&self, cut: &Cut) -> Separability {
+        match self.mode {
+            Mode::Power if cut.axis > 0 => cut.moves_axis(cut.axis - 1, 1),
+            _ => Separability::NeedsWhole,
+        }
+    }
+
     fn map(&mut self, input: Tensor, cx: &Context) -> Result<Tensor> {
         input.map_host(|iq| self.image(iq, cx))
     }

@@ -140,6 +140,16 @@ impl Join for Greens {
         self.constant_geometry && port != 2
     }
 
+    fn separability(&self, cut: &Cut) -> Separability {
+        let [_, _, x, _] = cut.shapes else { return Separability::NeedsWhole };
+        let batch_axes = usize::from(x.len() == 3);
+        match cut.input {
+            2 if cut.axis < batch_axes => cut.keeps_axis(),
+            3 if cut.axis + 1 < cut.rank() => cut.moves_axis(batch_axes + cut.axis, 1),
+            _ => Separability::NeedsWhole,
+        }
+    }
+
     fn join(&mut self, inputs: Vec<Tensor>, cx: &Context) -> Result<Tensor> {
         Ok(Tensor::from(Self::field(&inputs, cx)?).with_metadata(inputs[2].metadata.clone()))
     }

@@ -133,6 +133,16 @@ impl Join for Interpolate {
         self.constant_geometry && port != 1
     }
 
+    fn separability(&self, cut: &Cut) -> Separability {
+        let [_, x, _] = cut.shapes else { return Separability::NeedsWhole };
+        let batch_axes = usize::from(x.len() == 4);
+        match cut.input {
+            1 if cut.axis < batch_axes => cut.keeps_axis(),
+            2 if cut.axis + 1 < cut.rank() => cut.moves_axis(batch_axes + cut.axis, 1),
+            _ => Separability::NeedsWhole,
+        }
+    }
+
     fn join(&mut self, inputs: Vec<Tensor>, cx: &Context) -> Result<Tensor> {
         let ((shape, fill), x) = (self.plan(&inputs)?, inputs[1].host()?);
         let stencil = match self.stencil.take() {

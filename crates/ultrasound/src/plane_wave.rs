@@ -103,6 +103,10 @@ impl Node for PlaneWaveDelays {
         Ok(())
     }
 
+    fn separability(&self, _: &Cut) -> Separability {
+        Separability::NeedsWhole
+    }
+
     fn call(&mut self, mut inputs: Vec<Item>, out: &mut Outbox, cx: &Context) -> Result<()> {
         let rf: Tensor = inputs.pop().context("the call has no input")?.take()?;
         let &[.., a, b, _] = rf.shape() else {

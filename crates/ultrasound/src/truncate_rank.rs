@@ -124,6 +124,10 @@ impl Map for TruncateRank {
         Ok(())
     }
 
+    fn separability(&self, _: &Cut) -> Separability {
+        Separability::NeedsWhole
+    }
+
     fn map(&mut self, input: Tensor, cx: &Context) -> Result<Tensor> {
         input.map_host(|x| self.filter(&x, cx))
     }

@@ -21,6 +21,10 @@ impl Map for Clamp {
         Ok(())
     }
 
+    fn separability(&self, cut: &Cut) -> Separability {
+        cut.keeps_axis()
+    }
+
     fn map(&mut self, input: Tensor, cx: &Context) -> Result<Tensor> {
         let clamp = |x: f32| x.clamp(self.low, self.high);
         input.map_host(|array| array.cast(DType::F32, cx)?.map(cx, clamp))

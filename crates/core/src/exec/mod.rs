@@ -1,16 +1,19 @@
 //! The executor: opens a graph's files, runs it to the end of its streams, and reports.
 
+mod blocks;
+mod edge;
 mod pool;
 mod record;
 mod runner;
 mod schedule;
 mod tally;
+mod transfers;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use anyhow::{Error, Result, anyhow};
+use anyhow::{Error, Result, anyhow, bail};
 use parking_lot::Mutex;
 
 pub(crate) use self::pool::Pool;
@@ -115,6 +118,17 @@ impl Executor<'_> {
         Ok(true)
     }
 
+    /// How the run went, once no task runs.
+    fn outcome(&self) -> Result<()> {
+        if let Some(error) = self.failure.lock().take() {
+            return Err(error);
+        }
+        match self.schedule.lock().unfinished() {
+            Some(task) => bail!("{}: the run stopped before it had finished", self.labels[task]),
+            None => Ok(()),
+        }
+    }
+
     fn longest_source(&self) -> Option<(usize, Extent)> {
         let extents = self.runners.iter().map(|runner| runner.lock().extent()).enumerate();
         extents.filter_map(|(task, extent)| Some((task, extent?))).max_by_key(|(_, e)| e.count)
@@ -175,7 +189,7 @@ pub fn run(graph: Graph, options: RunOptions) -> (Report, Result<()>) {
             pool.submit(tickets);
             pool.run(&|task| executor.task(task));
         }
-        executor.failure.lock().take().map_or(Ok(()), Err)
+        executor.outcome()
     });
     let schedule = executor.schedule.into_inner();
     for (task, runner) in executor.runners.into_iter().enumerate() {
@@ -183,4 +197,57 @@ pub fn run(graph: Graph, options: RunOptions) -> (Report, Result<()>) {
     }
     (report.wall_s, report.core_s, report.peak_rss_bytes) = (wall(), core(), clock::peak_rss());
     (report, outcome)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::prelude::*;
+    use crate::{Description, Placement, Plan};
+
+    #[derive(Deserialize, JsonSchema)]
+    struct Nothing {}
+
+    impl Source for Nothing {
+        type Out = Tensor;
+
+        fn next(&mut self, _: &Context) -> Result<Option<Tensor>> {
+            Ok(None)
+        }
+    }
+
+    impl Sink for Nothing {
+        type In = Tensor;
+
+        fn take(&mut self, _: Tensor, _: &Context) -> Result<()> {
+            Ok(())
+        }
+    }
+
+    #[test]
+    fn a_run_that_goes_idle_before_a_node_has_finished_fails() {
+        let mut registry = Registry::default();
+        registry.source::<Nothing>("Give");
+        registry.sink::<Nothing>("Take");
+        let edge = json!({"tail": {"node": "Give"}, "head": {"node": "Take"}});
+        let entries = json!([
+            {"type": "Give"},
+            {"type": "Take", "data": {"semaphore": "Semaphore"}},
+            {"type": "Semaphore"},
+            {"type": "Pgrapher", "data": {"edges": [edge]}},
+        ]);
+        let outcome_with = |permits: usize| {
+            let description = Description::from_json(entries.clone()).unwrap();
+            let apps = ["Pgrapher".into()];
+            let plan = Plan::new(description, &apps, &Placement::default(), &registry);
+            let mut graph = plan.into_graph(true).unwrap();
+            // No graph can ask for 0, which stands in for a mistake in the schedule.
+            graph.gates[0] = permits;
+            run(graph, RunOptions::default()).1.map_err(|error| error.to_string())
+        };
+        assert_eq!(outcome_with(1), Ok(()));
+        assert_eq!(outcome_with(0), Err("Take: the run stopped before it had finished".into()));
+    }
 }

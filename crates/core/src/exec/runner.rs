@@ -2,19 +2,21 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 
+use super::blocks::{Admission, Blocks, Receiver, Results};
 use super::pool::{self, Pool};
 use super::record::{Event, Record};
 use super::schedule::Step;
 use super::tally::Tally;
+use super::transfers::Transfers;
 use crate::context::{Environment, Meter};
 use crate::graph::{Unit, Work};
 use crate::{
-    Backend, Context, Extent, Item, LoadReport, NodeReport, Outbox, Report, Shard, Share,
-    TransferReport, clock,
+    Backend, Context, Device, Extent, Item, LoadReport, NodeReport, Outbox, Report, Shard, Share,
+    clock,
 };
 
 /// A call with more host reads than this may be reading element by element.
@@ -36,8 +38,26 @@ pub(super) struct Runner {
     meter: Meter,
     timers: NodeReport,
     record: Record,
-    transfers: Vec<TransferReport>,
+    transfers: Transfers,
+    blocks: Blocks,
     reads: ReadWatch,
+}
+
+enum Action {
+    Call(Vec<Item>, Results),
+    /// The inputs have ended; for a component, loading.
+    Finish,
+    /// More blocks must come first.
+    Wait,
+}
+
+/// A step whose inputs are ready for the node.
+struct Prepared {
+    action: Action,
+    /// The size of the inputs.
+    bytes: u64,
+    /// By port, the inputs that the next step gets again.
+    unread: Vec<(usize, Item)>,
 }
 
 /// Notices host reads that grow with the data.
@@ -73,7 +93,7 @@ pub fn catch_panic<R>(work: impl FnOnce() -> Result<R>) -> Result<R> {
 }
 
 impl Runner {
-    pub fn new(unit: Unit, tasks: usize) -> Self {
+    pub fn new(mut unit: Unit, tasks: usize) -> Self {
         let timers = NodeReport {
             kind: unit.id.kind.clone(),
             name: unit.id.name.clone(),
@@ -82,8 +102,16 @@ impl Runner {
             requested_device: (unit.wanted != unit.device).then(|| unit.wanted.to_string()),
             ..NodeReport::default()
         };
-        let (meter, transfers, reads) = Default::default();
-        Self { unit, meter, timers, record: Record::new(tasks), transfers, reads }
+        let transfers = Transfers::new(unit.id.clone(), std::mem::take(&mut unit.senders));
+        Self {
+            unit,
+            meter: Meter::default(),
+            timers,
+            record: Record::new(tasks),
+            transfers,
+            blocks: Blocks::default(),
+            reads: ReadWatch::default(),
+        }
     }
 
     pub fn label(&self) -> &str {
@@ -118,72 +146,64 @@ impl Runner {
         }
     }
 
-    pub fn step(&mut self, task: usize, mut step: Step, runtime: Runtime) -> Result<Outbox> {
+    pub fn step(&mut self, task: usize, step: Step, runtime: Runtime) -> Result<Outbox> {
         let outcome = catch_panic(|| {
+            let start = clock::monotonic();
+            let core_before = clock::thread_cpu_at(start);
+            let Prepared { action, bytes, unread } = self.prepare(step, runtime)?;
             // Copies cost the receiver CPU time, but their real time is the edge's.
-            let (mut start, copies) = (clock::monotonic(), runtime.backend.is_some());
-            let core = clock::thread_cpu_at(start);
-            let bytes = match &mut step {
-                Step::Call(inputs) => self.fetch(inputs, runtime.backend)?,
-                _ => 0,
-            };
-            if copies {
-                start = clock::monotonic();
-            }
+            let start = if runtime.backend.is_some() { clock::monotonic() } else { start };
             let start = start.saturating_sub(runtime.started);
             runtime.tally.inspect(|tally| tally.begin(task, start));
-            let out = self.call(step, bytes, runtime);
+            let out = self.call(action, bytes, runtime);
             let now = clock::monotonic();
             let end = now.saturating_sub(runtime.started);
             let taken = |counter: &AtomicU64| Duration::from_nanos(counter.swap(0, Relaxed));
             let start = end.min(start + taken(&self.meter.waited_ns));
-            let core =
-                clock::thread_cpu_at(now).saturating_sub(core) + taken(&self.meter.helper_ns);
+            let own_core = clock::thread_cpu_at(now).saturating_sub(core_before);
+            let core = own_core + taken(&self.meter.helper_ns);
             tracing::debug!(target: "flow", "{}: {bytes} bytes in, {:.6} s", self.unit.label, (end - start).as_secs_f64());
             let event = Event { start, end, core, worker: pool::worker() };
             runtime.tally.inspect(|tally| tally.end(task, &event, self.timers.calls));
             self.record.add(event);
-            out
+            Ok(Outbox { unread, ..out? })
         });
         outcome.with_context(|| self.unit.label.clone())
     }
 
-    /// Brings the inputs to the node's device, and gives their size.
-    fn fetch(&mut self, inputs: &mut [Item], backend: Option<&dyn Backend>) -> Result<u64> {
-        let (to, moves) = (self.unit.device, !self.unit.structural);
-        for (port, item) in inputs.iter_mut().enumerate().filter(|_| moves) {
-            for tensor in item.tensors_mut().iter_mut().filter(|tensor| tensor.device() != to) {
-                let (from, start, bytes) = (tensor.device(), Instant::now(), tensor.size());
-                let copying =
-                    || format!("copying {bytes} bytes of input {port} from {from} to {to}");
-                if tensor.move_to(to, backend).with_context(copying)? {
-                    let transfer = self.transfer(port, from.to_string());
-                    transfer.count += 1;
-                    transfer.bytes += bytes as u64;
-                    transfer.wall_s += start.elapsed().as_secs_f64();
+    /// Joins or cuts the inputs as the node needs them, and brings them to its device.
+    fn prepare(&mut self, step: Step, runtime: Runtime) -> Result<Prepared> {
+        let Runtime { pool, environment, backend, .. } = runtime;
+        let Unit { work, host_twin, label, device, structural, .. } = &self.unit;
+        let only = |action| Prepared { action, bytes: 0, unread: Vec::new() };
+        let inputs = match step {
+            Step::Call(inputs) => inputs,
+            Step::Finish => return self.blocks.finish().map(|()| only(Action::Finish)),
+            Step::Fail(message) => bail!(message),
+        };
+        let Work::Node(node, ports) = work else { return Ok(only(Action::Finish)) };
+        let receiver = Receiver {
+            node: host_twin.as_deref().unwrap_or(&**node),
+            ports,
+            cx: &Context { pool, environment, meter: &self.meter, label, device: Device::Cpu },
+            to_host: &mut |tensor, port| self.transfers.bring(tensor, port, Device::Cpu, backend),
+        };
+        let Admission { inputs, results, unread } = self.blocks.admit(inputs, receiver)?;
+        let Some(mut inputs) = inputs else {
+            return Ok(Prepared { unread, ..only(Action::Wait) });
+        };
+        if !structural {
+            for (port, item) in inputs.iter_mut().enumerate() {
+                for tensor in item.tensors_mut() {
+                    self.transfers.bring(tensor, port, *device, backend)?;
                 }
             }
         }
-        Ok(inputs.iter().map(|item| item.bytes() as u64).sum())
+        let bytes = inputs.iter().map(|item| item.bytes() as u64).sum();
+        Ok(Prepared { action: Action::Call(inputs, results), bytes, unread })
     }
 
-    fn transfer(&mut self, port: usize, from: String) -> &mut TransferReport {
-        let known = self.transfers.iter().position(|t| t.port == port && t.from == from);
-        let index = known.unwrap_or(self.transfers.len());
-        if known.is_none() {
-            self.transfers.push(TransferReport {
-                from,
-                to: self.timers.device.clone(),
-                node: self.unit.id.to_string(),
-                port,
-                sender: self.unit.senders[port].to_string(),
-                ..TransferReport::default()
-            });
-        }
-        &mut self.transfers[index]
-    }
-
-    fn call(&mut self, step: Step, bytes: u64, runtime: Runtime) -> Result<Outbox> {
+    fn call(&mut self, action: Action, bytes: u64, runtime: Runtime) -> Result<Outbox> {
         let Runtime { pool, environment, backend, .. } = runtime;
         let Unit { work, label, device, .. } = &mut self.unit;
         let cx = Context { pool, environment, meter: &self.meter, label, device: *device };
@@ -197,12 +217,13 @@ impl Runner {
                 return Ok(out);
             }
         };
-        let mut inputs = match step {
-            Step::Call(inputs) => Some(inputs),
-            Step::Finish => None,
-            Step::Fail(message) => bail!(message),
+        let (mut inputs, results) = match action {
+            Action::Call(inputs, results) => (Some(inputs), results),
+            Action::Finish => (None, Results::AS_GIVEN),
+            Action::Wait => return Ok(out),
         };
-        let (finishing, (_, reads_before)) = (inputs.is_none(), cx.device_work());
+        let finishing = inputs.is_none();
+        let (_, reads_before) = cx.device_work();
         let mut call = || match inputs.take() {
             Some(inputs) => node.call(inputs, &mut out, &cx),
             None => node.finish(&mut out, &cx),
@@ -211,6 +232,7 @@ impl Runner {
             Some(backend) => backend.call(&cx, &mut call)?,
             None => call()?,
         }
+        results.label(&mut out)?;
         if ports.inputs.is_empty() {
             self.timers.calls += u64::from(!out.items.is_empty());
         } else {
@@ -236,7 +258,7 @@ impl Runner {
         (timers.starved_s, timers.blocked_s) = (starved.as_secs_f64(), blocked.as_secs_f64());
         timers.host_reads = meter.host_reads.load(Relaxed);
         timers.device_ops = meter.device_ops.load(Relaxed);
-        report.transfers.extend(transfers);
+        report.transfers.extend(transfers.into_reports());
         if let Work::Load(..) = unit.work {
             let NodeReport { kind, name, wall_s, core_s, spans, .. } = timers;
             report.startup_core_s += core_s;

@@ -1,59 +1,21 @@
 //! Decides which task may run, and moves items along edges. It never blocks and calls no node.
+//!
+//! Each task keeps counts of its edges' states, so that moving an item costs the same however many
+//! ports the nodes at its ends have.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use crossbeam::channel::{Receiver, Sender, TrySendError, bounded};
-
+use super::edge::{Edge, Supply};
 use super::pool::Ticket;
 use crate::graph::{Link, Wiring};
 use crate::{Item, Outbox};
 
-/// One edge: first in, first out.
-struct Edge {
-    link: Link,
-    sender: Sender<Item>,
-    receiver: Receiver<Item>,
-    /// What did not fit in the channel: a call gave several items, or had to run to end a stall.
-    overflow: VecDeque<Item>,
-    /// The one item of a constant port.
-    held: Option<Item>,
-    closed: bool,
-}
-
-impl Edge {
-    fn push(&mut self, item: Item) {
-        if !self.overflow.is_empty() {
-            self.overflow.push_back(item);
-        } else if let Err(TrySendError::Full(item)) = self.sender.try_send(item) {
-            self.overflow.push_back(item);
-        }
-    }
-
-    fn pop(&mut self) -> Option<Item> {
-        if self.link.constant {
-            return self.held.clone();
-        }
-        let item = self.receiver.try_recv().ok()?;
-        if let Some(next) = self.overflow.pop_front() {
-            self.sender.try_send(next).expect("the channel has just lost an item");
-        }
-        Some(item)
-    }
-
-    fn has_item(&self) -> bool {
-        self.held.is_some() || !self.receiver.is_empty()
-    }
-
-    /// Whether the head must wait to learn what comes next.
-    fn is_pending(&self) -> bool {
-        !self.has_item() && !self.closed
-    }
-}
-
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
     Waiting,
+    /// In the queue of a semaphore.
+    AtGate,
     Scheduled,
     Done,
 }
@@ -71,6 +33,9 @@ struct Task {
     inputs: Vec<usize>,
     /// In the order of their ports.
     outputs: Vec<usize>,
+    /// The number of its inputs with each [`Supply`].
+    supplies: [usize; 4],
+    full_outputs: usize,
     unmet: usize,
     dependents: Vec<usize>,
     /// What it waits for, and since when.
@@ -93,14 +58,20 @@ enum Inputs {
     Pending,
     Ready,
     Ended,
-    Uneven { ended: usize, more: usize },
+    /// One has ended, and another has more items.
+    Uneven,
+}
+
+/// A semaphore.
+struct Gate {
+    permits: usize,
+    queue: VecDeque<usize>,
 }
 
 pub(super) struct Schedule {
     tasks: Vec<Task>,
     edges: Vec<Edge>,
-    /// The free permits of each semaphore, and the tasks that wait for one.
-    gates: Vec<(usize, Vec<usize>)>,
+    gates: Vec<Gate>,
     scheduled: usize,
 }
 
@@ -112,6 +83,8 @@ impl Schedule {
             phase: Phase::Waiting,
             inputs: vec![],
             outputs: vec![],
+            supplies: [0; 4],
+            full_outputs: 0,
             dependents: vec![],
             waiting: None,
             waited: Default::default(),
@@ -127,12 +100,12 @@ impl Schedule {
         let edges = links.into_iter().enumerate().map(|(index, link)| {
             tasks[link.tail].outputs.push(index);
             tasks[link.head].inputs.push(index);
-            let (sender, receiver) = bounded(capacity);
-            Edge { link, sender, receiver, overflow: VecDeque::new(), held: None, closed: false }
+            tasks[link.head].supplies[Supply::Pending as usize] += 1;
+            Edge::new(link, capacity)
         });
         let edges: Vec<_> = edges.collect();
         tasks.iter_mut().for_each(|task| task.outputs.sort_by_key(|&e| edges[e].link.tail_port));
-        let gates = gates.iter().map(|&permits| (permits, vec![])).collect();
+        let gates = gates.iter().map(|&permits| Gate { permits, queue: VecDeque::new() }).collect();
         Self { tasks, edges, gates, scheduled: 0 }
     }
 
@@ -146,29 +119,50 @@ impl Schedule {
         self.scheduled == 0
     }
 
+    /// A task that has not ended, if there is one.
+    pub fn unfinished(&self) -> Option<usize> {
+        self.tasks.iter().position(|task| task.phase != Phase::Done)
+    }
+
+    /// Changes an edge, and keeps the counts of the tasks at its ends true.
+    fn change_edge<R>(&mut self, index: usize, change: impl FnOnce(&mut Edge) -> R) -> R {
+        let edge = &mut self.edges[index];
+        let Link { tail, head, .. } = edge.link;
+        self.tasks[head].supplies[edge.supply() as usize] -= 1;
+        self.tasks[tail].full_outputs -= usize::from(edge.is_full());
+        let result = change(edge);
+        self.tasks[head].supplies[edge.supply() as usize] += 1;
+        self.tasks[tail].full_outputs += usize::from(edge.is_full());
+        result
+    }
+
     fn inputs(&self, task: usize) -> Inputs {
-        let edges = || self.tasks[task].inputs.iter().map(|&edge| &self.edges[edge]);
-        let port = |edge: &Edge| edge.link.head_port;
-        if edges().all(Edge::has_item) {
-            return Inputs::Ready;
+        let any = |supply: Supply| self.tasks[task].supplies[supply as usize] > 0;
+        if any(Supply::Ended) && any(Supply::Item) {
+            Inputs::Uneven
+        } else if any(Supply::Pending) {
+            Inputs::Pending
+        } else if any(Supply::Ended) {
+            Inputs::Ended
+        } else {
+            Inputs::Ready
         }
-        let more = edges().find(|edge| edge.has_item() && !edge.link.constant).map(port);
-        match (edges().find(|edge| !edge.has_item() && edge.closed).map(port), more) {
-            (Some(ended), Some(more)) => Inputs::Uneven { ended, more },
-            _ if edges().any(Edge::is_pending) => Inputs::Pending,
-            _ => Inputs::Ended,
-        }
+    }
+
+    /// The first input of a task that has this supply.
+    fn input_with(&self, task: usize, supply: Supply) -> Option<Link> {
+        let mut edges = self.tasks[task].inputs.iter().map(|&edge| &self.edges[edge]);
+        edges.find(|edge| edge.supply() == supply).map(|edge| edge.link)
     }
 
     /// What keeps a task from running, if anything.
     fn obstacle(&self, index: usize) -> Option<Wait> {
         let task = &self.tasks[index];
-        let is_full = |&edge: &usize| self.edges[edge].sender.is_full();
         match self.inputs(index) {
             _ if task.unmet > 0 => Some(Wait::Input),
             Inputs::Pending => Some(Wait::Input),
-            Inputs::Ready => task.outputs.iter().any(is_full).then_some(Wait::Room),
-            Inputs::Ended | Inputs::Uneven { .. } => None,
+            Inputs::Ready if task.full_outputs > 0 => Some(Wait::Room),
+            Inputs::Ready | Inputs::Ended | Inputs::Uneven => None,
         }
     }
 
@@ -206,26 +200,44 @@ impl Schedule {
     fn ticket(&mut self, index: usize) -> Option<Ticket> {
         self.note_wait(index, None);
         let task = &mut self.tasks[index];
-        if let Some(&shut) = task.wiring.gates.iter().find(|&&gate| self.gates[gate].0 == 0) {
-            self.gates[shut].1.push(index);
+        let shut = task.wiring.gates.iter().find(|&&gate| self.gates[gate].permits == 0);
+        if let Some(&shut) = shut {
+            self.gates[shut].queue.push_back(index);
+            task.phase = Phase::AtGate;
             return None;
         }
-        task.wiring.gates.iter().for_each(|&gate| self.gates[gate].0 -= 1);
+        task.wiring.gates.iter().for_each(|&gate| self.gates[gate].permits -= 1);
         task.phase = Phase::Scheduled;
         self.scheduled += 1;
         Some(Ticket { rank: task.wiring.rank, task: index })
+    }
+
+    /// Schedules tasks from a semaphore's queue while it has permits.
+    fn admit(&mut self, gate: usize, tickets: &mut Vec<Ticket>) {
+        while self.gates[gate].permits > 0
+            && let Some(task) = self.gates[gate].queue.pop_front()
+        {
+            tickets.extend(self.ticket(task));
+        }
     }
 
     /// Takes the inputs of a scheduled task. Also gives the tasks that now have room.
     pub fn begin(&mut self, task: usize) -> (Step, Vec<Ticket>) {
         match self.inputs(task) {
             Inputs::Ready => {
-                let inputs = &self.tasks[task].inputs;
-                let items = inputs.iter().filter_map(|&edge| self.edges[edge].pop()).collect();
-                let tails: Vec<_> = inputs.iter().map(|&edge| self.edges[edge].link.tail).collect();
+                let mut items = Vec::new();
+                let mut tails = Vec::new();
+                for port in 0..self.tasks[task].inputs.len() {
+                    let edge = self.tasks[task].inputs[port];
+                    items.extend(self.change_edge(edge, Edge::pop));
+                    tails.push(self.edges[edge].link.tail);
+                }
                 (Step::Call(items), self.offer(tails))
             }
-            Inputs::Uneven { ended, more } => {
+            Inputs::Uneven => {
+                let port = |supply| self.input_with(task, supply).map_or(0, |link| link.head_port);
+                let ended = port(Supply::Ended);
+                let more = port(Supply::Item);
                 let message = format!("input {ended} has ended, but input {more} has more items");
                 (Step::Fail(message), vec![])
             }
@@ -238,14 +250,13 @@ impl Schedule {
         for (port, item) in items {
             let outputs = &self.tasks[task].outputs;
             let before = |port| outputs.partition_point(|&e| self.edges[e].link.tail_port < port);
-            let edges = &outputs[before(port)..before(port + 1)];
+            let places = before(port)..before(port + 1);
             // The last edge gets the item itself, so that a lone receiver may change it in place.
-            for (&edge, item) in edges.iter().zip(std::iter::repeat_n(item, edges.len())) {
-                let edge = &mut self.edges[edge];
-                if !edge.link.constant {
-                    edge.push(item);
-                } else if edge.held.replace(item).is_some() {
-                    return Err(edge.link);
+            let copies = std::iter::repeat_n(item, places.len());
+            for (place, item) in places.zip(copies) {
+                let edge = self.tasks[task].outputs[place];
+                if !self.change_edge(edge, |edge| edge.push(item)) {
+                    return Err(self.edges[edge].link);
                 }
             }
         }
@@ -255,25 +266,28 @@ impl Schedule {
     /// Ends a task's step, and gives the tasks that can run because of it.
     pub fn end(&mut self, index: usize, out: Outbox) -> Result<Vec<Ticket>, Link> {
         self.deliver(index, out.items)?;
+        for (port, item) in out.unread {
+            self.change_edge(self.tasks[index].inputs[port], |edge| edge.put_back(item));
+        }
         self.scheduled -= 1;
         let task = &mut self.tasks[index];
         task.phase = if out.ended { Phase::Done } else { Phase::Waiting };
+        let gates = task.wiring.gates.clone();
+        gates.iter().for_each(|&gate| self.gates[gate].permits += 1);
         let mut candidates: Vec<_> =
-            task.outputs.iter().map(|&e| self.edges[e].link.head).collect();
-        for &gate in &task.wiring.gates {
-            let (permits, waiting) = &mut self.gates[gate];
-            *permits += 1;
-            candidates.append(waiting);
-        }
+            task.outputs.iter().map(|&edge| self.edges[edge].link.head).collect();
         if out.ended {
-            task.outputs.iter().for_each(|&edge| self.edges[edge].closed = true);
-            for dependent in std::mem::take(&mut task.dependents) {
+            for edge in task.outputs.clone() {
+                self.change_edge(edge, Edge::close);
+            }
+            for dependent in std::mem::take(&mut self.tasks[index].dependents) {
                 self.tasks[dependent].unmet -= 1;
                 candidates.push(dependent);
             }
         }
-        candidates.push(index);
         let mut tickets = self.offer(candidates);
+        gates.into_iter().for_each(|gate| self.admit(gate, &mut tickets));
+        tickets.extend(self.offer([index]));
         if self.is_idle() {
             tickets.extend(self.stalled().and_then(|task| self.ticket(task)));
         }
@@ -288,12 +302,9 @@ impl Schedule {
         let unfinished = self.tasks.iter().enumerate().filter(|(_, t)| t.phase == Phase::Waiting);
         let (mut task, _) =
             unfinished.min_by_key(|(_, t)| (t.wiring.stage, !t.outputs.is_empty()))?;
-        loop {
-            let mut inputs = self.tasks[task].inputs.iter().map(|&edge| &self.edges[edge]);
-            match inputs.find(|edge| edge.is_pending()) {
-                Some(edge) => task = edge.link.tail,
-                None => return Some(task),
-            }
+        while let Some(link) = self.input_with(task, Supply::Pending) {
+            task = link.tail;
         }
+        Some(task)
     }
 }

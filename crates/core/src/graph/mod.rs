@@ -59,6 +59,8 @@ pub(crate) struct Unit {
     /// As the configuration spells it.
     pub label: String,
     pub work: Work,
+    /// For a node on a device, its twin on the host, which declares its separability.
+    pub host_twin: Option<Box<dyn Node>>,
     pub device: Device,
     pub wanted: Device,
     pub structural: bool,
@@ -192,8 +194,12 @@ impl<'r> Plan<'r> {
             let structural = registration.structural;
             let wanted = devices.get(&index).copied().filter(|_| !structural).unwrap_or_default();
             let on_device = registration.device_factory.as_ref().filter(|_| wanted != Device::Cpu);
+            let mut host_twin = None;
             let work = match (std::mem::take(&mut member.built), on_device) {
-                (Built::Node(_, ports), Some(factory)) => Work::Node(factory(&member.data)?, ports),
+                (Built::Node(node, ports), Some(factory)) => {
+                    host_twin = Some(node);
+                    Work::Node(factory(&member.data)?, ports)
+                }
                 (Built::Node(node, ports), None) => Work::Node(node, ports),
                 (Built::Component(loader), _) => Work::Load(Some(loader), cells[index].clone()),
                 (Built::Nothing, _) => unreachable!("a member that was not built is a fault"),
@@ -202,6 +208,7 @@ impl<'r> Plan<'r> {
                 id: member.id.clone(),
                 label: member.label.clone(),
                 work,
+                host_twin,
                 device: if on_device.is_some() { wanted } else { Device::Cpu },
                 wanted,
                 structural,

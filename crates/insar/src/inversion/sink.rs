@@ -66,6 +66,10 @@ impl Sink for TimeSeriesSink {
         Some(self.output.join("wcflow"))
     }
 
+    fn separability(&self, _: &Cut) -> Separability {
+        Separability::HandlesBlocks
+    }
+
     fn take(&mut self, block: SeriesBlock, cx: &Context) -> Result<()> {
         if self.files.is_empty() {
             self.create(&block, cx)?;

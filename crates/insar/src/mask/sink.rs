@@ -28,6 +28,9 @@ pub struct MaskSink {
     /// The rows written, and the type and shape of the whole.
     #[serde(skip)]
     progress: Option<(usize, DType, [usize; 2])>,
+    /// The blocks so far of a mask that comes column by column, as a transposed one does.
+    #[serde(skip)]
+    columns: Vec<Array>,
 }
 
 impl MaskSink {
@@ -64,12 +67,25 @@ impl Sink for MaskSink {
         Some(self.output.clone())
     }
 
+    fn separability(&self, _: &Cut) -> Separability {
+        Separability::HandlesBlocks
+    }
+
     fn take(&mut self, block: Tensor, cx: &Context) -> Result<()> {
-        let (array, dtype) = (block.host()?, block.dtype());
-        let &[rows, width] = block.shape() else {
+        let &[rows, mut width] = block.shape() else {
             bail!("a block has shape {:?}; expected 2 axes", block.shape())
         };
-        let place = cx.place_in(&self.output, NAME, block.place)?;
+        let mut place = cx.place_in(&self.output, NAME, block.place)?;
+        let mut array = block.into_host()?;
+        if let Some(columns) = place.take_if(|place| place.axis == 1) {
+            self.columns.push(array);
+            if columns.start + width < columns.total {
+                return Ok(());
+            }
+            array = Array::concatenate(&std::mem::take(&mut self.columns), 1, cx)?;
+            width = array.shape()[1];
+        }
+        let dtype = array.dtype();
         let (start, total) = place.map_or((0, rows), |place| (place.start, place.total));
         let shape = [total, width];
         let follows = self.progress.unwrap_or((0, dtype, shape)) == (start, dtype, shape);
@@ -89,7 +105,7 @@ impl Sink for MaskSink {
         if let Output::Npz(npz) = &mut file {
             npz.append(array.bytes()).with_context(|| self.failure())?;
         } else if let Output::Hdf5(_, reserved) = &file {
-            reserved.write(&[start, 0], array)?;
+            reserved.write(&[start, 0], &array)?;
         }
         self.file = Some(file);
         Ok(())

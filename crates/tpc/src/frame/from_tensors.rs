@@ -148,6 +148,10 @@ impl Map for TdmToFrame {
     type In = TensorSet;
     type Out = Frame;
 
+    fn separability(&self, _: &Cut) -> Separability {
+        Separability::NeedsWhole
+    }
+
     fn map(&mut self, set: TensorSet, cx: &Context) -> Result<Frame> {
         let heads = self.frame.require("frame", &set)?;
         if heads.len() > 1 {

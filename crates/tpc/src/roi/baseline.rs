@@ -215,6 +215,10 @@ impl Join for RoiBaseline {
         2
     }
 
+    fn separability(&self, cut: &Cut) -> Separability {
+        if cut.axis == 0 { cut.keeps_axis_of_all() } else { Separability::NeedsWhole }
+    }
+
     fn join(&mut self, mut inputs: Vec<Tensor>, cx: &Context) -> Result<Tensor> {
         let (mask, image) = (inputs.remove(1), inputs.remove(0));
         let window = self.window_by_plane(&image, &mask, cx)?;

@@ -191,6 +191,10 @@ impl Map for RoiFinder {
         require_positive("period", self.period)
     }
 
+    fn separability(&self, _: &Cut) -> Separability {
+        Separability::NeedsWhole
+    }
+
     fn map(&mut self, input: Tensor, cx: &Context) -> Result<Tensor> {
         image_shape(&input)?;
         let masked = self.masked(&input)?;

@@ -91,6 +91,10 @@ impl Map for ChannelNoise {
     type In = Tensor;
     type Out = Tensor;
 
+    fn separability(&self, cut: &Cut) -> Separability {
+        if cut.axis == 0 { cut.keeps_axis() } else { Separability::NeedsWhole }
+    }
+
     fn map(&mut self, input: Tensor, cx: &Context) -> Result<Tensor> {
         let [rows, len] = image_shape(&input)?;
         let masked = self.masked(&input)?;

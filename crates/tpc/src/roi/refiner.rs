@@ -228,6 +228,10 @@ impl Join for RoiRefiner {
         3
     }
 
+    fn separability(&self, _: &Cut) -> Separability {
+        Separability::NeedsWhole
+    }
+
     fn join(&mut self, mut inputs: Vec<Tensor>, cx: &Context) -> Result<Tensor> {
         let plan = self.plan(&inputs, cx)?;
         let agreement = inputs.remove(2).into_host()?.cast(DType::Bool, cx)?;

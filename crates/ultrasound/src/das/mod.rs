@@ -13,7 +13,7 @@ use wcflow_array::indexing::checked_indices;
 use wcflow_array::matmul::Scalar;
 use wcflow_array::with_scalar;
 use wcflow_core::prelude::*;
-use wcflow_core::{c64, f16};
+use wcflow_core::{Axes, c64, f16};
 
 use crate::{Number, points, require_real, require_shape};
 
@@ -292,6 +292,22 @@ impl Join for Das {
 
     fn is_constant(&self, port: usize) -> bool {
         self.constant_geometry && port > 0 && (port < 5 || self.extra[port - 5] != Extra::Out)
+    }
+
+    fn separability(&self, cut: &Cut) -> Separability {
+        let batched_rank = 4 + usize::from(self.complex_pairs);
+        let out_port = self.extra.iter().position(|&extra| extra == Extra::Out).map(|at| 5 + at);
+        let cuts_frames = cut.axis == 0 && (cut.input == 0 || Some(cut.input) == out_port);
+        if !cuts_frames || cut.shapes[0].len() != batched_rank {
+            return Separability::NeedsWhole;
+        }
+        let mut inputs = vec![None; cut.shapes.len()];
+        inputs[0] = Some(0);
+        if let Some(port) = out_port.filter(|&port| cut.shapes[port].first() == Some(&cut.total()))
+        {
+            inputs[port] = Some(0);
+        }
+        Separability::Separable(Axes { inputs, output: 0, factor: 1 })
     }
 
     fn join(&mut self, inputs: Vec<Tensor>, cx: &Context) -> Result<Tensor> {

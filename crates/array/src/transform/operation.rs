@@ -1,15 +1,9 @@
-//! A chain of small operations on one tensor.
+//! The operations of a Transform, and what each does to a shape.
 
 use std::ops::Range;
 
 use wcflow_core::prelude::*;
-use wcflow_core::{axis_index, did_you_mean, listed, vectorized, with_float};
-
-use crate::fft::Float;
-use crate::median::median;
-use crate::metadata::Relabel;
-use crate::threshold::Threshold;
-use crate::{in_float, line_length};
+use wcflow_core::{Place, axis_index, did_you_mean, listed};
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -83,9 +77,80 @@ impl Step {
             Step::Cast(dtype) => *dtype,
         }
     }
+
+    /// The shape of its result.
+    pub(super) fn shape(&self, input: &[usize]) -> Vec<usize> {
+        match self {
+            Step::Reshape(shape) => shape.clone(),
+            Step::Permute(axes) => axes.iter().map(|&axis| input[axis]).collect(),
+            Step::Slice(axis, range) => {
+                let mut shape = input.to_vec();
+                shape[*axis] = range.len();
+                shape
+            }
+            _ => input.to_vec(),
+        }
+    }
+
+    /// What becomes of an axis of the whole input, if the step treats its indices apart.
+    pub(super) fn follow(&self, input: &[usize], axis: usize) -> Option<Moved> {
+        let kept = Some(Moved { axis, factor: 1 });
+        match self {
+            Step::Reshape(shape) if shape == input => kept,
+            Step::Reshape(_) if input.contains(&0) => None,
+            Step::Reshape(shape) => {
+                // An axis that starts where this one does, and may take in some of the next.
+                let outer = |shape: &[usize], axis: usize| shape[..axis].iter().product::<usize>();
+                let fits = |&own: &usize| {
+                    outer(shape, own) == outer(input, axis)
+                        && shape[own].is_multiple_of(input[axis])
+                };
+                let own = (0..shape.len()).find(fits)?;
+                Some(Moved { axis: own, factor: shape[own] / input[axis] })
+            }
+            Step::Permute(axes) => {
+                Some(Moved { axis: axes.iter().position(|&own| own == axis)?, factor: 1 })
+            }
+            Step::Slice(own, range) if *own == axis && range.len() != input[axis] => None,
+            Step::SubtractMedian(own, _) if *own == axis => None,
+            Step::Normalize => None,
+            _ => kept,
+        }
+    }
+}
+
+/// Where an axis is after a step, and how many times as long.
+pub(super) struct Moved {
+    pub axis: usize,
+    pub factor: usize,
 }
 
 impl Operation {
+    /// Its name as graphs spell it.
+    pub(super) fn name(&self) -> String {
+        format!("{:?}", self.operation).to_lowercase()
+    }
+
+    /// The step for a tensor, and the place of its result. A block's step comes from the shape of
+    /// its whole array, so that a block of one row, say, is not squeezed.
+    pub(super) fn step_for(&self, tensor: &Tensor) -> Result<(Step, Option<Place>)> {
+        let mut whole = tensor.shape().to_vec();
+        let is_block = |place: &Place| whole.get(place.axis).is_some_and(|&len| len < place.total);
+        let Some(place) = tensor.place.filter(is_block) else {
+            return Ok((self.step(&whole)?, tensor.place));
+        };
+        let len = std::mem::replace(&mut whole[place.axis], place.total);
+        let mut step = self.step(&whole)?;
+        let Moved { axis, factor } =
+            step.follow(&whole, place.axis).context("it needs the whole array, not a block")?;
+        match &mut step {
+            Step::Reshape(shape) => shape[axis] = len * factor,
+            Step::Slice(own, range) if *own == axis => *range = 0..len,
+            _ => {}
+        }
+        Ok((step, Some(Place { axis, start: place.start * factor, total: place.total * factor })))
+    }
+
     fn dtype(&self) -> Result<DType> {
         let real = || DType::ALL.iter().copied().filter(|dtype| !dtype.is_complex());
         real().find(|dtype| dtype.name() == self.dtype).with_context(|| {
@@ -94,7 +159,7 @@ impl Operation {
         })
     }
 
-    fn check(&self) -> Result<()> {
+    pub(super) fn check(&self) -> Result<()> {
         let (dims, count) = (&self.dims, self.dims.len());
         let (fits, expected) = match self.operation {
             Name::Permute => (count >= 2, "at least two axes"),
@@ -113,7 +178,7 @@ impl Operation {
         Ok(())
     }
 
-    fn step(&self, shape: &[usize]) -> Result<Step> {
+    pub(super) fn step(&self, shape: &[usize]) -> Result<Step> {
         let (dims, rank, mut shape) = (&self.dims, shape.len(), shape.to_vec());
         let axis = |index: usize| axis_index(dims[index], rank);
         Ok(match self.operation {
@@ -169,124 +234,5 @@ impl Operation {
             Name::Threshold => Step::Above(self.scalar),
             Name::To => Step::Cast(self.dtype()?),
         })
-    }
-}
-
-/// Applies a list of operations in order.
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct Transform {
-    /// The operations.
-    operations: Vec<Operation>,
-    #[serde(flatten)]
-    relabel: Relabel,
-}
-
-impl Transform {
-    /// Takes a tensor through the operations, each carried out by `apply`.
-    pub fn run(
-        &self,
-        mut tensor: Tensor,
-        apply: impl Fn(Tensor, Step) -> Result<Tensor>,
-    ) -> Result<Tensor> {
-        for (index, operation) in self.operations.iter().enumerate() {
-            let shape = tensor.shape().to_vec();
-            tensor =
-                operation.step(&shape).and_then(|step| apply(tensor, step)).with_context(|| {
-                    let name = format!("{:?}", operation.operation).to_lowercase();
-                    format!("operations[{index}] ({name}) on shape {shape:?}")
-                })?;
-        }
-        self.relabel.apply(tensor)
-    }
-}
-
-fn update<T: Float>(array: &mut Array, cx: &Context, f: impl Fn(T) -> T + Sync) -> Result<()> {
-    cx.for_chunks(array.make_mut::<T>()?, 1, |_, values| {
-        vectorized(
-            #[inline(always)]
-            || values.iter_mut().for_each(|x| *x = f(*x)),
-        )
-    });
-    Ok(())
-}
-
-fn normalize<T: Float>(array: &mut Array, cx: &Context) -> Result<()> {
-    let values = array.as_slice::<T>()?;
-    let extreme = |order| {
-        let further = |best: T, x: T| {
-            if x.is_nan() || x.partial_cmp(&best) == Some(order) { x } else { best }
-        };
-        values.iter().copied().reduce(further).unwrap_or_default()
-    };
-    let (low, high) = (extreme(std::cmp::Ordering::Less), extreme(std::cmp::Ordering::Greater));
-    update(array, cx, |x| if low == high { T::of(0.5) } else { (x - low) / (high - low) })
-}
-
-/// Subtracts from each line along `axis` of a float32 or float64 array its lower median, taken over
-/// the samples up to `limit` if there is one.
-pub fn subtract_median(
-    array: Array,
-    axis: usize,
-    limit: Option<f32>,
-    cx: &Context,
-) -> Result<Array> {
-    array.along(axis, cx, |mut lines| {
-        let len = line_length(&lines);
-        with_float!(lines.dtype(), T => cx.for_chunks(lines.make_mut::<T>()?, len, |_, lines| {
-            let (mut low, mut scratch) = (Vec::new(), Vec::new());
-            for line in lines.chunks_exact_mut(len) {
-                if let Some(limit) = limit {
-                    low.clear();
-                    low.extend(line.iter().filter(|&&x| x <= limit.cast()));
-                }
-                let middle = median(if limit.is_some() { &low } else { &*line }, &mut scratch);
-                line.iter_mut().for_each(|x| *x -= middle);
-            }
-        }));
-        Ok(lines)
-    })
-}
-
-fn apply(array: Array, step: Step, cx: &Context) -> Result<Array> {
-    macro_rules! in_place {
-        ($T:ident, $array:ident => $work:expr) => {
-            in_float(array, cx, |mut $array| with_float!($array.dtype(), $T => $work.map(|()| $array)))
-        };
-    }
-    let dtype = step.dtype(array.dtype());
-    match step {
-        Step::Reshape(shape) => array.reshape(&shape),
-        Step::Permute(axes) => array.permute(&axes, cx),
-        Step::Slice(axis, range) => array.slice(axis, range, cx),
-        Step::Scale(by) => in_place!(T, x => update(&mut x, cx, |x: T| x * by.cast::<T>())),
-        Step::Offset(by) => in_place!(T, x => update(&mut x, cx, |x: T| x + by.cast::<T>())),
-        Step::Normalize => in_place!(T, x => normalize::<T>(&mut x, cx)),
-        Step::SubtractMedian(axis, None) if !dtype.is_float() => {
-            let wide = subtract_median(array.cast(DType::F64, cx)?, axis, None, cx)?;
-            wide.cast(DType::I64, cx)?.cast(dtype, cx)
-        }
-        Step::SubtractMedian(axis, limit) => {
-            in_float(array, cx, |x| subtract_median(x, axis, limit, cx))
-        }
-        Step::Above(limit) => {
-            Threshold { nominal: limit.into(), ..Threshold::default() }.apply(array, cx)
-        }
-        Step::Cast(dtype) => array.cast(dtype, cx),
-    }
-}
-
-impl Map for Transform {
-    type In = Tensor;
-    type Out = Tensor;
-
-    fn check(&self) -> Result<()> {
-        let mut operations = self.operations.iter().enumerate();
-        operations
-            .try_for_each(|(i, op)| op.check().with_context(|| format!("key \"operations[{i}]\"")))
-    }
-
-    fn map(&mut self, input: Tensor, cx: &Context) -> Result<Tensor> {
-        self.run(input, |tensor, step| tensor.map_host(|array| apply(array, step, cx)))
     }
 }

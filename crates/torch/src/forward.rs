@@ -97,6 +97,10 @@ impl Map for TensorForward {
     type In = Tensor;
     type Out = Tensor;
 
+    fn separability(&self, cut: &Cut) -> Separability {
+        self.keys.along(cut)
+    }
+
     fn map(&mut self, input: Tensor, cx: &Context) -> Result<Tensor> {
         let model = cx.get(&self.keys.forward)?;
         let script: &Script = model.0.downcast_ref().context("the model is not TorchScript")?;

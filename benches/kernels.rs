@@ -30,7 +30,8 @@ fn run(description: Description, registry: &Registry, threads: usize) -> Report 
 
 /// The kernels of adc-to-spng, which need its geometry, within that graph on a short event.
 fn signal_processing(c: &mut Criterion) {
-    let (registry, folder) = (wcflow::registry(), tempfile::tempdir().unwrap());
+    let registry = wcflow::registry();
+    let folder = tempfile::tempdir().unwrap();
     let loader = |arguments: Value| {
         let code =
             |(key, value): (&String, &Value)| (key.clone(), Argument::Code(value.to_string()));
@@ -63,7 +64,8 @@ fn signal_processing(c: &mut Criterion) {
           wc.beside([wc.pipeline([view(v), wc.node('Threshold', '%s' % [v], { nominal: 0.98 })])
                      for v in [[800, 0], [800, 1], [960, 2]]]),
           spng.cell_views, wc.beside([wc.sink('Discard', 'u'), wc.sink('Discard', 'v')])]))";
-    let (path, registry) = (folder.path().join("cells.jsonnet"), with_trivial_nodes());
+    let path = folder.path().join("cells.jsonnet");
+    let registry = with_trivial_nodes();
     std::fs::write(&path, graph).unwrap();
     let description = loader(json!({})).load(&[path.display().to_string()]).unwrap();
     c.bench_function("CellViews", |b| {
@@ -106,7 +108,8 @@ fn beam(frames: usize) -> Vec<Item> {
 
 fn offsets() -> Vec<Item> {
     let swaths = || Swaths::new(512, 4096, &[Some(vec![[9, 2000]; 512]), None]).unwrap();
-    let (rows, columns) = ((0..512).map(f64::from).collect(), (0..4096).map(f64::from).collect());
+    let rows = (0..512).map(f64::from).collect();
+    let columns = (0..4096).map(f64::from).collect();
     let grid = Grid { reference: swaths(), secondary: swaths(), columns }.into();
     let none = || wcflow_insar::absent(DType::U8).unwrap().into();
     let layers = [uniform(&[512, 4096]), uniform(&[512, 4096]), none(), none()];
@@ -115,7 +118,8 @@ fn offsets() -> Vec<Item> {
 
 fn stack(weighting: Weighting) -> Vec<Item> {
     let pairs: Vec<_> = (0..97).flat_map(|a| (1..4).map(move |step| [a, a + step])).collect();
-    let (shape, reference) = ([pairs.len(), 32, 256], vec![0.0; pairs.len()]);
+    let shape = [pairs.len(), 32, 256];
+    let reference = vec![0.0; pairs.len()];
     #[rustfmt::skip]
     let rules = Rules {
         is_phase: true, zero_is_gap: true, reference, mask: Mask::None, weighting,
@@ -141,7 +145,8 @@ fn modes() -> Item {
 fn lone_nodes(c: &mut Criterion) {
     let registry = wcflow::registry();
     let mut time = |name: &str, keys: Value, inputs: &dyn Fn() -> Vec<Item>| {
-        let (kind, keys) = (name.split('/').next().unwrap(), serde_json::from_value(keys).unwrap());
+        let kind = name.split('/').next().unwrap();
+        let keys = serde_json::from_value(keys).unwrap();
         let mut node = Lone::open(&registry, kind, keys, Device::Cpu, threads()).unwrap();
         let inputs = LazyCell::new(inputs);
         c.bench_function(name, |b| b.iter(|| node.call(Vec::clone(&inputs)).unwrap()));
@@ -219,7 +224,8 @@ fn with_trivial_nodes() -> Registry {
 /// One iteration is one item through a chain of trivial nodes.
 fn executor(c: &mut Criterion) {
     const NODES: usize = 10;
-    let (registry, mut group) = (with_trivial_nodes(), c.benchmark_group("executor"));
+    let registry = with_trivial_nodes();
+    let mut group = c.benchmark_group("executor");
     let kind = |i| {
         [("Repeat", 0), ("Discard", NODES - 1)].iter().find(|k| k.1 == i).map_or("Pass", |k| k.0)
     };

@@ -62,7 +62,8 @@ fn main() {
 
     // There and back on rows of adc-to-spng's length, few enough to stay in cache.
     const LEN: usize = 6250;
-    let (framing, gains) = (Framing::plain(LEN, LEN, LEN), [1.0; LEN / 2 + 1]);
+    let framing = Framing::plain(LEN, LEN, LEN);
+    let gains = [1.0; LEN / 2 + 1];
     let transform = |rows: &mut Array| {
         let filter =
             |cx: &Context| filter_lines(rows, Form::Samples, framing, [&[1.0], &gains], cx);
@@ -73,7 +74,8 @@ fn main() {
 
     let inflate = |path: String| {
         let read = |cx: &Context| {
-            let (file, start) = (ArrayFile::open(path.as_ref(), cx).unwrap(), Instant::now());
+            let file = ArrayFile::open(path.as_ref(), cx).unwrap();
+            let start = Instant::now();
             cx.for_each(Vec::from_iter(file.names()), |name| {
                 drop(file.read_as_stored(name, cx).unwrap())
             });

@@ -50,18 +50,21 @@ fn pooled() -> usize {
 /// The most bytes that `work` holds at once.
 fn scratch(work: impl FnOnce()) -> usize {
     // Taking the pool's spare buffers makes it map new ones for the work.
-    let (before, mut spare) = (pooled(), Vec::new());
+    let before = pooled();
+    let mut spare = Vec::new();
     while before > 0 && pooled() == before {
         spare.push(wcflow_core::Buffer::new(1 << 20).unwrap());
     }
-    let (mapped, live) = (pooled(), LIVE.load(Relaxed));
+    let mapped = pooled();
+    let live = LIVE.load(Relaxed);
     PEAK.store(live, Relaxed);
     work();
     PEAK.load(Relaxed) - live + pooled().saturating_sub(mapped)
 }
 
 fn overlap_stays_within_its_budget(cx: &Context) {
-    let (mut random, folder) = (Random::new(1), tempfile::tempdir().unwrap());
+    let mut random = Random::new(1);
+    let folder = tempfile::tempdir().unwrap();
     for modes in [8, 64] {
         // The grids differ, so the right set is resampled too.
         let [left, right] = ["left", "right"].map(|name| {
@@ -78,7 +81,8 @@ fn overlap_stays_within_its_budget(cx: &Context) {
                         .unwrap(),
                 )
             };
-            let (matrices, tables) = (3 * modes * modes * 16, 16 * 80 * 32 + 4096);
+            let matrices = 3 * modes * modes * 16;
+            let tables = 16 * 80 * 32 + 4096;
             let used = scratch(run).saturating_sub(matrices + tables);
             assert!(
                 used > 0 && used <= block_bytes,

@@ -24,7 +24,8 @@ impl Check {
     pub fn run(self, registry: &Registry) -> Result<()> {
         let plan = self.graph.plan(registry, &Outputs::default())?;
         super::handover::if_needed(&plan, registry, None)?;
-        let (outline, warnings) = (plan.outline(), plan.warnings().to_vec());
+        let outline = plan.outline();
+        let warnings = plan.warnings().to_vec();
         plan.doubts().iter().for_each(|doubt| tracing::warn!(target: "config", "{doubt}"));
         let mut faults = plan.probe(self.graph.search(), super::processors());
         if self.graph.strict {

@@ -46,7 +46,8 @@ pub(super) fn watch_mapped_inputs() {
     // SAFETY: `sigaction` is plain data, and the handler has the signature that the flag promises.
     unsafe {
         let mut action = std::mem::zeroed::<libc::sigaction>();
-        (action.sa_sigaction, action.sa_flags) = (handle as *const () as usize, libc::SA_SIGINFO);
+        action.sa_sigaction = handle as *const () as usize;
+        action.sa_flags = libc::SA_SIGINFO;
         libc::sigaction(libc::SIGBUS, &action, std::ptr::null_mut());
     }
 }
@@ -98,7 +99,9 @@ pub(super) fn evaluating<R>(name: &str, evaluate: impl FnOnce() -> Result<R>) ->
     let seconds = std::env::var(SECONDS).map_or(Ok(USUAL_SECONDS), parse)?;
     let blame = |subject: String| EVALUATING.write().map(|mut own| *own = subject).ok();
     blame(format!("{}: ", printable(name)));
-    let ((done, ended), start, before) = (mpsc::channel::<()>(), Instant::now(), clock::peak_rss());
+    let (done, ended) = mpsc::channel::<()>();
+    let start = Instant::now();
+    let before = clock::peak_rss();
     std::thread::Builder::new().name("watchdog".into()).spawn(move || {
         while ended.recv_timeout(Duration::from_millis(20)) == Err(mpsc::RecvTimeoutError::Timeout)
         {

@@ -102,8 +102,8 @@ impl State {
     }
 
     fn write(&mut self, Record { level, logger, message }: Record) {
-        let (time, letter) =
-            (jiff::ZonedDateTime::now().strftime("%H:%M:%S%.3f"), &level.as_str()[..1]);
+        let time = jiff::ZonedDateTime::now().strftime("%H:%M:%S%.3f");
+        let letter = &level.as_str()[..1];
         let message = printable(&message);
         let line = format!("[{time}] {letter} [{logger:^8}] {message}\n");
         // A failure goes to standard error by itself.

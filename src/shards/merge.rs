@@ -66,7 +66,8 @@ impl Shards {
     /// Finds the shards of an output, and refuses a missing or foreign one. With `count`, those
     /// of a run in another number of shards are passed over.
     pub fn open(output: &Path, count: Option<u32>) -> Result<Self> {
-        let (folder, mut manifests) = (find_folder(output)?, Vec::new());
+        let folder = find_folder(output)?;
+        let mut manifests = Vec::new();
         for entry in fs::read_dir(&folder).with_context(|| format!("cannot read {folder:?}"))? {
             let path = entry?.path();
             if path.extension().is_some_and(|ending| ending == "json") {
@@ -126,7 +127,8 @@ impl Shards {
         }
         for (whole, parts) in outputs {
             let paths = cx.collect(&parts, |part| part.verify(&self.folder));
-            let (whole, paths) = (self.folder.join(whole), Result::<Vec<_>>::from_iter(paths)?);
+            let whole = self.folder.join(whole);
+            let paths = Result::<Vec<_>>::from_iter(paths)?;
             wcflow_io::join(&whole, &paths, &parts[0].axes, cx)
                 .with_context(|| format!("joining {:?}", whole.file_name().unwrap_or_default()))?;
         }

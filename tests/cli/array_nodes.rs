@@ -32,7 +32,8 @@ fn bools(shape: &[usize], bits: &[u8]) -> Array {
 
 #[test]
 fn rebinner_keeps_what_its_norm_says() {
-    let (ints, real) = ([array(&[4], &[1i16, -2, 30000, 30000])], [array(&[2, 1], &[1f32, 4.0])]);
+    let ints = [array(&[4], &[1i16, -2, 30000, 30000])];
+    let real = [array(&[2, 1], &[1f32, 4.0])];
     assert_eq!(apply("Rebinner", json!({"factor": 2}), &ints), array(&[2], &[-1i64, 60000]));
     assert_eq!(
         apply("Rebinner", json!({"factor": 3, "norm": "maximum", "pad": true}), &ints),

@@ -63,10 +63,8 @@ fn a_depo_file_gives_its_surviving_charge_in_every_view() {
         [0.0, -1e6, -3000.0, 3000.0, 1000.0, 0.0, 0.0],
         [0.0, -1e6, 50.0, 3000.0, 1000.0, 0.0, 0.0],
     ];
-    let (data, info) = (
-        array(&[3, 7], data.as_flattened()),
-        array(&[3, 4], &[0, 13, 0, 0, 1, 13, 1, 0, 2, 13, 0, 0]),
-    );
+    let data = array(&[3, 7], data.as_flattened());
+    let info = array(&[3, 4], &[0, 13, 0, 0, 1, 13, 1, 0, 2, 13, 0, 0]);
     let turned =
         |array: &Array| Context::standalone(1, |cx| array.clone().swap_axes(0, 1, cx)).unwrap();
     let sandbox = Sandbox::new();
@@ -89,7 +87,8 @@ fn a_depo_file_gives_its_surviving_charge_in_every_view() {
 fn bad_channels_give_no_charge_and_masks_reach_the_output() {
     let sandbox = simulate(&["-Atracks=25"]);
     let clean = view_sums(&process(&sandbox, &[]));
-    let (mut members, bad) = (sandbox.load("adc.npz"), [100, 1000, 2300]);
+    let mut members = sandbox.load("adc.npz");
+    let bad = [100, 1000, 2300];
     let samples = members.get_mut("frame_*_0").unwrap().make_mut::<i16>().unwrap();
     for channel in bad {
         samples[channel * TICKS..][..TICKS].iter_mut().step_by(50).for_each(|x| *x = 16000);

@@ -140,8 +140,8 @@ fn the_report_has_its_fixed_names() {
 
 #[test]
 fn without_its_twin_the_program_says_how_to_get_libtorch() {
-    let (sandbox, folder) =
-        (Sandbox::new(), tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap());
+    let sandbox = Sandbox::new();
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let alone = folder.path().join("wcflow");
     std::fs::hard_link(env!("CARGO_BIN_EXE_wcflow"), &alone).unwrap();
     for (flag, reason) in [("--device=gpu", "asks for cuda:0"), ("-Amodel=roi.ts", "runs a model")]

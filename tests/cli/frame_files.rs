@@ -33,7 +33,8 @@ fn two_events() -> Vec<(String, Array)> {
 }
 
 fn copy(sandbox: &Sandbox, input: &str, mut source: Value, output: &str, mut sink: Value) {
-    (source["inname"], sink["outname"]) = (input.into(), output.into());
+    source["inname"] = input.into();
+    sink["outname"] = output.into();
     sandbox.chain(
         &[
             json!({"type": "FrameFileSource", "data": source}),

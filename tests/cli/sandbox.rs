@@ -55,7 +55,8 @@ impl Sandbox {
 
     /// Writes an archive of these arrays, in this order.
     pub fn save(&self, name: &str, arrays: &[(impl AsRef<str>, Array)]) {
-        let (path, container) = (self.path(name), Container::of(name.as_ref()).unwrap());
+        let path = self.path(name);
+        let container = Container::of(name.as_ref()).unwrap();
         let mut writer =
             ArchiveWriter::new(container, File::create(&path).unwrap(), &path, 1).unwrap();
         for (name, array) in arrays {
@@ -108,7 +109,8 @@ impl Sandbox {
     /// Runs a command that must fail with one error that holds all `parts`, and leave no file.
     #[track_caller]
     pub fn refuses(&self, words: &[&str], parts: &[&str]) {
-        let (before, output) = (self.files(), self.command(words).output().unwrap());
+        let before = self.files();
+        let output = self.command(words).output().unwrap();
         let stderr = String::from_utf8(output.stderr).unwrap();
         assert!(matches!(output.status.code(), Some(1 | 2)), "{}: {stderr}", output.status);
         assert!(stderr.matches("error: ").count() == 1 && !stderr.contains("panic"), "{stderr}");

@@ -39,8 +39,9 @@ fn einsum_agrees_with_a_loop_over_every_label() {
         for dtype in SCALARS {
             let [x, y] = [a, b].map(|term| random.array(dtype, &shape(term), -1.0, 1.0));
             let labels: String = ('a'..='e').filter(|&c| a.contains(c) || b.contains(c)).collect();
-            let (xs, ys, mut want) =
-                (complexes(&x), complexes(&y), vec![c64::default(); shape(out).iter().product()]);
+            let xs = complexes(&x);
+            let ys = complexes(&y);
+            let mut want = vec![c64::default(); shape(out).iter().product()];
             for all in 0..shape(&labels).iter().product::<usize>() {
                 let index = |c| {
                     all / labels.chars().take_while(|&l| l != c).map(len).product::<usize>()
@@ -135,16 +136,15 @@ fn truncate_rank_keeps_the_known_components_of_a_matrix() {
 #[test]
 fn greens_agrees_with_its_formula() {
     let mut random = Random::new(2);
-    let (src, dst) = (
-        random.array(DType::F32, &[150, 3], -1.0, 1.0),
-        random.array(DType::F32, &[5, 9, 3], 1.0, 3.0),
-    );
-    let (k, x) = (
-        random.array(DType::F32, &[3], -20.0, 20.0),
-        random.array(DType::C32, &[2, 150, 3], -1.0, 1.0),
-    );
+    let src = random.array(DType::F32, &[150, 3], -1.0, 1.0);
+    let dst = random.array(DType::F32, &[5, 9, 3], 1.0, 3.0);
+    let k = random.array(DType::F32, &[3], -20.0, 20.0);
+    let x = random.array(DType::C32, &[2, 150, 3], -1.0, 1.0);
     let got = join::<Greens>(json!({}), &[&src, &k, &x, &dst]).unwrap();
-    let (src, dst, k, x) = (reals(&src), reals(&dst), reals(&k), complexes(&x));
+    let src = reals(&src);
+    let dst = reals(&dst);
+    let k = reals(&k);
+    let x = complexes(&x);
     let term = |i: usize, s: usize| {
         let r =
             (0..3).map(|a| (dst[i / 3 % 45 * 3 + a] - src[3 * s + a]).powi(2)).sum::<f64>().sqrt();
@@ -192,8 +192,8 @@ fn interpolation_on_a_warped_grid_is_exact_for_a_linear_field_and_leaves_no_hole
 fn demodulation_gives_a_tone_the_gain_of_the_filter_and_no_phase() {
     let node = Demodulate { fs: 20e6, fc: 5e6, t0: 3.3e-6, bandwidth: Some(40.0) };
     // Record k is k / 5 cutoffs above the carrier.
-    let (shift, time) =
-        (|i: usize| 2e5 * (i / 900) as f64, |i: usize| 3.3e-6 + (i % 900) as f64 / 20e6);
+    let shift = |i: usize| 2e5 * (i / 900) as f64;
+    let time = |i: usize| 3.3e-6 + (i % 900) as f64 / 20e6;
     let rf = table(&[11, 1, 900], |i| (TAU * (5e6 + shift(i)) * time(i)).cos());
     let got = complexes(&Context::standalone(2, |cx| node.baseband(rf, cx)).unwrap());
     for i in (0..9900).filter(|i| (300..600).contains(&(i % 900))) {

@@ -17,7 +17,8 @@ fn beamform(keys: &Value, inputs: &[Array], threads: usize) -> Result<Array> {
 
 /// The formula, term by term.
 fn plain(keys: &Value, inputs: &[Array]) -> Vec<c64> {
-    let (keys, inputs) = (Das::deserialize(keys).unwrap(), tensors(inputs));
+    let keys = Das::deserialize(keys).unwrap();
+    let inputs = tensors(inputs);
     let p = keys.plan(&inputs).unwrap();
     let numbers = |tensor: &Tensor| reals(tensor.host().unwrap());
     let mut x = complexes(p.x.host().unwrap());
@@ -29,19 +30,20 @@ fn plain(keys: &Value, inputs: &[Array]) -> Vec<c64> {
         x.iter_mut().for_each(|z| *z = c64::new(round(z.re), round(z.im)));
     }
     let [src, dst, offsets, weights] = [p.srcpos, p.dstpos, p.offsets, p.weights].map(numbers);
-    let (cones, sparse, out) =
-        (p.srcdir.map(numbers), p.sparse_indices.map(numbers), p.out.map(numbers));
+    let cones = p.srcdir.map(numbers);
+    let sparse = p.sparse_indices.map(numbers);
+    let out = p.out.map(numbers);
     let mut image: Vec<_> = (0..p.frames * p.targets)
         .map(|i| p.beta * out.as_ref().map_or(0.0, |out| out[i]))
         .collect();
     for (at, c) in (0..p.terms * p.targets).flat_map(|at| (0..p.channels).map(move |c| (at, c))) {
-        let (target, e) =
-            (at % p.targets, sparse.as_ref().map_or(at / p.targets, |sparse| sparse[at] as usize));
+        let target = at % p.targets;
+        let e = sparse.as_ref().map_or(at / p.targets, |sparse| sparse[at] as usize);
         let d = [0, 1, 2].map(|i| dst[3 * target + i] - src[3 * c + i]);
         let dot = |other: &[f64]| d.iter().zip(other).map(|(a, b)| a * b).sum::<f64>();
         let r = dot(&d).max(1e-7).sqrt();
-        let (t, seen) =
-            (offsets[at] + r, cones.as_ref().is_none_or(|n| dot(&n[4 * c..]) / r > n[4 * c + 3]));
+        let t = offsets[at] + r;
+        let seen = cones.as_ref().is_none_or(|n| dot(&n[4 * c..]) / r > n[4 * c + 3]);
         if seen && t >= 0.0 && t < (p.samples - 1) as f64 {
             let record = if keys.channels_trailing { e * p.channels + c } else { c * p.events + e };
             let gain = c64::from_polar(
@@ -79,14 +81,17 @@ fn images_of_any_pitch_and_orientation_agree_with_the_formula() {
     let mut random = Random::new(5);
     for _ in 0..120 {
         let dtype = random.pick(&[DType::F32, DType::C32, DType::C64]);
-        let (frames, samples) = (random.pick(&[1, 9]), random.pick(&[60, 300]));
+        let frames = random.pick(&[1, 9]);
+        let samples = random.pick(&[60, 300]);
         let shape = [random.pick(&[2, 17, 35]), random.pick(&[5, 32, 45])];
-        let (pitch, depth_last) = (random.pick(&[0.21, 0.97, 1.9, 4.3]), random.flip());
+        let pitch = random.pick(&[0.21, 0.97, 1.9, 4.3]);
+        let depth_last = random.flip();
         let place = |target: usize| {
             let [a, b] = [target / shape[1], target % shape[1]].map(|i| pitch * i as f64);
             if depth_last { [a, 0.0, 1.3 + b] } else { [b, 0.0, 1.3 + a] }
         };
-        let (targets, start) = (shape[0] * shape[1], random.pick(&[-9.13, 4.57]));
+        let targets = shape[0] * shape[1];
+        let start = random.pick(&[-9.13, 4.57]);
         // An offset that is no time in the record drops its own term alone.
         let dropped = random.pick(&[f64::NAN, f64::NAN, f64::INFINITY, -1e30, 5e9]);
         let apart = random.pick(&[7, 53, usize::MAX]);
@@ -94,7 +99,8 @@ fn images_of_any_pitch_and_orientation_agree_with_the_formula() {
             if i % apart == 6 {
                 return dropped;
             }
-            let ([x, _, z], angle) = (place(i % targets), [-0.2, 0.03, 0.3][i / targets]);
+            let [x, _, z] = place(i % targets);
+            let angle = [-0.2, 0.03, 0.3][i / targets];
             start + x * f64::sin(angle) + z * f64::cos(angle)
         };
         let cone = [random.pick(&[0.0, 0.4]), 0.0, 0.9, random.pick(&[-0.3, 0.41, 0.83])];

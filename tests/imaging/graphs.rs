@@ -30,7 +30,8 @@ fn save_das(sandbox: &Sandbox) {
 
 #[test]
 fn das_takes_its_options_as_strings_and_needs_no_optional_array() {
-    let (sandbox, run) = (Sandbox::new(), "das.jsonnet -A input=in.npz -A output=out.npz");
+    let sandbox = Sandbox::new();
+    let run = "das.jsonnet -A input=in.npz -A output=out.npz";
     save_das(&sandbox);
     sandbox.run(&words(&format!("{run} -A alpha=-1e1 -A algorithm=2 -A channels_trailing=true")));
     assert_eq!(reals(&sandbox.load("out.npz")["image"]), [-10.0 * (36.0 + 49.0)]);
@@ -42,10 +43,12 @@ fn das_takes_its_options_as_strings_and_needs_no_optional_array() {
 
 #[test]
 fn plane_wave_focuses_a_moving_scatterer_and_filters_out_a_still_one() {
-    let (sandbox, angles) = (Sandbox::new(), [-0.1f64, 0.1]);
+    let sandbox = Sandbox::new();
+    let angles = [-0.1f64, 0.1];
     let rf = table(&[4, 32, 2, 400], |i| {
-        let (frame, element, (sin, cos)) =
-            (i / 25600, (i / 800 % 32) as f64 - 15.5, angles[i / 400 % 2].sin_cos());
+        let frame = i / 25600;
+        let element = (i / 800 % 32) as f64 - 15.5;
+        let (sin, cos) = angles[i / 400 % 2].sin_cos();
         let echo = |x: f64, z: f64| {
             let path = x * sin + z * cos + sin.abs() * 15.5 * 3e-4 + (x - element * 3e-4).hypot(z);
             let late = 1e-6 + (i % 400) as f64 / 20e6 - path / 1540.0;
@@ -151,14 +154,13 @@ fn overlap_pairs_sweep_axes_by_name_and_frequencies_by_value() {
     let sandbox = Sandbox::new();
     // On a unit square, Ex and Hy alone give half their product.
     let save = |name: &str, dims: &[&str], shape: &[usize], f: &[f64]| {
-        let (path, shape) = (sandbox.path(name), [shape, &[2, 2]].concat());
+        let path = sandbox.path(name);
+        let shape = [shape, &[2, 2]].concat();
         let file = std::fs::File::create(&path).unwrap();
         let mut writer = ArchiveWriter::new(Container::Zip, file, &path, 0).unwrap();
-        let (field, zero, axis) = (
-            table(&shape, |i| (1 + i / 4) as f64),
-            table(&shape, |_| 0.0),
-            table(&[2], |i| i as f64),
-        );
+        let field = table(&shape, |i| (1 + i / 4) as f64);
+        let zero = table(&shape, |_| 0.0);
+        let axis = table(&[2], |i| i as f64);
         let f = table(&[f.len()], |i| f[i]);
         let dims = Vec::from_iter(dims.iter().chain(&["x", "y"]).map(|dim| dim.to_string()));
         Context::standalone(1, |cx| {

@@ -18,7 +18,8 @@ fn resampled(set: &Fields, component: usize, nodes: &[Vec<f64>; 2]) -> Vec<c64> 
             other.map_or(0.0, |other| (1.0 - step / (other - grid[i])).max(0.0))
         }
     };
-    let ([x, y], values) = (&set.grid, complexes(&set.components[component]));
+    let [x, y] = &set.grid;
+    let values = complexes(&set.components[component]);
     let at = |image: &[c64], u, v| {
         image
             .iter()
@@ -35,8 +36,8 @@ fn resampled(set: &Fields, component: usize, nodes: &[Vec<f64>; 2]) -> Vec<c64> 
 }
 
 fn plain(keys: &Overlap, left: &Fields, right: &Fields) -> Vec<c64> {
-    let (&[_, m, nu, nv], n) =
-        (left.components[0].shape().try_into().unwrap(), right.components[0].shape()[1]);
+    let &[_, m, nu, nv] = left.components[0].shape().try_into().unwrap();
+    let n = right.components[0].shape()[1];
     let width = |axis: usize, i: usize, centred: bool| {
         let b = &left.grid[axis];
         match centred && left.staggered {
@@ -52,12 +53,14 @@ fn plain(keys: &Overlap, left: &Fields, right: &Fields) -> Vec<c64> {
         } else {
             resampled(right, 3 - c, &left.grid)
         };
-        let (first, share) = (c == 0 || c == 3, if keys.bidirectional { 0.25 } else { 0.5 });
+        let first = c == 0 || c == 3;
+        let share = if keys.bidirectional { 0.25 } else { 0.5 };
         let area = |p: usize| {
             width(0, p / nv, first) * width(1, p % nv, !first) * if first { share } else { -share }
         };
         for (at, y) in out.iter_mut().enumerate() {
-            let (a, b) = (&a[at / n * nu * nv..], &b[(at / (m * n) * n + at % n) * nu * nv..]);
+            let a = &a[at / n * nu * nv..];
+            let b = &b[(at / (m * n) * n + at % n) * nu * nv..];
             *y += (0..nu * nv)
                 .map(|p| area(p) * if keys.conjugate { a[p].conj() } else { a[p] } * b[p])
                 .sum::<c64>();
@@ -78,9 +81,11 @@ fn overlap(keys: &Overlap, sandbox: &Sandbox, right: Option<&str>, threads: usiz
 
 #[test]
 fn the_blocked_product_agrees_with_the_formula_on_any_number_of_threads() {
-    let (mut random, sandbox) = (Random::new(1), Sandbox::new());
+    let mut random = Random::new(1);
+    let sandbox = Sandbox::new();
     for trial in 0..40 {
-        let (dtype, staggered) = (random.pick(&[DType::C32, DType::C64]), random.flip());
+        let dtype = random.pick(&[DType::C32, DType::C64]);
+        let staggered = random.flip();
         // The first is large enough for threads to share a slice.
         let ([m, n], cells) = if trial == 0 {
             ([33, 30], [170, 130])
@@ -113,7 +118,8 @@ fn the_blocked_product_agrees_with_the_formula_on_any_number_of_threads() {
 
 #[test]
 fn nan_reaches_only_its_own_mode() {
-    let (mut set, sandbox) = (Random::new(2).fields(DType::C64, 3, [5, 4], false), Sandbox::new());
+    let mut set = Random::new(2).fields(DType::C64, 3, [5, 4], false);
+    let sandbox = Sandbox::new();
     set.components[0].make_mut::<c64>().unwrap()[7] = f64::NAN.into();
     set.save(&sandbox.path("left.npz"), [2, 3, 0, 1]);
     let got = complexes(&overlap(&Overlap::default(), &sandbox, None, 1));

@@ -78,18 +78,22 @@ impl Random {
     pub fn das(&mut self) -> (Value, Vec<Array>) {
         let dtype =
             self.pick(&[DType::I16, DType::F16, DType::F32, DType::F64, DType::C32, DType::C64]);
-        let (frames, channels, events) =
-            (self.pick(&[1, 2, 5, 17, 34]), self.pick(&[1, 3, 11]), self.pick(&[1, 2, 7]));
-        let (samples, rows, line) =
-            (self.pick(&[2, 19, 300]), self.pick(&[1, 3]), self.pick(&[1, 16, 37]));
-        let (trailing, pairs, sparse) =
-            (self.flip(), !dtype.is_complex() && self.flip(), self.flip());
+        let frames = self.pick(&[1, 2, 5, 17, 34]);
+        let channels = self.pick(&[1, 3, 11]);
+        let events = self.pick(&[1, 2, 7]);
+        let samples = self.pick(&[2, 19, 300]);
+        let rows = self.pick(&[1, 3]);
+        let line = self.pick(&[1, 16, 37]);
+        let trailing = self.flip();
+        let pairs = !dtype.is_complex() && self.flip();
+        let sparse = self.flip();
         let mut shape = vec![frames, channels, events, samples];
         shape.swap(1, 1 + usize::from(trailing));
         shape.extend(pairs.then_some(2));
         // The slope decides between one window of samples, several, and a gather.
         let terms = [if sparse { self.pick(&[1, 4, 50]) } else { events }, rows, line];
-        let (slope, start) = (self.pick(&[0.3, 2.6, 7.9]), self.pick(&[-8.0, 30.0]));
+        let slope = self.pick(&[0.3, 2.6, 7.9]);
+        let start = self.pick(&[-8.0, 30.0]);
         let wild = self.pick(&[f64::NAN, f64::INFINITY, -1e30, 1e30, 50.0, 50.0]);
         let offsets = table(&terms, |i| {
             if i % 23 == 22 {

@@ -160,8 +160,8 @@ fn a_template_is_read_however_it_was_saved_and_arguments_beat_it() {
             .map(|(key, value)| format!("{key}={}\n", value.to_uppercase()))
             .unwrap()
     });
-    let (crlf, tabs) =
-        (format!("\u{feff}{}", plain.replace('\n', "\r\n")), plain.replace(' ', "\t"));
+    let crlf = format!("\u{feff}{}", plain.replace('\n', "\r\n"));
+    let tabs = plain.replace(' ', "\t");
     for text in [plain.into(), crlf, tabs, shouted.collect()] {
         sandbox.write("a.cfg", text.replace('@', "mintpy.networkInversion."));
         sandbox.run(&words(&["template=a.cfg", "weight_func=fim"]));

@@ -44,7 +44,8 @@ fn scene() -> Sandbox {
 fn expected(lines: &[usize], samples: &[usize]) -> Array {
     let digit = |sample: usize| [1, 1, 1, 1, 0, 2, 2, 2][sample];
     let pixel = |line: usize, sample: usize| {
-        let (y, x) = (line + 200 * (sample % 2), sample + 1);
+        let y = line + 200 * (sample % 2);
+        let x = sample + 1;
         let other = if y < LINES && x < SAMPLES { digit(x) + ((y % 256) << 8) } else { 0 };
         (10 * digit(sample) + other + ((line % 256) << 16)) as u32
     };

@@ -37,8 +37,10 @@ fn parse(subscripts: &str) -> Result<Labels> {
 /// The products of `(batch, m, k)` and `(batch, k, n)`.
 fn products<T: Scalar>(a: &Array, b: &Array, cx: &Context) -> Result<Array> {
     const TILE: usize = 256;
-    let (a, b) = (a.view::<T, Ix3>()?, b.view::<T, Ix3>()?);
-    let ((batch, m, k), n) = (a.dim(), b.dim().2);
+    let a = a.view::<T, Ix3>()?;
+    let b = b.view::<T, Ix3>()?;
+    let (batch, m, k) = a.dim();
+    let n = b.dim().2;
     let mut out = Array::blank(T::DTYPE, &[batch, m, n])?;
     if m * n * k <= 128 {
         // A call of the library would cost more than the arithmetic.
@@ -96,7 +98,8 @@ impl Einsum {
     /// The contraction. A scalar has shape `(1,)`.
     pub fn contract(&self, a: Array, b: Array, cx: &Context) -> Result<Array> {
         let [la, lb, out] = self.plan(&a.clone().into(), &b.clone().into())?;
-        let (all, lengths) = (format!("{la}{lb}"), [a.shape(), b.shape()].concat());
+        let all = format!("{la}{lb}");
+        let lengths = [a.shape(), b.shape()].concat();
         let places = |of: &str, among: &str| -> Vec<usize> {
             of.chars().filter_map(|c| among.find(c)).collect()
         };
@@ -106,11 +109,14 @@ impl Einsum {
             let fits = |&c: &char| other.contains(c) == shared && out.contains(c) == kept;
             term.chars().filter(fits).collect()
         };
-        let (batch, inner) = (group(&la, &lb, true, true), group(&la, &lb, true, false));
-        let (rows, columns) = (group(&la, &lb, false, true), group(&lb, &la, false, true));
+        let batch = group(&la, &lb, true, true);
+        let inner = group(&la, &lb, true, false);
+        let rows = group(&la, &lb, false, true);
+        let columns = group(&lb, &la, false, true);
 
         let arrange = |x: Array, term: &str, other: &str, groups: [&str; 3]| {
-            let (kept, summed) = (groups.concat(), group(term, other, false, false));
+            let kept = groups.concat();
+            let summed = group(term, other, false, false);
             let mut x = x.permute(&places(&format!("{kept}{summed}"), term), cx)?;
             if !summed.is_empty() {
                 let ones = Array::from_slice(&[], &[1f32])?.cast(x.dtype(), cx)?;
@@ -122,8 +128,8 @@ impl Einsum {
         };
         let a = arrange(a, &la, &lb, [&batch, &rows, &inner])?;
         let b = arrange(b, &lb, &la, [&batch, &inner, &columns])?;
-        let (y, order) =
-            (with_scalar!(a.dtype(), T => products::<T>(&a, &b, cx)?), batch + &rows + &columns);
+        let y = with_scalar!(a.dtype(), T => products::<T>(&a, &b, cx)?);
+        let order = batch + &rows + &columns;
         match out.is_empty() {
             true => y.reshape(&[1]),
             false => y.reshape(&shape(&order))?.permute(&places(&out, &order), cx),

@@ -93,7 +93,8 @@ impl Scatter {
     /// Checks the indices against the shape of `x`.
     pub fn plan(&self, shape: &[usize], indices: &Array, cx: &Context) -> Result<Selection> {
         let axis = self.indexing.axis(shape, indices)?;
-        let (count, len) = (indices.len(), shape[axis]);
+        let count = indices.len();
+        let len = shape[axis];
         ensure!(count == len, "indices has {count} elements; expected {len}, one per slice of x");
         let size = self.size.unwrap_or(len);
         let indices = checked_indices("indices", indices, size, cx)?;
@@ -116,7 +117,8 @@ fn pick<const N: usize>(row: &[u8], sources: &[i64], out: &mut [u8]) {
 impl Selection {
     /// The selected slices of an array of the shape that was planned for.
     pub fn apply(&self, x: &Array, cx: &Context) -> Result<Array> {
-        let (sources, mut shape) = (self.sources.as_slice::<i64>()?, x.shape().to_vec());
+        let sources = self.sources.as_slice::<i64>()?;
+        let mut shape = x.shape().to_vec();
         let run = Array::size_of(x.dtype(), &shape[self.axis + 1..])?;
         let row = run * std::mem::replace(&mut shape[self.axis], sources.len());
         let mut out = Array::blank(x.dtype(), &shape)?;
@@ -135,7 +137,8 @@ impl Selection {
                         _ => y.copy_from_slice(&row[from as usize * run..][..run]),
                     }),
                 }
-                (at, rest) = (at + sources.len(), later);
+                at = at + sources.len();
+                rest = later;
             }
         });
         Ok(out)

@@ -69,10 +69,14 @@ pub fn matmul<T: Scalar>(
     mut out: ArrayViewMut2<T>,
     how: Product,
 ) {
-    let ((m, k), n, one) = (a.dim(), b.ncols(), T::narrow(1.0.into()));
+    let (m, k) = a.dim();
+    let n = b.ncols();
+    let one = T::narrow(1.0.into());
     assert!(b.nrows() == k && out.dim() == (m, n), "the matrices' shapes do not fit");
     let steps = |strides: &[isize]| (strides[0], strides[1]);
-    let (at, bt, to) = (steps(a.strides()), steps(b.strides()), steps(out.strides()));
+    let at = steps(a.strides());
+    let bt = steps(b.strides());
+    let to = steps(out.strides());
     // SAFETY: each pointer comes with its own view's shape and strides, and `out` is exclusive.
     #[rustfmt::skip]
     unsafe {
@@ -108,7 +112,8 @@ pub fn sum_in_rounds<T: Scalar, S: Send>(
     cx: &Context,
     work: impl Fn(usize, &mut S, &mut [T]) + Sync,
 ) {
-    let (len, mut parts) = (total.len(), vec![Vec::new(); round]);
+    let len = total.len();
+    let mut parts = vec![Vec::new(); round];
     for first in (0..pieces).step_by(round) {
         cx.for_each_with(scratch, (first..pieces).zip(&mut parts), |scratch, (piece, part)| {
             part.clear();

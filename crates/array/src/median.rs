@@ -35,17 +35,21 @@ fn by_counting<S: Simd, T: Float>(simd: S, values: &[T]) -> Option<T> {
     sample.sort_unstable_by(T::order);
     let mut guesses = [sample[SAMPLE * 3 / 10], sample[SAMPLE * 7 / 10]].into_iter();
 
-    let (mut low, mut high) = (T::of(f64::NEG_INFINITY), T::of(f64::INFINITY));
-    let (mut below_low, mut up_to_high) = (0, values.len());
+    let mut low = T::of(f64::NEG_INFINITY);
+    let mut high = T::of(f64::INFINITY);
+    let mut below_low = 0;
+    let mut up_to_high = values.len();
     for _ in 0..MOST_PASSES {
         let share = (rank - below_low) as f64 / (up_to_high - below_low) as f64;
         let guess = guesses.next().unwrap_or(low + (high - low) * T::of(share));
         let pivot = if low <= guess && guess < high { guess } else { low };
         let (count, before, after) = split(simd, values, pivot)?;
         if count > rank {
-            (high, up_to_high) = (before, count);
+            high = before;
+            up_to_high = count;
         } else {
-            (low, below_low) = (after, count);
+            low = after;
+            below_low = count;
         }
         if low == high {
             return Some(low);
@@ -58,9 +62,14 @@ fn by_counting<S: Simd, T: Float>(simd: S, values: &[T]) -> Option<T> {
 #[inline(always)]
 fn split<S: Simd, T: Float>(simd: S, values: &[T], pivot: T) -> Option<(usize, T, T)> {
     let splat = |x: f64| Lanes::<S, T>::splat(simd, T::of(x));
-    let (lowest, highest) = (splat(f64::NEG_INFINITY), splat(f64::INFINITY));
-    let (zero, one) = (splat(0.0), splat(1.0));
-    let (mut count, mut before, mut after, mut nans) = (zero, lowest, highest, zero);
+    let lowest = splat(f64::NEG_INFINITY);
+    let highest = splat(f64::INFINITY);
+    let zero = splat(0.0);
+    let one = splat(1.0);
+    let mut count = zero;
+    let mut before = lowest;
+    let mut after = highest;
+    let mut nans = zero;
     let chunks = values.chunks_exact(Lanes::<S, T>::LEN);
     // Padding with infinity counts for nothing, since the pivot is below it.
     let mut tail = highest;

@@ -40,7 +40,8 @@ pub fn as_text(value: &Value) -> String {
 
 /// Replaces each `{key}` by that metadata value.
 pub fn format_path(format: &str, metadata: &Metadata) -> Result<String> {
-    let (mut path, mut rest) = (String::new(), format);
+    let mut path = String::new();
+    let mut rest = format;
     while let Some((before, after)) = rest.split_once('{') {
         let (key, after) =
             after.split_once('}').with_context(|| format!("{format:?} lacks a }}"))?;

@@ -62,8 +62,9 @@ impl Rebinner {
     /// Checks an input against the keys.
     pub fn plan(&self, input: &Tensor) -> Result<Rebinning> {
         let axis = axis_index(self.dim, input.shape().len()).context("key \"dim\"")?;
-        let (factor, len, dtype) =
-            (self.factor.unsigned_abs() as usize, input.shape()[axis], input.dtype());
+        let factor = self.factor.unsigned_abs() as usize;
+        let len = input.shape()[axis];
+        let dtype = input.dtype();
         let down = self.factor > 0;
         ensure!(
             !down || self.pad || len.is_multiple_of(factor),
@@ -114,7 +115,8 @@ fn for_lines<T: Real>(
     line: impl Fn(&[T], &mut [T]) + Sync,
 ) -> Result<Array> {
     let mut out = blank_lines(T::DTYPE, lines.shape(), len)?;
-    let (input, input_len) = (lines.as_slice::<T>()?, line_length(lines));
+    let input = lines.as_slice::<T>()?;
+    let input_len = line_length(lines);
     cx.for_chunks(out.make_mut()?, len, |first, out| {
         let inputs = input[first * input_len..].chunks_exact(input_len);
         inputs.zip(out.chunks_exact_mut(len)).for_each(|(input, out)| line(input, out));

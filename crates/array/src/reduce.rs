@@ -62,7 +62,8 @@ pub struct Reduction {
 impl Reduction {
     /// Gives the result its inputs' metadata, later ports winning.
     pub fn label(self, mut out: Tensor) -> Tensor {
-        (out.metadata, out.place) = (self.metadata, self.place);
+        out.metadata = self.metadata;
+        out.place = self.place;
         out
     }
 }
@@ -156,7 +157,8 @@ impl Reduce {
     }
 
     fn combine(&self, arrays: Vec<Array>, plan: &Reduction, cx: &Context) -> Result<Array> {
-        let (count, working) = (arrays.len(), working_type(plan.dtype));
+        let count = arrays.len();
+        let working = working_type(plan.dtype);
         let mut arrays = arrays.into_iter().map(|array| array.broadcast(&plan.shapes[0], cx));
         let mut total = arrays.next().context("no input")??.cast(working, cx)?;
         for array in arrays {

@@ -61,7 +61,9 @@ impl Default for Resampler {
 
 /// The simplest fraction within 1e-6 of `ratio`, by continued fractions.
 fn fraction(ratio: f64) -> (usize, usize) {
-    let (mut previous, mut current, mut rest) = ((1, 0), (ratio as usize, 1), ratio.fract());
+    let mut previous = (1, 0);
+    let mut current = (ratio as usize, 1);
+    let mut rest = ratio.fract();
     while current.0 == 0 || (current.0 as f64 / current.1 as f64 - ratio).abs() > 1e-6 {
         let term = (1.0 / rest) as usize;
         rest = (1.0 / rest).fract();

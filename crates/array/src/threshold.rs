@@ -95,7 +95,8 @@ impl Threshold {
         cx: &Context,
     ) -> Result<Array> {
         let mut out = Array::blank(U::DTYPE, lines.shape())?;
-        let (input, len) = (lines.as_slice::<T>()?, line_length(lines));
+        let input = lines.as_slice::<T>()?;
+        let len = line_length(lines);
         cx.for_chunks(out.make_mut::<U>()?, len, |first, out| {
             vectorized(
                 #[inline(always)]

@@ -110,7 +110,8 @@ impl Drop for HostArray {
 impl HostArray {
     #[getter]
     fn __array_interface__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        let (array, interface) = (self.array.as_ref().expect("not dropped"), PyDict::new(py));
+        let array = self.array.as_ref().expect("not dropped");
+        let interface = PyDict::new(py);
         interface.set_item("version", 3)?;
         interface.set_item("shape", PyTuple::new(py, array.shape())?)?;
         interface

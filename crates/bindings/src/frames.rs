@@ -71,8 +71,10 @@ impl FrameWriter {
     fn write(&self, py: Python, frame: FrameOf<Given>) -> PyResult<()> {
         let (ident, time, tick, blocks, masks) = frame;
         let block = |(samples, channels, tbin, tag, summary): BlockOf<Given>| {
-            let (samples, rows) = (samples.0.into_host()?, channels.len());
-            let (shape, summaries) = (samples.shape(), summary.as_ref().map_or(rows, Vec::len));
+            let samples = samples.0.into_host()?;
+            let rows = channels.len();
+            let shape = samples.shape();
+            let summaries = summary.as_ref().map_or(rows, Vec::len);
             ensure!(
                 matches!(*shape, [own, _] if own == rows) && summaries == rows,
                 "event {ident}, tag {tag:?}: the samples have shape {shape:?}; expected a row, \

@@ -84,12 +84,14 @@ pub(crate) fn insar_mask(
     indices: [Given; 2],
     layers: [Option<Given>; 4],
 ) -> PyResult<Vec<Py<PyAny>>> {
-    let ([reference, secondary], [azimuth, range, own, other]) = (images, layers);
+    let [reference, secondary] = images;
+    let [azimuth, range, own, other] = layers;
     let block = || {
         let [rows, columns] = indices.map(|given| Ok(given.0.host()?.as_slice()?.to_vec()));
         let (rows, columns): (Result<_>, Result<_>) = (rows, columns);
         let reached = (0..if other.is_some() { secondary.0 } else { 0 }).collect();
-        let (reference, secondary) = (swaths(reference)?, swaths(secondary)?);
+        let reference = swaths(reference)?;
+        let secondary = swaths(secondary)?;
         let grid = Arc::new(Grid { reference, secondary, columns: columns? });
         let [azimuth, range, own, other] =
             [azimuth, range, own, other].map(|l| or_absent(l, DType::U8));
@@ -109,7 +111,8 @@ pub(crate) fn invert(
     values: Given,
     roots: Option<Given>,
 ) -> PyResult<Vec<Py<PyAny>>> {
-    let ((pairs, intervals), (is_phase, min_norm_velocity, min_redundancy)) = (network, rules);
+    let (pairs, intervals) = network;
+    let (is_phase, min_norm_velocity, min_redundancy) = rules;
     let block = || {
         let rules = Rules {
             is_phase,

@@ -112,7 +112,8 @@ pub(crate) fn of_evaluation(error: &Eval) -> (Option<SpanId>, String) {
             (Some(*span), format!("index {index} is out of range for length {length}"))
         }
         Eval::InvalidStdFuncArgType { func_name, arg_index, expected_types, got_type } => {
-            let (got, expected) = (words(got_type), listed(expected_types.iter().map(words)));
+            let got = words(got_type);
+            let expected = listed(expected_types.iter().map(words));
             (
                 None,
                 format!(

@@ -74,7 +74,8 @@ fn manifest(loader: &Loader, pipes: &Pipes, origin: &Origin) -> Result<String> {
         if value.is_function() {
             value = program.eval_call(&root, &[], &arguments, &mut session)?;
         } else if !arguments.is_empty() {
-            let (name, unused) = (loader.name(origin), listed(loader.arguments.keys()));
+            let name = loader.name(origin);
+            let unused = listed(loader.arguments.keys());
             tracing::warn!("{name} takes no arguments, so it does not use {unused}");
         }
         program.manifest_json(&value, false)
@@ -84,7 +85,8 @@ fn manifest(loader: &Loader, pipes: &Pipes, origin: &Origin) -> Result<String> {
 
 /// The parameters of a file that is plainly a function, each with the code of its default.
 pub fn parameters(text: &str) -> Option<Vec<(String, Option<String>)>> {
-    let (arena, ast_arena) = (Arena::new(), Arena::new());
+    let arena = Arena::new();
+    let ast_arena = Arena::new();
     let interner = rsjsonnet_lang::interner::StrInterner::new();
     let spans = &mut rsjsonnet_lang::span::SpanManager::new();
     let (context, _) = spans.insert_source_context(text.len());

@@ -15,12 +15,16 @@ pub(crate) fn check(text: &str) -> Result<()> {
     if text.len() <= MOST_TOKENS {
         return Ok(());
     }
-    let (arena, ast_arena, interner) = (Arena::new(), Arena::new(), StrInterner::new());
+    let arena = Arena::new();
+    let ast_arena = Arena::new();
+    let interner = StrInterner::new();
     let spans = &mut SpanManager::new();
     let (context, _) = spans.insert_source_context(text.len());
     let lexer = Lexer::new(&arena, &ast_arena, &interner, spans, context, text.as_bytes());
     // For each open bracket: the count before it, and the `local`s that await their semicolon.
-    let (mut count, mut open, mut innermost) = (0, Vec::new(), (0, 0usize));
+    let mut count = 0;
+    let mut open = Vec::new();
+    let mut innermost = (0, 0usize);
     // The parser reports a faulty token.
     for token in lexer.lex_to_eof(false).unwrap_or_default() {
         count += 1;

@@ -32,8 +32,8 @@ impl FromStr for Setting {
 impl Setting {
     /// Makes the change. A type matches under any of its names.
     pub fn apply(&self, description: &mut Description, registry: &Registry) -> Result<()> {
-        let (target, any_name) =
-            (registry.plain(&Id::parse(&self.target)), !self.target.contains(':'));
+        let target = registry.plain(&Id::parse(&self.target));
+        let any_name = !self.target.contains(':');
         let mut matched = false;
         for entry in &mut description.0 {
             let id = registry.plain(&entry.id);

@@ -125,7 +125,8 @@ impl Array {
     fn unshare(&mut self) -> Result<()> {
         let mut copy = Buffer::new(self.range.len())?;
         copy.copy_from_slice(self.bytes());
-        (self.range, self.memory) = (0..copy.len(), Arc::new(copy));
+        self.range = 0..copy.len();
+        self.memory = Arc::new(copy);
         Ok(())
     }
 

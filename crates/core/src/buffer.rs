@@ -144,8 +144,8 @@ struct Mapping {
 impl Mapping {
     fn new(len: usize) -> Option<Mapping> {
         let padded = len.checked_add(PAGE)?;
-        let (access, flags) =
-            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
         // SAFETY: a new anonymous mapping overlaps nothing.
         let raw = unsafe { libc::mmap(std::ptr::null_mut(), padded, access, flags, -1, 0) };
         if raw == libc::MAP_FAILED {
@@ -269,13 +269,15 @@ impl Pool {
 fn take(shared: &Mutex<Pool>, len: usize) -> Option<NonNull<u8>> {
     let mut pool = shared.lock();
     let start = pool.reuse(len).or_else(|| Some(Mapping::new(len)?.start))?;
-    let (surplus, may_move) = (pool.admit(len), pool.can_move && pool.most_used <= MOST_MOVED);
+    let surplus = pool.admit(len);
+    let may_move = pool.can_move && pool.most_used <= MOST_MOVED;
     drop(pool);
     if !may_move {
         surplus.into_iter().for_each(Mapping::unmap);
     } else if !(Mapping { start, len }).absorb(surplus) {
         let mut pool = shared.lock();
-        (pool.can_move, pool.used) = (false, pool.used - len);
+        pool.can_move = false;
+        pool.used = pool.used - len;
         drop(pool);
         return take(shared, len);
     }

@@ -100,10 +100,11 @@ impl Context<'_> {
         outputs: Arc<Outputs>,
         work: impl FnOnce(&Context) -> R,
     ) -> R {
-        let (environment, meter) =
-            (Environment { outputs, ..Default::default() }, Meter::default());
+        let environment = Environment { outputs, ..Default::default() };
+        let meter = Meter::default();
         Pool::with_helpers(threads, |pool| {
-            let (environment, meter) = (&environment, &meter);
+            let environment = &environment;
+            let meter = &meter;
             work(&Context { pool, environment, meter, label: "wcflow", device: Device::Cpu })
         })
     }

@@ -51,7 +51,9 @@ fn walk(data: &Value, schema: &Value, path: &str, found: &mut Survey) {
     }
     match (data, &schema[REFERENCE]) {
         (Value::String(target), Value::String(loaded_type)) => {
-            let (key, target, loaded_type) = (path.into(), target.clone(), loaded_type.clone());
+            let key = path.into();
+            let target = target.clone();
+            let loaded_type = loaded_type.clone();
             found.references.push(Reference { key, target, loaded_type });
         }
         (Value::Array(items), _) if schema["items"].is_object() => {
@@ -105,14 +107,16 @@ pub(crate) fn parse<T: DeserializeOwned>(data: &Value) -> Result<T> {
             Segment::Map { key } => &value[key],
             _ => value,
         });
-        let (mut path, message) = (error.path().to_string(), error.inner().to_string());
+        let mut path = error.path().to_string();
+        let message = error.inner().to_string();
         let mut quoted = message.split('`').skip(1).step_by(2);
         if message.starts_with("missing field") {
             let inside = if path == "." { String::new() } else { format!("{path}.") };
             return anyhow!("key \"{inside}{}\" is required", quoted.next().unwrap_or_default());
         }
         if let Some(key) = flattened_culprit::<T>(data, &message).filter(|_| path == ".") {
-            (path, value) = (key.clone(), &data[key]);
+            path = key.clone();
+            value = &data[key];
         }
         let hint = match value.as_str() {
             Some(word) if message.starts_with("unknown variant") => {

@@ -69,8 +69,10 @@ fn gather<T: Pod + Send + Sync>(input: &[u8], axes: &[Axis], out: &mut [u8], cx:
 #[inline(always)]
 fn transpose_band<S: Simd>(simd: S, input: &[u32], (width, step): Axis, out: &mut [u32]) {
     const LINE: usize = 16;
-    let (lanes, rows) = (S::u32s::LEN, out.len() / width);
-    let (whole_rows, whole_columns) = (rows - rows % lanes, width - width % lanes);
+    let lanes = S::u32s::LEN;
+    let rows = out.len() / width;
+    let whole_rows = rows - rows % lanes;
+    let whole_columns = width - width % lanes;
     for column in (0..whole_columns).step_by(lanes) {
         for row in (0..whole_rows).step_by(lanes) {
             let mut square = [S::u32s::splat(simd, 0); LINE];
@@ -119,13 +121,15 @@ impl Array {
         strides: &[usize],
         cx: &Context,
     ) -> Result<Self> {
-        let (dtype, size) = (self.dtype(), Array::size_of(self.dtype(), shape)?);
+        let dtype = self.dtype();
+        let size = Array::size_of(self.dtype(), shape)?;
         if size == 0 {
             return Array::blank(dtype, shape);
         }
         let axes = simplify(shape.iter().copied().zip(strides.iter().copied()));
         if let [] | [(_, 1)] = axes[..] {
-            let (len, flat) = (size / dtype.size(), [self.len()]);
+            let len = size / dtype.size();
+            let flat = [self.len()];
             return self.reshape(&flat)?.rows(start..start + len)?.reshape(shape);
         }
         let mut out = Array::blank(dtype, shape)?;
@@ -146,7 +150,8 @@ impl Array {
         let valid = axes.len() == rank && (0..rank).all(|axis| axes.contains(&axis));
         ensure!(valid, "axes {} are not an order of {rank} axes", listed(axes));
         let pick = |values: &[usize]| axes.iter().map(|&axis| values[axis]).collect::<Vec<_>>();
-        let (shape, strides) = (pick(self.shape()), pick(&strides(self.shape())));
+        let shape = pick(self.shape());
+        let strides = pick(&strides(self.shape()));
         self.strided(0, &shape, &strides, cx)
     }
 
@@ -160,7 +165,8 @@ impl Array {
 
     /// A range of one axis.
     pub fn slice(self, axis: usize, range: Range<usize>, cx: &Context) -> Result<Self> {
-        let (mut shape, strides) = (self.shape().to_vec(), strides(self.shape()));
+        let mut shape = self.shape().to_vec();
+        let strides = strides(self.shape());
         let inside = shape.get(axis).is_some_and(|&n| range.start <= range.end && range.end <= n);
         ensure!(inside, "shape {shape:?} has no range {range:?} on axis {axis}");
         shape[axis] = range.len();

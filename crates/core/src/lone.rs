@@ -45,7 +45,8 @@ impl Lone {
         };
         let node = make(&keys::prepare(keys)).with_context(|| kind.to_string())?;
         let (environment, meter) = Default::default();
-        let (backend, label) = (registry.backend.clone(), kind.into());
+        let backend = registry.backend.clone();
+        let label = kind.into();
         let mut lone = Self { node, environment, meter, backend, label, device, threads };
         lone.with(1, |node, cx| node.open(cx)).map(|()| lone)
     }

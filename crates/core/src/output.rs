@@ -336,7 +336,8 @@ mod tests {
     #[test]
     fn one_file_cannot_serve_twice() {
         let folder = tempfile::tempdir().unwrap();
-        let (input, output) = (folder.path().join("in"), folder.path().join("new/out"));
+        let input = folder.path().join("in");
+        let output = folder.path().join("new/out");
         fs::write(&input, "").unwrap();
         let outputs = Outputs::default();
         outputs.open(&input).unwrap();

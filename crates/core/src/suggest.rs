@@ -9,7 +9,8 @@ pub fn did_you_mean<S: AsRef<str>>(name: &str, candidates: impl IntoIterator<Ite
         // The distance is at least the difference in length, and takes their product to find.
         let gap = lower.chars().count().abs_diff(candidate.chars().count());
         let edits = if gap > limit { gap } else { strsim::osa_distance(&lower, &candidate) };
-        let (short, long) = (lower.len().min(candidate.len()), lower.len().max(candidate.len()));
+        let short = lower.len().min(candidate.len());
+        let long = lower.len().max(candidate.len());
         let part = candidate.contains(&lower) || lower.contains(&candidate);
         if part && short >= 3 && 2 * short >= long { edits.min(limit) } else { edits }
     };

@@ -124,7 +124,8 @@ impl Tensor {
 
     /// Replaces the host array by `f` of it, keeping the metadata and the place.
     pub fn map_host(mut self, f: impl FnOnce(Array) -> Result<Array>) -> Result<Tensor> {
-        let (metadata, place) = (std::mem::take(&mut self.metadata), self.place);
+        let metadata = std::mem::take(&mut self.metadata);
+        let place = self.place;
         let array = self.into_host()?;
         Ok(Tensor { metadata, place, ..f(array)?.into() })
     }

@@ -44,7 +44,8 @@ fn marks(bytes: &[u8]) -> Vec<usize> {
 /// The block between two marks, as a stream.
 fn lone_block(bytes: &[u8], start: usize, end: usize) -> Vec<u8> {
     let mut stream = b"BZh9".to_vec();
-    let (whole, spare) = ((end - start) / 8, (end - start) % 8);
+    let whole = (end - start) / 8;
+    let spare = (end - start) % 8;
     stream.extend((0..whole).map(|index| bits(bytes, start + 8 * index, 8) as u8));
     // With one block, the stream's checksum is the block's.
     let leftover = (bits(bytes, start + 8 * whole, 8) >> (8 - spare)) as u128;

@@ -71,8 +71,8 @@ fn zip(whole: &Path, parts: &[PathBuf], axes: &Axes, cx: &Context) -> Result<()>
         let open = |part: &PathBuf| ArrayFile::open(part, cx);
         let shapes = parts.iter().map(|part| open(part)?.describe(index, cx));
         let (dtype, shape) = joined(shapes.collect::<Result<_>>()?, axis)?;
-        let (header, arrays) =
-            (npy::header(dtype, &shape), parts.iter().map(|part| open(part)?.read(name, cx)));
+        let header = npy::header(dtype, &shape);
+        let arrays = parts.iter().map(|part| open(part)?.read(name, cx));
         if axis == 0 {
             zip.add(member, &header, arrays.map(|array| array.map(Bytes)), cx)?;
         } else {
@@ -84,7 +84,8 @@ fn zip(whole: &Path, parts: &[PathBuf], axes: &Axes, cx: &Context) -> Result<()>
 }
 
 fn tar(whole: &Path, parts: &[PathBuf], axes: &Axes, cx: &Context) -> Result<()> {
-    let (mut writer, mut blocks) = (ArchiveWriter::create(whole, 1, cx)?, BTreeMap::new());
+    let mut writer = ArchiveWriter::create(whole, 1, cx)?;
+    let mut blocks = BTreeMap::new();
     for part in parts {
         let mut tar = TarReader::open(part, cx)?;
         while let TarEvent::Member(member, Some(array)) = tar.next(|_| true, cx)? {
@@ -102,7 +103,8 @@ fn tar(whole: &Path, parts: &[PathBuf], axes: &Axes, cx: &Context) -> Result<()>
 }
 
 fn datasets(whole: &Path, parts: &[PathBuf], axes: &Axes, cx: &Context) -> Result<()> {
-    let (writer, open) = (hdf5::Writer::create(whole, cx)?, |part| hdf5::File::open(part, cx));
+    let writer = hdf5::Writer::create(whole, cx)?;
+    let open = |part| hdf5::File::open(part, cx);
     for (name, value) in open(&parts[0])?.attributes("/")? {
         writer.set_attribute("/", &name, &value)?;
     }
@@ -118,7 +120,8 @@ fn datasets(whole: &Path, parts: &[PathBuf], axes: &Axes, cx: &Context) -> Resul
         let shapes = parts.iter().map(|part| describe(open(part)?.dataset(name)?));
         let (dtype, shape) = joined(shapes.collect::<Result<_>>()?, axis)?;
         let step = (SLAB * shape[axis] / Array::size_of(dtype, &shape)?.max(1)).max(1);
-        let (reserved, mut start) = (writer.reserve(name, dtype, &shape)?, vec![0; shape.len()]);
+        let reserved = writer.reserve(name, dtype, &shape)?;
+        let mut start = vec![0; shape.len()];
         for part in parts {
             let dataset = open(part)?.dataset(name)?;
             let mut slab: Vec<_> = dataset.shape().iter().map(|&len| 0..len).collect();

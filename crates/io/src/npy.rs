@@ -108,7 +108,8 @@ pub fn in_row_order(array: Array, fortran_order: bool, cx: &Context) -> Result<A
 /// Like [`decode`], but an array in Fortran order comes with its axes reversed, and with `true`.
 pub fn decode_as_stored(file: Buffer, cx: &Context) -> Result<(Array, bool)> {
     let Header { dtype, mut shape, fortran_order, swapped, data_offset } = Header::parse(&file)?;
-    let (size, there) = (Array::size_of(dtype, &shape)?, file.len() - data_offset);
+    let size = Array::size_of(dtype, &shape)?;
+    let there = file.len() - data_offset;
     ensure!(
         size <= there,
         "cut short: a {dtype} array of shape {shape:?} is {size} bytes, not {there}"
@@ -152,10 +153,8 @@ pub fn decode_strings(file: &[u8]) -> Result<Vec<String>> {
     };
     let word = |bytes: &[u8]| bytes.chunks(width).map(letter).take_while(|&c| c != '\0').collect();
     let shape = parse_shape(field(&text, "shape")?).context("the .npy header has a bad shape")?;
-    let (count, words) = (
-        Array::size_of(DType::U8, &shape)?,
-        file[start..].chunks_exact(usize::from(letters) * width),
-    );
+    let count = Array::size_of(DType::U8, &shape)?;
+    let words = file[start..].chunks_exact(usize::from(letters) * width);
     ensure!(words.len() >= count, "cut short: it has {} of {count} strings", words.len());
     Ok(words.take(count).map(word).collect())
 }

@@ -22,7 +22,8 @@ impl Bits {
         self.count += count;
         if self.count >= 32 {
             self.bytes.extend((self.pending as u32).to_le_bytes());
-            (self.pending, self.count) = (self.pending >> 32, self.count - 32);
+            self.pending = self.pending >> 32;
+            self.count = self.count - 32;
         }
     }
 
@@ -61,7 +62,8 @@ impl Bits {
 
 /// Blocks that end on a byte boundary and are not the last; nothing if the data are not sparse.
 pub(crate) fn deflate(data: &[u8]) -> Option<Vec<u8>> {
-    let (mut bits, (blocks, rest)) = (Bits::default(), data.as_chunks::<BLOCK>());
+    let mut bits = Bits::default();
+    let (blocks, rest) = data.as_chunks::<BLOCK>();
     bits.put(0b010, 3);
     let mut zeros = 0;
     for block in blocks {

@@ -42,7 +42,8 @@ impl ZipReader {
         let mut buffer = vec![0; 1 << 18];
         let archive = ZipArchive::from_file(file.try_clone()?, &mut buffer)?;
         let mut entries = archive.entries(&mut buffer);
-        let (mut members, mut count) = (Vec::new(), 0);
+        let mut members = Vec::new();
+        let mut count = 0;
         while let Some(entry) = entries.next_entry()? {
             count += 1;
             if !entry.is_dir() {
@@ -78,7 +79,8 @@ impl ZipReader {
     /// The first bytes of the `index`th member, unchecked.
     pub(crate) fn start_of(&self, index: usize, len: u64) -> Result<Vec<u8>> {
         use std::io::Read;
-        let (member, mut bytes) = (&self.members[index], Vec::new());
+        let member = &self.members[index];
+        let mut bytes = Vec::new();
         let packed = self.archive.get_entry(member.place)?.reader();
         match member.method {
             CompressionMethod::STORE => packed.take(len).read_to_end(&mut bytes)?,
@@ -103,7 +105,8 @@ impl ZipReader {
         ensure!(!member.encrypted, "it is encrypted");
         let (start, end) = self.archive.get_entry(member.place)?.compressed_data_range();
         ensure!(start <= end && end <= self.file.metadata()?.len(), "it lies outside the file");
-        let (packed_len, len) = (end - start, member.place.uncompressed_size_hint());
+        let packed_len = end - start;
+        let len = member.place.uncompressed_size_hint();
         let mut bytes = Buffer::new(packed_len as usize)?;
         let stored = member.method == CompressionMethod::STORE;
         let sums = cx.collect(bytes.chunks_mut(PIECE).enumerate(), |(index, piece)| {

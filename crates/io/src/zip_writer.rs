@@ -56,7 +56,8 @@ impl ZipWriter {
         let method = if level == 0 { CompressionMethod::STORE } else { CompressionMethod::DEFLATE };
         let member = self.archive.new_file(name).compression_method(method);
         let (mut member, _) = member.unix_permissions(MODE).start()?;
-        let (mut crc, mut len) = (Hasher::new(), 0);
+        let mut crc = Hasher::new();
+        let mut len = 0;
         let mut append = |bytes: &[u8]| {
             len += bytes.len() as u64;
             for batch in bytes.chunks(PIECE * BATCH) {

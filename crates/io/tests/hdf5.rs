@@ -15,7 +15,8 @@ fn with_file(test: impl FnOnce(&Path, &Context)) {
 #[test]
 fn every_type_survives_as_a_dataset_and_as_an_attribute() {
     with_file(|path, cx| {
-        let (writer, mut written) = (Writer::new(path, path).unwrap(), Vec::new());
+        let writer = Writer::new(path, path).unwrap();
+        let mut written = Vec::new();
         for &dtype in DType::ALL {
             for shape in [&[][..], &[3], &[0, 2], &[2, 1, 4]] {
                 let mut array = Array::zeros(dtype, shape).unwrap();
@@ -38,7 +39,8 @@ fn every_type_survives_as_a_dataset_and_as_an_attribute() {
 #[test]
 fn both_kinds_of_string_survive() {
     with_file(|path, cx| {
-        let (writer, texts) = (Writer::new(path, path).unwrap(), ["20200101", "", "né", "x"]);
+        let writer = Writer::new(path, path).unwrap();
+        let texts = ["20200101", "", "né", "x"];
         writer.write_text("fixed", &[2, 2], &texts, Strings::Fixed).unwrap();
         writer.write_text("variable", &[4], &texts, Strings::Variable).unwrap();
         let attributes = [("a".into(), "né".into()), ("b".into(), Value::Texts(vec!["".into()]))];
@@ -62,7 +64,8 @@ fn any_box_of_any_layout_is_read() {
     // The noisy half does not compress, so that its chunks skip the filter.
     let value = |n| if n < 40_000 { n / 50 } else { rng.random() };
     let values: Vec<i32> = (0..5 * 23 * 700).map(value).collect();
-    let (deflate, shuffle) = (Filter::Deflate(1), Filter::Shuffle);
+    let deflate = Filter::Deflate(1);
+    let shuffle = Filter::Shuffle;
     let filters = [None, Some(vec![]), Some(vec![shuffle, deflate]), Some(vec![Filter::LZF])];
     // A row of the larger chunks is read in two strips.
     let chunks = [[2, 9, 300], [150, 4, 100]];

@@ -37,7 +37,8 @@ fn both_headers_ignore_case_and_what_is_nested() {
         own.concat(),
         property("WIDTH", "9")
     );
-    let (swapped, interleave) = (cfg!(target_endian = "big"), Interleave::Bsq);
+    let swapped = cfg!(target_endian = "big");
+    let interleave = Interleave::Bsq;
     let want = Header {
         lines: 2,
         samples: 3,

@@ -27,13 +27,16 @@ impl<T: Float> Product<'_, T> {
         [i, j]: [usize; 2],
         next: &mut &[usize],
     ) {
-        let (lanes, [m, n]) = (Lanes::<S, T>::LEN, self.pitch);
+        let lanes = Lanes::<S, T>::LEN;
+        let [m, n] = self.pitch;
         let mut sums = [[Lanes::<S, T>::splat(simd, T::of(0.0)); V]; C];
         let rows = self.left.chunks_exact(m).zip(self.right.chunks_exact(n));
         let own = next.split_off(..next.len().min(rows.len().div_ceil(2))).unwrap_or_default();
         for (k, (left, right)) in rows.enumerate() {
             own.get(k / 2).inspect(|&&line| prefetch_later(line));
-            let (left, right, mut a) = (&left[i..i + V * lanes], &right[j..j + C], sums[0]);
+            let left = &left[i..i + V * lanes];
+            let right = &right[j..j + C];
+            let mut a = sums[0];
             for (a, left) in a.iter_mut().zip(left.chunks_exact(lanes)) {
                 *a = Lanes::<S, T>::from_slice(simd, left);
             }
@@ -71,8 +74,10 @@ impl<T: Float> Product<'_, T> {
     #[inline(always)]
     pub fn add<S: Simd>(mut self, simd: S, next: &mut &[usize]) {
         // AVX-512 has 32 registers to fill, and the others 16.
-        let (lanes, is_wide) = (Lanes::<S, T>::LEN, size_of::<Lanes<S, T>>() == 64);
-        let (mut i, mut left) = (0, self.modes[0].div_ceil(lanes));
+        let lanes = Lanes::<S, T>::LEN;
+        let is_wide = size_of::<Lanes<S, T>>() == 64;
+        let mut i = 0;
+        let mut left = self.modes[0].div_ceil(lanes);
         while left > 0 {
             let vectors = left.div_ceil(left.div_ceil(if is_wide { 4 } else { 3 }));
             match (is_wide, vectors) {
@@ -82,7 +87,8 @@ impl<T: Float> Product<'_, T> {
                 (true, 3) => self.band::<S, 3, 8>(simd, i, next),
                 (true, _) => self.band::<S, 4, 6>(simd, i, next),
             }
-            (i, left) = (i + vectors * lanes, left - vectors);
+            i = i + vectors * lanes;
+            left = left - vectors;
         }
     }
 }

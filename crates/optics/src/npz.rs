@@ -22,7 +22,8 @@ fn axis(
     let name = if staggered { format!("{name}_edges") } else { name.into() };
     let mut boundaries = list(file, &name, cx)?;
     require_increasing(&name, &boundaries)?;
-    let (count, least) = (boundaries.len(), 1 + usize::from(staggered));
+    let count = boundaries.len();
+    let least = 1 + usize::from(staggered);
     ensure!(count >= least, "{name} has {count} values; expected at least {least}");
     if !staggered {
         boundaries.push(f64::MAX);
@@ -53,12 +54,13 @@ pub(crate) fn read(file: &ArrayFile, cx: &Context) -> Result<FieldSet> {
         bail!("normal is {normal:?}; expected 0, 1 or 2")
     };
     let normal = normal as usize;
-    let ([u, v], [window_u, window_v]) =
-        (tangential(normal).map(|a| LETTERS[a]), windows(file, cx)?);
+    let [u, v] = tangential(normal).map(|a| LETTERS[a]);
+    let [window_u, window_v] = windows(file, cx)?;
     let staggered = [u, v].iter().any(|name| file.has(&format!("{name}_edges")));
     let axes =
         [axis(file, u, 0, staggered, window_u, cx)?, axis(file, v, 1, staggered, window_v, cx)?];
-    let (frequencies, names) = (list(file, FREQUENCY, cx)?, component_names(normal));
+    let frequencies = list(file, FREQUENCY, cx)?;
+    let names = component_names(normal);
 
     let stored = cx.collect(&names, |name| file.read_as_stored(name, cx));
     let (arrays, reversed): (Vec<_>, Vec<_>) = stored.into_iter().collect::<Result<_>>()?;
@@ -66,7 +68,8 @@ pub(crate) fn read(file: &ArrayFile, cx: &Context) -> Result<FieldSet> {
         let lengths = arrays[c].shape().iter().copied();
         if reversed[c] { lengths.rev().collect() } else { lengths.collect() }
     };
-    let (shape, first) = (shape_of(0), &names[0]);
+    let shape = shape_of(0);
+    let first = &names[0];
     if let Some(c) = (1..4).find(|&c| shape_of(c) != shape) {
         bail!("{} has shape {:?}; expected {shape:?}, as {first} has", names[c], shape_of(c));
     }

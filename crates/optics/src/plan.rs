@@ -33,7 +33,8 @@ pub struct Side<'a> {
 impl Side<'_> {
     /// The length and the stride of `u`, `v` and the modes in a stored component.
     pub fn axes(&self, component: usize) -> [(usize, usize); 3] {
-        let ([u, v], dims) = (self.set.plane(), &self.set.dims[component]);
+        let [u, v] = self.set.plane();
+        let dims = &self.set.dims[component];
         let length = |name| dims.iter().find(|dim| dim.0 == name).map_or(1, |dim| dim.1);
         [u, v, MODE].map(|name| (length(name), self.set.stride(component, name)))
     }
@@ -52,8 +53,8 @@ impl Side<'_> {
 
     /// The correction of a mode's E (0) or H (1), conjugated with the fields.
     pub fn factor(&self, field: usize, slice: usize, mode: usize) -> c64 {
-        let (all, f) =
-            (&self.set.corrections[field], self.frequencies[slice % self.frequencies.len()]);
+        let all = &self.set.corrections[field];
+        let f = self.frequencies[slice % self.frequencies.len()];
         let factor = all[(f * self.modes + mode) % all.len()];
         if self.conjugate { factor.conj() } else { factor }
     }
@@ -106,7 +107,8 @@ impl<'a> Plan<'a> {
     /// Checks the sets against each other.
     pub fn new(keys: &Overlap, pair: [&'a FieldSet; 2], cx: &Context) -> Result<Self> {
         let sets @ [left, right] = pair.map(|set| &*set.description);
-        let (a, b) = (&left.path, &right.path);
+        let a = &left.path;
+        let b = &right.path;
         ensure!(
             left.normal == right.normal,
             "the normal is {} in {a:?} and {} in {b:?}; expected one plane",

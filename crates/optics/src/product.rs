@@ -94,38 +94,44 @@ fn pack<A: Real, T: Float>(
 ) {
     let (re, rest) = out.split_at_mut(points.len() * pitch);
     let (im, sum) = rest.split_at_mut(points.len() * pitch);
-    let (flip, whole) = (T::of(if conjugate { -1.0 } else { 1.0 }), modes.next_multiple_of(LANES));
+    let flip = T::of(if conjugate { -1.0 } else { 1.0 });
+    let whole = modes.next_multiple_of(LANES);
     let rows =
         re.chunks_exact_mut(pitch).zip(im.chunks_exact_mut(pitch)).zip(sum.chunks_exact_mut(pitch));
     for (point, ((re, im), sum)) in points.iter().zip(rows) {
-        let (at, weight) = (point.taps[0].0, T::of(point.taps[0].1));
+        let at = point.taps[0].0;
+        let weight = T::of(point.taps[0].1);
         // Reading on to a whole vector fills only columns that are never used.
         if let (1, 1, Some(line)) = (point.count, step, field.get(at..at + whole)) {
-            let (re, im, sum) = (
-                re.as_chunks_mut::<LANES>().0,
-                im.as_chunks_mut::<LANES>().0,
-                sum.as_chunks_mut::<LANES>().0,
-            );
+            let re = re.as_chunks_mut::<LANES>().0;
+            let im = im.as_chunks_mut::<LANES>().0;
+            let sum = sum.as_chunks_mut::<LANES>().0;
             for (((z, re), im), sum) in line.as_chunks::<LANES>().0.iter().zip(re).zip(im).zip(sum)
             {
-                let (mut a, mut b, mut c) =
-                    ([weight; LANES], [weight * flip; LANES], [weight; LANES]);
+                let mut a = [weight; LANES];
+                let mut b = [weight * flip; LANES];
+                let mut c = [weight; LANES];
                 for i in 0..LANES {
                     a[i] *= z[i][0].cast::<T>();
                     b[i] *= z[i][1].cast::<T>();
                     c[i] = a[i] + b[i];
                 }
-                (*re, *im, *sum) = (a, b, c);
+                *re = a;
+                *im = b;
+                *sum = c;
             }
             continue;
         }
-        let (re, im, sum) = (&mut re[..modes], &mut im[..modes], &mut sum[..modes]);
+        let re = &mut re[..modes];
+        let im = &mut im[..modes];
+        let sum = &mut sum[..modes];
         for (tap, &(at, weight)) in point.taps[..point.count].iter().enumerate() {
-            let (weight, line) = (T::of(weight), &field[at..]);
+            let weight = T::of(weight);
+            let line = &field[at..];
             let mut add = |mode: usize, z: &[A; 2]| {
                 let old = if tap == 0 { [T::of(0.0); 2] } else { [re[mode], im[mode]] };
-                (re[mode], im[mode]) =
-                    (old[0] + weight * z[0].cast::<T>(), old[1] + weight * flip * z[1].cast::<T>());
+                re[mode] = old[0] + weight * z[0].cast::<T>();
+                im[mode] = old[1] + weight * flip * z[1].cast::<T>();
             };
             match step {
                 0 | 1 => line[..modes].iter().enumerate().for_each(|(mode, z)| add(mode, z)),
@@ -161,7 +167,8 @@ impl<'a> Operand<'a> {
 
     #[inline(always)]
     fn point(&self, node: [usize; 2]) -> Point {
-        let ([along_u, along_v], mut point) = (&self.side.tables[self.component], Point::default());
+        let [along_u, along_v] = &self.side.tables[self.component];
+        let mut point = Point::default();
         for (u, a) in along_u[node[0]].into_iter().filter(|tap| tap.1 != 0.0) {
             for (v, b) in along_v[node[1]].into_iter().filter(|tap| tap.1 != 0.0) {
                 point.taps[point.count] =
@@ -175,21 +182,25 @@ impl<'a> Operand<'a> {
     /// Lists the cache lines of the block that should follow these points.
     fn following(&self, points: &[Point], lines: &mut Vec<usize>) {
         let at = |index: usize| points.get(index).map_or(0, |point| point.taps[0].0);
-        let (step, last) = (at(1).saturating_sub(at(0)), at(points.len() - 1));
+        let step = at(1).saturating_sub(at(0));
+        let last = at(points.len() - 1);
         let (count, stride, run) = match self.strides[2] {
             0 | 1 if step == self.modes => (1, 0, points.len() * step),
             0 | 1 => (points.len(), step, self.modes),
             stride => (if step == 1 { self.modes } else { 0 }, stride, points.len()),
         };
-        let (base, size) = (self.field.bytes().as_ptr().addr(), self.field.dtype().size());
+        let base = self.field.bytes().as_ptr().addr();
+        let size = self.field.dtype().size();
         for start in (0..count).map(|index| base + (last + step + index * stride) * size) {
             lines.extend((start / 64..(start + run * size).div_ceil(64)).map(|line| 64 * line));
         }
     }
 
     fn pack<T: Float>(&self, points: &[Point], pitch: usize, out: &mut [u8]) {
-        let (sizes, conjugate) = ([self.strides[2], self.modes, pitch], self.side.conjugate);
-        let (bytes, out) = (self.field.bytes(), bytemuck::cast_slice_mut(out));
+        let sizes = [self.strides[2], self.modes, pitch];
+        let conjugate = self.side.conjugate;
+        let bytes = self.field.bytes();
+        let out = bytemuck::cast_slice_mut(out);
         vectorized(
             #[inline(always)]
             || match self.field.dtype() {
@@ -216,11 +227,13 @@ struct Kernel<'a> {
 impl Kernel<'_> {
     /// Adds the three products of the packed block to the sums.
     fn multiply<T: Float>(&self, pair: &[Operand; 2], scratch: &mut Scratch) {
-        let (pitch @ [m, n], k) = (self.blocking.pitch, scratch.points[0].len());
+        let pitch @ [m, n] = self.blocking.pitch;
+        let k = scratch.points[0].len();
         let [left, right] = scratch.packed.each_ref().map(|bytes| bytemuck::cast_slice(bytes));
         scratch.ahead.clear();
         (0..2).for_each(|i| pair[i].following(&scratch.points[i], &mut scratch.ahead));
-        let (mut next, modes) = (&scratch.ahead[..], [pair[0].modes, pair[1].modes]);
+        let mut next = &scratch.ahead[..];
+        let modes = [pair[0].modes, pair[1].modes];
         let sums = bytemuck::cast_slice_mut::<u8, T>(&mut scratch.sums).chunks_mut(m * n);
         for ((sums, left), right) in sums.zip(left.chunks(k * m)).zip(right.chunks(k * n)) {
             with_simd!(simd => Product { left, right, sums, pitch, modes }.add(simd, &mut next));
@@ -236,8 +249,10 @@ impl Kernel<'_> {
         modes: &[Range<usize>; 2],
         out: &mut [c64],
     ) {
-        let ([m, n], [left, right]) = (self.blocking.pitch, &self.plan.sides);
-        let (sums, mut rows) = (bytemuck::cast_slice::<u8, T>(sums), [c64::default(); 128]);
+        let [m, n] = self.blocking.pitch;
+        let [left, right] = &self.plan.sides;
+        let sums = bytemuck::cast_slice::<u8, T>(sums);
+        let mut rows = [c64::default(); 128];
         rows.iter_mut()
             .zip(modes[0].clone())
             .for_each(|(row, i)| *row = left.factor(half, slice, i));
@@ -260,23 +275,28 @@ impl Kernel<'_> {
         scratch: &mut Scratch,
         out: &mut [c64],
     ) {
-        let (Self { plan, blocking }, mut pending) = (self, 0);
+        let Self { plan, blocking } = self;
+        let mut pending = 0;
         for component in 2 * half..2 * half + 2 {
             let pair = [(0, component), (1, 3 - component)]
                 .map(|(i, c)| Operand::new(&plan.sides[i], c, slice, &modes[i]));
             // Points are counted in the order of the left set's memory.
             let inner = usize::from(pair[0].strides[1] <= pair[0].strides[0]);
-            let (line, mut node, mut left) = (plan.nodes()[inner], [0; 2], points.len());
+            let line = plan.nodes()[inner];
+            let mut node = [0; 2];
+            let mut left = points.len();
             (node[inner], node[1 - inner]) = (points.start % line, points.start / line);
             while left > 0 {
                 scratch.points.iter_mut().for_each(Vec::clear);
                 while left > 0 && scratch.points[0].len() < blocking.points {
-                    let (a, b) = (pair[0].point(node), pair[1].point(node));
+                    let a = pair[0].point(node);
+                    let b = pair[1].point(node);
                     if a.count > 0 && b.count > 0 {
                         scratch.points[0].push(a);
                         scratch.points[1].push(b);
                     }
-                    (node[inner], left) = (node[inner] + 1, left - 1);
+                    node[inner] = node[inner] + 1;
+                    left = left - 1;
                     if node[inner] == line {
                         (node[inner], node[1 - inner]) = (0, node[1 - inner] + 1);
                     }
@@ -324,8 +344,8 @@ pub(crate) fn integrate(plan: &Plan, budget: usize, cx: &Context) -> Result<Arra
     plan.sides.iter().flat_map(|side| side.fields).try_for_each(|field| field.host().map(drop))?;
     let size = if plan.single { 4 } else { 8 };
     let kernel = Kernel { plan, blocking: Blocking::new(plan, size, budget) };
-    let ([m, n], points) =
-        (plan.sides.each_ref().map(|side| side.modes), plan.nodes().iter().product::<usize>());
+    let [m, n] = plan.sides.each_ref().map(|side| side.modes);
+    let points = plan.nodes().iter().product::<usize>();
     let mut result = Array::zeros(DType::C64, &plan.shape)?;
     let matrices = result.make_mut::<c64>()?.chunks_mut(m * n).enumerate();
 

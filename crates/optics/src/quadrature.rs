@@ -29,7 +29,8 @@ impl Axis {
 
     /// The widths of the cells round samples at centres, or else at boundaries.
     fn yee_widths(&self, centred: bool, truncate: bool) -> Vec<f64> {
-        let (b, n) = (&self.boundaries, self.cells());
+        let b = &self.boundaries;
+        let n = self.cells();
         let interval = if truncate {
             [self.window[0].max(b[1]), self.window[1].min(b[n - 1])]
         } else {
@@ -54,7 +55,9 @@ impl Axis {
 
     /// Where a mode solver's fields are real data and not padding.
     fn solved_range(&self, staggered: bool) -> [f64; 2] {
-        let (b, n, [low, high]) = (&self.boundaries, self.cells(), self.window);
+        let b = &self.boundaries;
+        let n = self.cells();
+        let [low, high] = self.window;
         let close = |a: f64, b: f64| {
             b.is_finite() && (a - b).abs() <= f64::from(f32::EPSILON) * a.abs().max(b.abs())
         };

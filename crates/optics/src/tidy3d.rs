@@ -79,7 +79,8 @@ pub(crate) fn read(file: &ArrayFile, cx: &Context) -> Result<FieldSet> {
         "it holds {}; expected the data of one mode or field monitor",
         json["type"]
     );
-    let (size, centre) = (triple(json, "monitor.size")?, triple(json, "monitor.center")?);
+    let size = triple(json, "monitor.size")?;
+    let centre = triple(json, "monitor.center")?;
     let [normal] = (0..3).filter(|&axis| size[axis] == 0.0).collect::<Vec<_>>()[..] else {
         bail!("monitor.size is {size:?}; expected a plane, with exactly one zero");
     };
@@ -118,7 +119,8 @@ pub(crate) fn read(file: &ArrayFile, cx: &Context) -> Result<FieldSet> {
         require_increasing(&name, &stored).map(|()| stored)
     };
     let mut dims: [Vec<(String, usize)>; 4] = Default::default();
-    let (mut stored, mut arrays) = (<[[Vec<f64>; 3]; 4]>::default(), Vec::new());
+    let mut stored = <[[Vec<f64>; 3]; 4]>::default();
+    let mut arrays = Vec::new();
     for ((name, dims), stored) in names.iter().zip(&mut dims).zip(&mut stored) {
         for (axis, letter) in LETTERS.into_iter().enumerate() {
             if axis != normal {
@@ -128,10 +130,8 @@ pub(crate) fn read(file: &ArrayFile, cx: &Context) -> Result<FieldSet> {
         }
         dims.push((FREQUENCY.into(), frequencies.len()));
         dims.extend(modes.as_ref().map(|modes| (MODE.into(), modes.len())));
-        let (array, want) = (
-            file.map(&format!("{name}/{VALUES}"), cx)?,
-            Vec::from_iter(dims.iter().map(|dim| dim.1)),
-        );
+        let array = file.map(&format!("{name}/{VALUES}"), cx)?;
+        let want = Vec::from_iter(dims.iter().map(|dim| dim.1));
         ensure!(
             array.shape() == want,
             "{name} has shape {:?}; expected {want:?}, as its coordinates say",
@@ -146,7 +146,8 @@ pub(crate) fn read(file: &ArrayFile, cx: &Context) -> Result<FieldSet> {
     };
     let behind_mirror = symmetry[normal] != 0.0 && grid(normal)?[0] < mirrors[normal];
     let along = |index: usize| {
-        let (axis, mut samples) = (tangential(normal)[index], <[Vec<Sample>; 4]>::default());
+        let axis = tangential(normal)[index];
+        let mut samples = <[Vec<Sample>; 4]>::default();
         let boundaries = grid(axis)?;
         for (c, samples) in samples.iter_mut().enumerate() {
             let stored = &stored[c][axis];

@@ -124,7 +124,8 @@ pub fn svg(report: &Report) -> String {
         );
     }
     for (index, (node, width)) in report.nodes.iter().zip(widths).enumerate() {
-        let ((x, y), [first, second]) = (at(index), lines(node).map(|line| markup(&line)));
+        let (x, y) = at(index);
+        let [first, second] = lines(node).map(|line| markup(&line));
         text += &format!(
             "<g data-node=\"{index}\"><title>{} on {}</title><rect x=\"{:.1}\" y=\"{y}\" width=\"{width:.1}\" \
              height=\"{HEIGHT}\" rx=\"5\" fill=\"{}\" stroke=\"{}\" stroke-width=\"{}\"/>\

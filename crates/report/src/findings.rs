@@ -22,7 +22,8 @@ fn bottleneck(report: &Report) -> Option<String> {
     // A log has no time for the process, and a merged report's is that of one shard.
     let is_one_run = report.wall_s > 0.0 && report.wall_s >= slowest.wall_s;
     let whole = if is_one_run { report.wall_s } else { summed("", &report.nodes).wall_s };
-    let (id, share) = (slowest.id(), 100.0 * slowest.wall_s / whole);
+    let id = slowest.id();
+    let share = 100.0 * slowest.wall_s / whole;
     (whole >= SHORT_RUN).then(|| match slowest.calls {
         0 | 1 => format!("{id} is the slowest node: busy for {share:.0}% of the run."),
         _ => format!(
@@ -123,7 +124,8 @@ fn round_trips(report: &Report) -> Vec<String> {
             .map(|&node| &report.nodes[node])
             .filter(|node| node.device == out.to)
             .collect();
-        let (work, copying) = (summed("", there.iter().copied()).wall_s, out.wall_s + back.wall_s);
+        let work = summed("", there.iter().copied()).wall_s;
+        let copying = out.wall_s + back.wall_s;
         // Going to a device and back is how it is used, unless the visit is too short to pay.
         (out.to == "cpu" || work < copying).then(|| {
             format!(

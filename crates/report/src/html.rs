@@ -22,8 +22,8 @@ fn timeline(report: &Report) -> String {
         (index.to_string(), node.id(), device_colour(&node.device), &node.spans)
     });
     let tracks: Vec<_> = loads.chain(nodes).collect();
-    let (high, x) =
-        (ROW * tracks.len() as f64 + 22.0, |seconds: f64| LABELS + TIMES * seconds / report.wall_s);
+    let high = ROW * tracks.len() as f64 + 22.0;
+    let x = |seconds: f64| LABELS + TIMES * seconds / report.wall_s;
 
     let mut text = format!(
         "<svg viewBox=\"0 0 {} {high}\" font-family=\"monospace\" font-size=\"10\">",

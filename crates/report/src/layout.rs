@@ -79,8 +79,8 @@ pub(crate) fn lay_out(report: &Report, mut widths: Vec<f64>) -> Layout {
     }
     let ends =
         |side: f64| x.iter().zip(&widths).map(move |(x, width)| x + side * (width / 2.0 + GAP));
-    let (left, right) =
-        (ends(-1.0).fold(f64::INFINITY, f64::min), ends(1.0).fold(f64::NEG_INFINITY, f64::max));
+    let left = ends(-1.0).fold(f64::INFINITY, f64::min);
+    let right = ends(1.0).fold(f64::NEG_INFINITY, f64::max);
     let places = x.iter().zip(layer).map(|(x, layer)| (x - left, layer)).collect();
     Layout { places, routes, width: (right - left).max(0.0), layers: rows.len() }
 }

@@ -13,7 +13,9 @@ pub fn timer_lines(report: &Report, alias: impl Fn(&str) -> Option<&'static str>
         _ => format!("wcflow::{kind}"),
     };
     let line = |node: &NodeReport| {
-        let (wall, core, name) = (node.wall_s, node.core_s, printable(&node.name));
+        let wall = node.wall_s;
+        let core = node.core_s;
+        let name = printable(&node.name);
         format!(
             "Timer: {wall:.3} wall-sec, {core:.3} core-sec:  ({}) \"{name}\"",
             class(&node.kind)
@@ -37,7 +39,8 @@ fn parse_line(line: &str, plain: &dyn Fn(&str) -> Option<String>) -> Option<Node
         .split_once('"')
         .and_then(|(_, name)| name.rsplit_once('"'))
         .map_or("", |(name, _)| name);
-    let (wall_s, core_s) = (before("wall-sec")?, before("core-sec")?);
+    let wall_s = before("wall-sec")?;
+    let core_s = before("core-sec")?;
     Some(NodeReport {
         kind: kind.unwrap_or(bare.into()),
         name: name.into(),

@@ -99,7 +99,8 @@ impl Backend for Torch {
     }
 
     fn call(&self, cx: &Context, call: &mut dyn FnMut() -> Result<()>) -> Result<()> {
-        let (_counting, _no_grad) = (shim::Call::begin(cx), tch::no_grad_guard());
+        let _counting = shim::Call::begin(cx);
+        let _no_grad = tch::no_grad_guard();
         call().map_err(tidy)?;
         synchronize(cx.device())
     }

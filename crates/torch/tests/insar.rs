@@ -21,7 +21,8 @@ fn on_device<N: Map + Default>(mut block: N::In) -> (Vec<Array>, (u64, u64)) {
         *layer = torch.upload(layer.host().unwrap(), device).unwrap().into();
     }
     Context::standalone(1, |cx| {
-        let (cx, mut out) = (cx.on(device), None);
+        let cx = cx.on(device);
+        let mut out = None;
         let mut call = || N::default().map(block.clone(), &cx).map(|made| out = Some(made));
         torch.call(&cx, &mut call).unwrap();
         let download = |layer: &Tensor| torch.download(layer.on_device().unwrap()).unwrap();
@@ -49,7 +50,8 @@ fn the_inversion_agrees_with_the_host() {
         for (got, want) in on_device::<Inversion>(block).0.iter().zip(&want) {
             assert_eq!(got.shape(), want.shape());
             for pixel in 0..42 {
-                let (got, want) = (at(got, pixel, 42), at(want, pixel, 42));
+                let got = at(got, pixel, 42);
+                let want = at(want, pixel, 42);
                 assert!(close(&got, &want), "seed {seed}, pixel {pixel}: {got:?} {want:?}");
             }
         }

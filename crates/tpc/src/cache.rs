@@ -33,7 +33,8 @@ fn load<T: DeserializeOwned>(entry: &Path) -> Option<T> {
 }
 
 fn store(entry: &Path, value: &impl Serialize) -> Result<()> {
-    let (body, outputs) = (postcard::to_stdvec(value)?, Outputs::default());
+    let body = postcard::to_stdvec(value)?;
+    let outputs = Outputs::default();
     outputs.create(entry)?.file.write_all(&[&xxh3_128(&body).to_le_bytes(), &body[..]].concat())?;
     outputs.commit()
 }

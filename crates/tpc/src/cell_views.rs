@@ -86,7 +86,8 @@ impl CellViews {
             matches!(shape.len(), 2 | 3),
             "U has shape {shape:?}; expected ([batch,] channels, ticks)"
         );
-        let (batch, ticks) = (&shape[..shape.len() - 2], shape[shape.len() - 1]);
+        let batch = &shape[..shape.len() - 2];
+        let ticks = shape[shape.len() - 1];
         for ((input, height), name) in inputs.iter().zip(heights).zip(["U", "V", "W"]) {
             let expected = [batch, &[height, ticks]].concat();
             ensure!(
@@ -139,7 +140,8 @@ fn agreement(pairs: &[[u16; 2]], first: &[Bits], second: &[Bits]) -> Bits {
     let words = |bits: &Bits| -> [u64; 8] { bytemuck::cast(bits.0) };
     let mut any = [0; 8];
     for &[a, b] in pairs {
-        let (a, b) = (words(&first[a as usize]), words(&second[b as usize]));
+        let a = words(&first[a as usize]);
+        let b = words(&second[b as usize]);
         (0..8).for_each(|word| any[word] |= a[word] & b[word]);
     }
     Bits(bytemuck::cast(any))
@@ -230,8 +232,8 @@ impl Map for CellViews {
             for ((out, &view), partners) in
                 outputs.iter_mut().zip(&self.out_views).zip(&table.partners)
             {
-                let (len, views) =
-                    (out.len() / batch, [0, 1, 2].map(|next| &bits[(view + next) % 3][..]));
+                let len = out.len() / batch;
+                let views = [0, 1, 2].map(|next| &bits[(view + next) % 3][..]);
                 paint(
                     partners,
                     views,

@@ -207,7 +207,8 @@ impl Convolution {
         cx: &Context,
     ) -> Result<Array> {
         let mut images = images.cast(self.dtype, cx)?;
-        let (channels, ticks) = (images.shape().len() - 2, images.shape().len() - 1);
+        let channels = images.shape().len() - 2;
+        let ticks = images.shape().len() - 1;
         // Along rows, the median is taken as each row is loaded.
         let baseline = self.baseline[1] && !self.transposed;
         for (axis, wanted) in [(channels, self.baseline[0]), (ticks, self.baseline[1] && !baseline)]
@@ -217,7 +218,8 @@ impl Convolution {
         let turn = |array: Array| {
             if self.transposed { array.swap_axes(channels, ticks, cx) } else { Ok(array) }
         };
-        let (images, from) = (turn(images)?, if baseline { Form::OnBaseline } else { from });
+        let images = turn(images)?;
+        let from = if baseline { Form::OnBaseline } else { from };
         turn(match engine {
             Engine::Rows([across, along]) => {
                 filter_lines(&images, from, self.framing[1], [across, along], cx)?
@@ -246,8 +248,8 @@ impl KernelConvolve {
         let frame = |axis: usize, len| {
             self.axis[axis].framing(len, natural[axis], self.faster, &input.metadata, cx)
         };
-        let (mut framing, transposed) =
-            ([frame(0, channels)?, frame(1, ticks)?], !self.axis[1].dft);
+        let mut framing = [frame(0, channels)?, frame(1, ticks)?];
+        let transposed = !self.axis[1].dft;
         framing.rotate_left(transposed.into());
         Ok(Some(Convolution {
             framing,

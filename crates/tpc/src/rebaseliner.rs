@@ -79,7 +79,9 @@ impl Rebaseliner {
     /// The first region from `start` on.
     #[inline(always)]
     fn next_region<T: Float>(&self, line: &[T], start: usize) -> Option<Range<usize>> {
-        let (gap, len, first) = (self.gap(), line.len(), start + first_live(&line[start..])?);
+        let gap = self.gap();
+        let len = line.len();
+        let first = start + first_live(&line[start..])?;
         let mut end = first + 1;
         while let Some(step) = line[end..].iter().take(gap).position(|&x| x != T::of(0.0)) {
             end += step + 1;
@@ -92,7 +94,8 @@ impl Rebaseliner {
     /// so that memory works while the regions are searched for.
     #[inline(always)]
     fn fill<T: Float>(&self, line: &mut [T], input: Option<&[T]>) {
-        let (zero, mut done) = (T::of(0.0), 0);
+        let zero = T::of(0.0);
+        let mut done = 0;
         while done < line.len() {
             let none = line.len()..line.len();
             let region = self.next_region(input.unwrap_or(line), done).unwrap_or(none);
@@ -111,7 +114,8 @@ impl Rebaseliner {
     fn region<T: Float>(&self, whole: &mut [T]) {
         let end = whole.len().saturating_sub(self.shrink_size);
         let Some(region @ [_, ..]) = whole.get_mut(self.shrink_size..end) else { return };
-        let (len, first) = (region.len(), region[0]);
+        let len = region.len();
+        let first = region[0];
         if len as i64 > self.min_roi_size {
             // No fused multiply-add, to match Wire-Cell bit for bit.
             let slope = (region[len - 1] - first) / T::of((len - 1).max(1) as f64);
@@ -171,12 +175,15 @@ mod tests {
                 separator[start..][..run.len()].fill(true);
             }
         }
-        let (mut y, places) = (x.to_vec(), (0..x.len() as i64).collect::<Vec<_>>());
+        let mut y = x.to_vec();
+        let places = (0..x.len() as i64).collect::<Vec<_>>();
         for region in places.split(|&t| separator[t as usize]).filter(|region| !region.is_empty()) {
             let shrink = node.shrink_size as i64;
-            let (a, b) = (region[0] + shrink, region[region.len() - 1] - shrink);
+            let a = region[0] + shrink;
+            let b = region[region.len() - 1] - shrink;
             for t in a..=b {
-                let (xa, xb) = (x[a as usize], x[b as usize]);
+                let xa = x[a as usize];
+                let xb = x[b as usize];
                 if b - a + 1 > node.min_roi_size {
                     y[t as usize] -= xa + (xb - xa) / (b - a).max(1) as f32 * (t - a) as f32;
                 } else if node.remove_small {
@@ -199,7 +206,8 @@ mod tests {
                 remove_negative: rng.random(),
                 ..Rebaseliner::default()
             };
-            let (len, live) = (rng.random_range(0..150), rng.random::<f64>().powi(2));
+            let len = rng.random_range(0..150);
+            let live = rng.random::<f64>().powi(2);
             let mut x: Vec<f32> = (0..len)
                 .map(|_| rng.random_range(-9.0..9.0) * f32::from(rng.random_bool(live)))
                 .collect();

@@ -36,7 +36,8 @@ pub struct Demodulate {
 fn butterworth(cutoff: f64) -> [[f64; 5]; 3] {
     let k = (PI * cutoff / 2.0).tan();
     let pair = |angle: f64| {
-        let (q, square) = (2.0 * angle.sin(), k * k);
+        let q = 2.0 * angle.sin();
+        let square = k * k;
         [square, 2.0 * square, square, 2.0 * (square - 1.0), 1.0 - q * k + square]
             .map(|c| c / (1.0 + q * k + square))
     };
@@ -51,13 +52,17 @@ fn filter<'a>(sections: &[[f64; 5]; 3], first: Row, rows: impl Iterator<Item = &
     for row in rows {
         let mut x = *row;
         for (s, [b0, b1, b2, a1, a2]) in sections.iter().enumerate() {
-            let ([x1, x2], [y1, y2], mut y) = (past[s], past[s + 1], x);
+            let [x1, x2] = past[s];
+            let [y1, y2] = past[s + 1];
+            let mut y = x;
             for i in 0..2 * LINES {
                 y[i] = b0 * x[i] + b1 * x1[i] + b2 * x2[i] - a2 * y2[i] - a1 * y1[i];
             }
-            (past[s], x) = ([x, x1], y);
+            past[s] = [x, x1];
+            x = y;
         }
-        (past[3], *row) = ([x, past[3][0]], x);
+        past[3] = [x, past[3][0]];
+        *row = x;
     }
 }
 
@@ -69,7 +74,8 @@ fn mix_and_filter(
     rows: &mut [Row],
     out: &mut [c32],
 ) {
-    let (len, last) = (carrier.len(), PAD + carrier.len() - 1);
+    let len = carrier.len();
+    let last = PAD + carrier.len() - 1;
     for (line, record) in rf.chunks_exact(len).enumerate() {
         for ((row, &x), turn) in rows[PAD..].iter_mut().zip(record).zip(carrier) {
             (row[line], row[LINES + line]) = (turn.re * f64::from(x), turn.im * f64::from(x));
@@ -94,7 +100,8 @@ impl Demodulate {
     fn cutoff(&self) -> Result<f64> {
         let ratio = self.fc / self.fs;
         let Some(bandwidth) = self.bandwidth else { return Ok((2.0 * ratio).min(0.5)) };
-        let (cutoff, most) = (bandwidth / 100.0 * ratio, 100.0 / ratio);
+        let cutoff = bandwidth / 100.0 * ratio;
+        let most = 100.0 / ratio;
         ensure!(
             cutoff > 0.0 && cutoff < 1.0,
             "key \"bandwidth\" is {bandwidth}; expected more than 0 and less than {most}"
@@ -118,7 +125,8 @@ impl Demodulate {
         if rf.dtype().is_complex() {
             return rf.cast(DType::C32, cx)?.reshape(&shape);
         }
-        let (len, sections) = (shape[3], butterworth(self.cutoff()?));
+        let len = shape[3];
+        let sections = butterworth(self.cutoff()?);
         ensure!(len > PAD, "rf has {len} samples per record; expected at least {}", PAD + 1);
         let mut out = Array::blank(DType::C32, &shape)?;
         if out.is_empty() {

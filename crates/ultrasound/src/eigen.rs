@@ -10,8 +10,9 @@ fn direction(z: c64) -> c64 {
 /// In several partial sums, which fill a vector.
 #[inline(always)]
 fn dot(a: &[c64], b: &[c64]) -> c64 {
-    let (mut sums, (a, a_rest), (b, b_rest)) =
-        ([c64::default(); 8], a.as_chunks::<8>(), b.as_chunks::<8>());
+    let mut sums = [c64::default(); 8];
+    let (a, a_rest) = a.as_chunks::<8>();
+    let (b, b_rest) = b.as_chunks::<8>();
     for (a, b) in a.iter().zip(b) {
         for i in 0..8 {
             sums[i] += a[i] * b[i];
@@ -26,7 +27,8 @@ type Reflection = [Vec<c64>; 2];
 /// Gives the diagonal of the tridiagonal form, the diagonal below it, and the reflections.
 #[inline(always)]
 fn tridiagonalise(mut a: Vec<c64>, n: usize) -> (Vec<f64>, Vec<c64>, Vec<Reflection>) {
-    let (mut below, mut reflections) = (vec![c64::default(); n], Vec::new());
+    let mut below = vec![c64::default(); n];
+    let mut reflections = Vec::new();
     for k in 1..n {
         let mut v: Vec<_> = (k..n).map(|i| a[i * n + k - 1]).collect();
         let length = v.iter().map(c64::norm_sqr).sum::<f64>().sqrt();
@@ -69,18 +71,25 @@ fn diagonalise(d: &mut [f64], mut e: Vec<f64>) -> Result<Vec<f64>> {
             ensure!(sweep < 200, "the singular vectors of x do not converge");
             let slope = (d[l + 1] - d[l]) / (2.0 * e[l]);
             let mut g = d[m] - d[l] + e[l] / (slope + slope.hypot(1.0).copysign(slope));
-            let (mut sin, mut cos, mut shift) = (1.0, 1.0, 0.0);
+            let mut sin = 1.0;
+            let mut cos = 1.0;
+            let mut shift = 0.0;
             for i in (l..m).rev() {
-                let (f, b) = (sin * e[i], cos * e[i]);
+                let f = sin * e[i];
+                let b = cos * e[i];
                 e[i + 1] = f.hypot(g);
                 if e[i + 1] == 0.0 {
-                    (d[i + 1], e[m]) = (d[i + 1] - shift, 0.0);
+                    d[i + 1] = d[i + 1] - shift;
+                    e[m] = 0.0;
                     continue 'sweeps;
                 }
-                (sin, cos, g) = (f / e[i + 1], g / e[i + 1], d[i + 1] - shift);
+                sin = f / e[i + 1];
+                cos = g / e[i + 1];
+                g = d[i + 1] - shift;
                 let r = (d[i] - g) * sin + 2.0 * cos * b;
                 shift = sin * r;
-                (d[i + 1], g) = (g + shift, cos * r - b);
+                d[i + 1] = g + shift;
+                g = cos * r - b;
                 let (upper, lower) = vectors[i * n..][..2 * n].split_at_mut(n);
                 for (x, y) in upper.iter_mut().zip(lower) {
                     (*x, *y) = (cos * *x - sin * *y, sin * *x + cos * *y);

@@ -41,7 +41,8 @@ impl Envelope {
     /// The image.
     pub fn image(&self, iq: Array, cx: &Context) -> Result<Array> {
         let iq = iq.cast(DType::C32, cx)?;
-        let (values, floor) = (iq.as_slice::<c32>()?, -self.dynamic_range as f32);
+        let values = iq.as_slice::<c32>()?;
+        let floor = -self.dynamic_range as f32;
         let (&frames, shape) = iq.shape().split_first().context("the input has no frame axis")?;
         if let Mode::Power = self.mode {
             let mut out = Array::blank(DType::F32, shape)?;

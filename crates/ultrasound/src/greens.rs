@@ -37,9 +37,11 @@ fn radiate<S: Simd>(
     targets: &[[f32; 3]],
     mut out: ArrayViewMut3<c32>,
 ) {
-    let (batch, zero) = (out.dim().0, splat(simd, 0f32));
+    let batch = out.dim().0;
+    let zero = splat(simd, 0f32);
     let mut sums = vec![[zero; 2]; waves.len() * batch];
-    let (mut distances, mut fields) = ([[zero; 2]; SOURCES], [[zero; 2]; SOURCES]);
+    let mut distances = [[zero; 2]; SOURCES];
+    let mut fields = [[zero; 2]; SOURCES];
     for (group, targets) in targets.chunks(S::f32s::LEN).enumerate() {
         let mut place = [zero; 3];
         for (lane, &[x, y, z]) in targets.iter().enumerate() {
@@ -48,8 +50,11 @@ fn radiate<S: Simd>(
         sums.fill([zero; 2]);
         for (block, some) in sources.chunks(SOURCES).enumerate() {
             for (out, from) in distances.iter_mut().zip(some) {
-                let (dx, dy, dz) = (place[0] - from[0], place[1] - from[1], place[2] - from[2]);
-                let (r, least) = ((dx * dx + dy * dy + dz * dz).sqrt(), splat(simd, 1e-10f32));
+                let dx = place[0] - from[0];
+                let dy = place[1] - from[1];
+                let dz = place[2] - from[2];
+                let r = (dx * dx + dy * dy + dz * dz).sqrt();
+                let least = splat(simd, 1e-10f32);
                 let r = r.simd_lt(least).select(least, r);
                 *out = [r, r.recip()];
             }
@@ -59,8 +64,8 @@ fn radiate<S: Simd>(
                     *field = [cos * inverse, sin * inverse];
                 }
                 for line in f * batch..(f + 1) * batch {
-                    let (x, mut p) =
-                        (&x[line * sources.len() + block * SOURCES..][..some.len()], [zero; 4]);
+                    let x = &x[line * sources.len() + block * SOURCES..][..some.len()];
+                    let mut p = [zero; 4];
                     for (&[cos, sin], x) in fields.iter().zip(x) {
                         p = [
                             cos.mul_add(x.re, p[0]),
@@ -112,11 +117,13 @@ impl Greens {
     pub fn field(inputs: &[Tensor], cx: &Context) -> Result<Array> {
         let (shape, [batch, sources, waves, targets]) = Self::plan(inputs)?;
         let cast = |port: usize, dtype| inputs[port].host()?.clone().cast(dtype, cx);
-        let (srcpos, dstpos) = (cast(0, DType::F32)?, cast(3, DType::F32)?);
+        let srcpos = cast(0, DType::F32)?;
+        let dstpos = cast(3, DType::F32)?;
         let rotations: Vec<_> =
             cast(1, DType::F64)?.as_slice()?.iter().map(|&k| Rotation::new(k)).collect();
         let x = cast(2, DType::C32)?.reshape(&[batch, sources, waves])?.permute(&[2, 0, 1], cx)?;
-        let (srcpos, x) = (srcpos.as_slice::<f32>()?.as_chunks().0, x.as_slice()?);
+        let srcpos = srcpos.as_slice::<f32>()?.as_chunks().0;
+        let x = x.as_slice()?;
         let mut result = Array::blank(DType::C32, &shape)?;
         let mut out = ArrayViewMut3::from_shape((batch, targets, waves), result.make_mut()?)?;
         let tiles = dstpos.as_slice::<f32>()?.as_chunks().0.chunks(2 * MOST);

@@ -50,18 +50,20 @@ impl Stencil {
     /// Locates the queries in a grid that [`Interpolate::plan`] has accepted.
     pub fn new(gridpos: Array, querypos: Array, cx: &Context) -> Result<Self> {
         const PIECE: usize = 512;
-        let (grid, queries) = (gridpos.cast(DType::F64, cx)?, querypos.cast(DType::F64, cx)?);
+        let grid = gridpos.cast(DType::F64, cx)?;
+        let queries = querypos.cast(DType::F64, cx)?;
         let mesh = Mesh::new(grid.as_slice::<f64>()?.as_chunks().0, grid.shape()[..3].try_into()?);
         let queries = queries.as_slice::<f64>()?.as_chunks::<3>().0;
         let shape = [queries.len(), 4];
-        let (mut vertices, mut weights) =
-            (Array::blank(DType::I64, &shape)?, Array::blank(DType::F64, &shape)?);
+        let mut vertices = Array::blank(DType::I64, &shape)?;
+        let mut weights = Array::blank(DType::F64, &shape)?;
         let outs = vertices.make_mut::<i64>()?.as_chunks_mut::<4>().0.chunks_mut(PIECE);
         let outs = outs.zip(weights.make_mut::<f64>()?.as_chunks_mut::<4>().0.chunks_mut(PIECE));
         cx.for_each(queries.chunks(PIECE).zip(outs), |(queries, (vertices, weights))| {
             for ((&query, vertices), weights) in queries.iter().zip(vertices).zip(weights) {
                 let (found, shares) = mesh.locate(query).unwrap_or(([usize::MAX; 4], [0.0; 4]));
-                (*vertices, *weights) = (found.map(|vertex| vertex as i64), shares);
+                *vertices = found.map(|vertex| vertex as i64);
+                *weights = shares;
                 let heaviest =
                     (1..4).fold(0, |best, i| if shares[i] > shares[best] { i } else { best });
                 vertices.swap(0, heaviest);
@@ -81,10 +83,12 @@ impl Stencil {
     ) -> Result<()> {
         let vertices = self.vertices.as_slice::<i64>()?.as_chunks::<4>().0;
         let weights = self.weights.as_slice::<f64>()?.as_chunks::<4>().0;
-        let (size, x) = (x.shape().iter().rev().take(3).product::<usize>(), x.as_slice::<T>()?);
+        let size = x.shape().iter().rev().take(3).product::<usize>();
+        let x = x.as_slice::<T>()?;
         cx.for_chunks(out, 1, |first, out| {
             for (at, y) in (first..).zip(out) {
-                let (x, query) = (&x[at / vertices.len() * size..], at % vertices.len());
+                let x = &x[at / vertices.len() * size..];
+                let query = at % vertices.len();
                 let term = |i: usize| x[vertices[query][i] as usize].widen() * weights[query][i];
                 *y = match (vertices[query][0], mode) {
                     (..0, _) => T::narrow(fill),
@@ -144,7 +148,8 @@ impl Join for Interpolate {
     }
 
     fn join(&mut self, inputs: Vec<Tensor>, cx: &Context) -> Result<Tensor> {
-        let ((shape, fill), x) = (self.plan(&inputs)?, inputs[1].host()?);
+        let (shape, fill) = self.plan(&inputs)?;
+        let x = inputs[1].host()?;
         let stencil = match self.stencil.take() {
             Some(known) => known,
             None => Stencil::new(inputs[0].host()?.clone(), inputs[2].host()?.clone(), cx)?,

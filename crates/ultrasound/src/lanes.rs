@@ -50,7 +50,8 @@ fn permute<S: Simd>(simd: S, window: S::f32s, lane: S::i32s) -> S::f32s {
         use std::arch::x86_64::{_mm256_permutevar8x32_ps, _mm512_permutexvar_ps};
 
         use bytemuck::{cast, cast_slice, pod_read_unaligned as read};
-        let (from, lane) = (cast_slice(window.as_slice()), cast_slice(lane.as_slice()));
+        let from = cast_slice(window.as_slice());
+        let lane = cast_slice(lane.as_slice());
         if S::f32s::LEN == 16 && simd.level().as_avx512().is_some() {
             // SAFETY: the level has AVX-512.
             let picked = unsafe { _mm512_permutexvar_ps(read(lane), read(from)) };
@@ -162,11 +163,14 @@ impl<T: Arithmetic> Rotation<T> {
     /// The real and the imaginary part of `exp(i·wavenum·t)`.
     #[inline(always)]
     pub fn at<S: Simd>(self, simd: S, t: Lanes<S, T>) -> [Lanes<S, T>; 2] {
-        let (high, low) = (splat(simd, self.0[0]), splat(simd, self.0[1]));
+        let high = splat(simd, self.0[0]);
+        let low = splat(simd, self.0[1]);
         let y = t.mul_add(low, t.mul_sub(high, (t * high).round_ties_even()));
         // The series are short for half the angle.
         let (&[cos, sin], lower) = T::SERIES.split_last().expect("a series has terms");
-        let (square, mut cos, mut sin) = (y * y, splat(simd, T::of(cos)), splat(simd, T::of(sin)));
+        let square = y * y;
+        let mut cos = splat(simd, T::of(cos));
+        let mut sin = splat(simd, T::of(sin));
         for &[a, b] in lower.iter().rev() {
             cos = cos.mul_add(square, splat(simd, T::of(a)));
             sin = sin.mul_add(square, splat(simd, T::of(b)));

@@ -59,15 +59,19 @@ fn table(shape: &[usize], cx: &Context, value: impl Fn(usize) -> f64 + Sync) -> 
 impl PlaneWaveDelays {
     /// The five arrays, for an array of this many elements.
     pub fn geometry(&self, channels: usize, cx: &Context) -> Result<[Array; 5]> {
-        let (scale, nx, nz) = (self.fs / self.sound_speed, self.x.2, self.z.2);
+        let scale = self.fs / self.sound_speed;
+        let nx = self.x.2;
+        let nz = self.z.2;
         let at = |(first, last, count): (f64, f64, usize), i: usize| {
             scale * (first + (last - first) * i as f64 / (count.max(2) - 1) as f64)
         };
         let pixel = |p: usize| [at(self.x, p % nx), 0.0, at(self.z, p / nx % nz)];
-        let (pitch, middle) = (scale * self.pitch, (channels as f64 - 1.0) / 2.0);
+        let pitch = scale * self.pitch;
+        let middle = (channels as f64 - 1.0) / 2.0;
         let waves: Vec<_> = self.angles.iter().map(|angle| angle.sin_cos()).collect();
         let offset = |i: usize| {
-            let ([x, _, z], (sin, cos)) = (pixel(i), waves[i / nx / nz]);
+            let [x, _, z] = pixel(i);
+            let (sin, cos) = waves[i / nx / nz];
             x * sin + z * cos + sin.abs() * middle * pitch + (self.delay - self.t0) * self.fs
         };
         // No cosine is below -2, so that cone holds everything.

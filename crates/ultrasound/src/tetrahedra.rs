@@ -66,8 +66,8 @@ impl<'a> Mesh<'a> {
     pub fn new(vertices: &'a [Point], shape: [usize; 3]) -> Self {
         let every =
             |[a, b, c]: [usize; 3]| (0..a * b * c).map(move |i| [i / (b * c), i / c % b, i % c]);
-        let (mut mesh, mut counts) =
-            (Self { vertices, shape, levels: Vec::new() }, shape.map(|n| n - 1));
+        let mut mesh = Self { vertices, shape, levels: Vec::new() };
+        let mut counts = shape.map(|n| n - 1);
         let cell = |cell| {
             let [low, high] =
                 enclose((0..8).map(|corner| [vertices[mesh.vertex(cell, corner)]; 2]));
@@ -81,7 +81,8 @@ impl<'a> Mesh<'a> {
                 |index| enclose(children(index, counts).map(|child| boxes[flat(child, counts)]));
             let parents = every(fewer).map(parent).collect();
             mesh.levels.push((counts, boxes));
-            (counts, boxes) = (fewer, parents);
+            counts = fewer;
+            boxes = parents;
         }
         mesh.levels.push((counts, boxes));
         mesh

@@ -31,7 +31,8 @@ pub fn not_finite() -> anyhow::Error {
 
 /// Projects onto eigenvectors of the smaller side's Gram matrix, all in the wide type `W`.
 fn project<T: Scalar, W: Scalar>(x: &Array, kept: Range<usize>, cx: &Context) -> Result<Array> {
-    let (values, shape) = (x.as_slice::<T>()?, (x.shape()[0], x.len() / x.shape()[0]));
+    let values = x.as_slice::<T>()?;
+    let shape = (x.shape()[0], x.len() / x.shape()[0]);
     let size = |x: &T| x.widen().l1_norm();
     let worse = |most: f64, x: f64| f64::from_bits(most.to_bits().max(x.abs().to_bits()));
     let peaks = cx.collect(values.chunks(1 << 15), |piece| piece.iter().map(size).fold(0.0, worse));
@@ -41,7 +42,8 @@ fn project<T: Scalar, W: Scalar>(x: &Array, kept: Range<usize>, cx: &Context) ->
     let mut x = ArrayView2::from_shape(shape, values)?;
     let mut out = ArrayViewMut2::from_shape(shape, result.make_mut::<T>()?)?;
     if shape.0 > shape.1 {
-        (x, out) = (x.reversed_axes(), out.reversed_axes());
+        x = x.reversed_axes();
+        out = out.reversed_axes();
     }
     let (side, len) = x.dim();
     let widened = |block: usize, scale: f64| {
@@ -50,8 +52,10 @@ fn project<T: Scalar, W: Scalar>(x: &Array, kept: Range<usize>, cx: &Context) ->
     };
 
     // Scaled, so that squares neither overflow nor vanish.
-    let (blocks, scale) = (len.div_ceil(BLOCK), peak.max(1e-300).recip());
-    let (mut gram, threads) = (vec![W::default(); side * side], &mut vec![(); cx.threads()]);
+    let blocks = len.div_ceil(BLOCK);
+    let scale = peak.max(1e-300).recip();
+    let mut gram = vec![W::default(); side * side];
+    let threads = &mut vec![(); cx.threads()];
     sum_in_order(&mut gram, blocks.div_ceil(PIECE), threads, cx, |piece, (), sum| {
         let mut sum = ArrayViewMut2::from_shape((side, side), sum).expect("a square");
         for block in (piece * PIECE..blocks).take(PIECE).map(|block| widened(block, scale)) {
@@ -87,7 +91,8 @@ impl TruncateRank {
     /// The components that are kept of this input.
     pub fn kept(&self, x: &Tensor) -> Result<Range<usize>> {
         require_scalar("x", x.dtype())?;
-        let (shape, start) = (x.shape(), self.start);
+        let shape = x.shape();
+        let start = self.start;
         ensure!(shape.len() >= 2, "x has shape {shape:?}; expected two or more axes");
         let rank = shape[0].min(shape[1..].iter().product());
         let stop = self.stop.unwrap_or(rank);
@@ -119,7 +124,8 @@ impl Map for TruncateRank {
     type Out = Tensor;
 
     fn check(&self) -> Result<()> {
-        let (start, stop) = (self.start, self.stop.unwrap_or(usize::MAX));
+        let start = self.start;
+        let stop = self.stop.unwrap_or(usize::MAX);
         ensure!(start < stop, "key \"start\" is {start}; expected less than key \"stop\", {stop}");
         Ok(())
     }

@@ -62,10 +62,13 @@ pub(super) fn dft<S: Simd, T: Float, const R: usize, const P: usize>(
         (y[3], y[7]) = turn::<S, T>(even[3], d);
     } else if R == 2 * P {
         // 2 and P share no factor, so the two stages need no twiddles between them.
-        let (mut sums, mut differences) = ([x[0]; P], [x[0]; P]);
+        let mut sums = [x[0]; P];
+        let mut differences = [x[0]; P];
         for n in 0..P {
-            let (a, b) = (x[2 * n], x[(2 * n + P) % R]);
-            (sums[n], differences[n]) = (add::<S, T>(a, b), sub::<S, T>(a, b));
+            let a = x[2 * n];
+            let b = x[(2 * n + P) % R];
+            sums[n] = add::<S, T>(a, b);
+            differences[n] = sub::<S, T>(a, b);
         }
         let halves = [odd(simd, sums, roots), odd(simd, differences, roots)];
         for (k, y) in y.iter_mut().enumerate() {
@@ -79,7 +82,8 @@ pub(super) fn dft<S: Simd, T: Float, const R: usize, const P: usize>(
 
 #[inline(always)]
 fn four<S: Simd, T: Float>([a, b, c, d]: [Pair<S, T>; 4]) -> [Pair<S, T>; 4] {
-    let (even, odd) = (add::<S, T>(a, c), add::<S, T>(b, d));
+    let even = add::<S, T>(a, c);
+    let odd = add::<S, T>(b, d);
     let (first, third) = turn::<S, T>(sub::<S, T>(a, c), sub::<S, T>(b, d));
     [add::<S, T>(even, odd), first, sub::<S, T>(even, odd), third]
 }
@@ -97,7 +101,8 @@ fn odd<S: Simd, T: Float, const P: usize>(
         y[0] = add::<S, T>(y[0], x[j]);
     }
     for k in 1..P / 2 + 1 {
-        let (mut cosines, mut sines) = (x[0], x[0]);
+        let mut cosines = x[0];
+        let mut sines = x[0];
         for j in 1..P / 2 + 1 {
             let [cos, sin] = splat(simd, roots[j * k % P]);
             for part in 0..2 {

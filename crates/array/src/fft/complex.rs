@@ -40,7 +40,8 @@ pub(super) struct ComplexFft<T> {
 
 impl<T: Float> ComplexFft<T> {
     pub fn new(total: usize) -> Self {
-        let (mut passes, mut len) = (Vec::new(), total);
+        let mut passes = Vec::new();
+        let mut len = total;
         while let Some(radix) = RADICES.into_iter().find(|r| len > 1 && len.is_multiple_of(*r)) {
             let odd_part = radix >> radix.trailing_zeros();
             let roots = std::array::from_fn(|k| root(k as f64 / odd_part as f64));

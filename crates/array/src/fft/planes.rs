@@ -40,7 +40,8 @@ impl<T: Float> Planes<T> {
         cx: &Context,
     ) -> Result<Self> {
         let width = with_simd!(simd => lanes::<_, T>(simd));
-        let ([height, len], bins) = (framing.map(|f| f.padded), framing[1].padded / 2 + 1);
+        let [height, len] = framing.map(|f| f.padded);
+        let bins = framing[1].padded / 2 + 1;
         let mut tiles = Array::blank(T::DTYPE, &[bins.div_ceil(width), height, 2, width])?;
         let columns = across.then(|| ComplexFft::new(height));
         let scale = 1.0 / (len * if across { height } else { 1 }) as f64;
@@ -81,7 +82,8 @@ impl<T: Float> Planes<T> {
         let width = Lanes::<S, T>::LEN;
         let rows = &self.rows;
         let faults = Faults::default();
-        let (tile, groups) = (2 * width * width, self.spectrum.shape()[0]);
+        let tile = 2 * width * width;
+        let groups = self.spectrum.shape()[0];
         let shape = [self.framing.input.max(self.framing.output).div_ceil(width), groups, tile];
         let mut tiles = Array::blank(T::DTYPE, &shape)?;
         let tiles = tiles.make_mut::<T>()?;
@@ -127,8 +129,8 @@ impl<T: Float> Planes<T> {
         column: &mut [Pair<S, T>],
         faults: &Faults,
     ) {
-        let (width, Framing { input, lead, padded, roll, output }) =
-            (Lanes::<S, T>::LEN, self.framing);
+        let width = Lanes::<S, T>::LEN;
+        let Framing { input, lead, padded, roll, output } = self.framing;
         column[..lead].fill(zeros::<S, T>(simd));
         for row in 0..input {
             let at = row % width * 2 * width;
@@ -164,7 +166,8 @@ impl<T: Float> Planes<T> {
 /// Writes a band of tiles as rows of [`Form::Spectra`].
 #[inline(always)]
 fn pack<S: Simd, T: Float>(band: &[T], len: usize, out: &mut [T]) {
-    let (width, half) = (Lanes::<S, T>::LEN, len / 2);
+    let width = Lanes::<S, T>::LEN;
+    let half = len / 2;
     let size = 2 * width * width;
     // A tile at a time, which reads the band in order.
     for (tile, bin) in band.chunks_exact(size).zip((0..).step_by(width)) {
@@ -194,7 +197,8 @@ fn lanes<S: Simd, T: Float>(_: S) -> usize {
 #[inline(always)]
 fn load_pair<S: Simd, T: Float>(simd: S, values: &[T]) -> Pair<S, T> {
     let width = Lanes::<S, T>::LEN;
-    let (re, im) = (&values[..width], &values[width..2 * width]);
+    let re = &values[..width];
+    let im = &values[width..2 * width];
     [Lanes::<S, T>::from_slice(simd, re), Lanes::<S, T>::from_slice(simd, im)]
 }
 

@@ -33,7 +33,8 @@ impl<T: Float> RealFft<T> {
     #[inline(always)]
     pub fn forward<S: Simd>(&self, simd: S, block: &mut [Pair<S, T>]) {
         let [zero, _] = zeros::<S, T>(simd);
-        let (len, half) = (self.len, self.len / 2);
+        let len = self.len;
+        let half = self.len / 2;
         if len % 2 == 1 {
             for t in (0..len).rev() {
                 block[t] = [block.as_flattened()[t], zero];
@@ -46,8 +47,10 @@ impl<T: Float> RealFft<T> {
         (block[0], block[half]) = ([re + im, zero], [re - im, zero]);
         let scale = Lanes::<S, T>::splat(simd, T::of(0.5));
         for k in 1..half / 2 + 1 {
-            let (low, high) = (self.slots[k], self.slots[half - k]);
-            let (a, b) = (block[low], block[high]);
+            let low = self.slots[k];
+            let high = self.slots[half - k];
+            let a = block[low];
+            let b = block[high];
             let even = [(a[0] + b[0]) * scale, (a[1] - b[1]) * scale];
             let odd = [(a[1] + b[1]) * scale, (b[0] - a[0]) * scale];
             let odd = mul::<S, T>(odd, splat(simd, self.twiddles[k]));
@@ -59,7 +62,8 @@ impl<T: Float> RealFft<T> {
     /// Gives `len` times the samples. The imaginary parts of bins 0 and `len/2` are ignored.
     #[inline(always)]
     pub fn inverse<S: Simd>(&self, simd: S, block: &mut [Pair<S, T>]) {
-        let (len, half) = (self.len, self.len / 2);
+        let len = self.len;
+        let half = self.len / 2;
         if len % 2 == 1 {
             for k in 1..half + 1 {
                 let [re, im] = block[self.slots[k]];
@@ -71,11 +75,14 @@ impl<T: Float> RealFft<T> {
             }
             return;
         }
-        let ([first, _], [last, _]) = (block[0], block[half]);
+        let [first, _] = block[0];
+        let [last, _] = block[half];
         block[0] = [first + last, first - last];
         for k in 1..half / 2 + 1 {
-            let (low, high) = (self.slots[k], self.slots[half - k]);
-            let (a, b) = (block[low], [block[high][0], -block[high][1]]);
+            let low = self.slots[k];
+            let high = self.slots[half - k];
+            let a = block[low];
+            let b = [block[high][0], -block[high][1]];
             let even = add::<S, T>(a, b);
             let odd = mul_conj::<S, T>(sub::<S, T>(a, b), splat(simd, self.twiddles[k]));
             block[high] = [even[0] + odd[1], odd[0] - even[1]];

@@ -63,10 +63,13 @@ impl<T: Float> RowFft<T> {
 
     #[inline(always)]
     fn unpack<S: Simd>(&self, simd: S, spectra: &[T], Block { bins, packed }: &mut Block<S, T>) {
-        let ([zero, _], len, slots) = (zeros::<S, T>(simd), self.framing.padded, &self.fft.slots);
+        let [zero, _] = zeros::<S, T>(simd);
+        let len = self.framing.padded;
+        let slots = &self.fft.slots;
         packed.resize(len, zero);
         transpose::load(simd, spectra, zero, packed);
-        let ((re, im), scale) = (packed.split_at(slots.len()), T::of(len as f64));
+        let (re, im) = packed.split_at(slots.len());
+        let scale = T::of(len as f64);
         for (bin, (&slot, &re)) in slots.iter().zip(re).enumerate() {
             let im = im.get(bin.wrapping_sub(1)).copied().unwrap_or(zero);
             bins[slot] = [re * scale, im * scale];
@@ -181,7 +184,8 @@ pub(super) fn resample_rows<T: Float>(
         out: &mut [T],
         cx: &Context,
     ) {
-        let (width, Framing { input, padded, output, .. }) = (Lanes::<S, T>::LEN, from.framing);
+        let width = Lanes::<S, T>::LEN;
+        let Framing { input, padded, output, .. } = from.framing;
         let blocks = values.chunks(width * input).zip(out.chunks_mut(width * output));
         let scratch = || (from.block(simd), to.fft.block(simd));
         for_blocks!(cx, simd, blocks, scratch(), |(old, new), (values, out)| {

@@ -16,7 +16,8 @@ pub(super) fn load<S: Simd, T: Float>(
     offset: Lanes<S, T>,
     out: &mut [Lanes<S, T>],
 ) {
-    let (width, len) = (Lanes::<S, T>::LEN, out.len());
+    let width = Lanes::<S, T>::LEN;
+    let len = out.len();
     let mut starts = [0; 16];
     (0..width).for_each(|lane| starts[lane] = (lane * len).min(rows.len() - len));
     let mut square: Square<S, T> = [offset; 16];
@@ -43,7 +44,8 @@ pub(super) fn store<S: Simd, T: Float>(
     len: usize,
     start: usize,
 ) {
-    let (width, count) = (Lanes::<S, T>::LEN, rows.len() / len);
+    let width = Lanes::<S, T>::LEN;
+    let count = rows.len() / len;
     for (index, columns) in columns.chunks_exact(width).enumerate() {
         let mut square: Square<S, T> = [columns[0]; 16];
         square[..width].copy_from_slice(columns);

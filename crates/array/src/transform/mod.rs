@@ -59,7 +59,8 @@ fn normalize<T: Float>(array: &mut Array, cx: &Context) -> Result<()> {
         };
         values.iter().copied().reduce(further).unwrap_or_default()
     };
-    let (low, high) = (extreme(std::cmp::Ordering::Less), extreme(std::cmp::Ordering::Greater));
+    let low = extreme(std::cmp::Ordering::Less);
+    let high = extreme(std::cmp::Ordering::Greater);
     update(array, cx, |x| if low == high { T::of(0.5) } else { (x - low) / (high - low) })
 }
 
@@ -74,7 +75,8 @@ pub fn subtract_median(
     array.along(axis, cx, |mut lines| {
         let len = line_length(&lines);
         with_float!(lines.dtype(), T => cx.for_chunks(lines.make_mut::<T>()?, len, |_, lines| {
-            let (mut low, mut scratch) = (Vec::new(), Vec::new());
+            let mut low = Vec::new();
+            let mut scratch = Vec::new();
             for line in lines.chunks_exact_mut(len) {
                 if let Some(limit) = limit {
                     low.clear();

@@ -160,7 +160,8 @@ impl Operation {
     }
 
     pub(super) fn check(&self) -> Result<()> {
-        let (dims, count) = (&self.dims, self.dims.len());
+        let dims = &self.dims;
+        let count = self.dims.len();
         let (fits, expected) = match self.operation {
             Name::Permute => (count >= 2, "at least two axes"),
             Name::Transpose => (count == 2, "two axes"),
@@ -179,7 +180,9 @@ impl Operation {
     }
 
     pub(super) fn step(&self, shape: &[usize]) -> Result<Step> {
-        let (dims, rank, mut shape) = (&self.dims, shape.len(), shape.to_vec());
+        let dims = &self.dims;
+        let rank = shape.len();
+        let mut shape = shape.to_vec();
         let axis = |index: usize| axis_index(dims[index], rank);
         Ok(match self.operation {
             Name::Noop => Step::Reshape(shape),

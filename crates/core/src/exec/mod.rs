@@ -88,7 +88,8 @@ impl Executor<'_> {
         }
         let mut schedule = self.schedule.lock();
         let ready = schedule.end(task, out).map_err(|link| {
-            let (head, port) = (&self.labels[link.head], link.head_port);
+            let head = &self.labels[link.head];
+            let port = link.head_port;
             anyhow!("{head}: input {port} takes one item for the whole stream, but got a second")
         })?;
         if schedule.is_idle() {
@@ -103,8 +104,8 @@ impl Executor<'_> {
         for runner in &self.runners {
             let mut runner = runner.lock();
             let Some(own) = runner.open(shard, self.runtime)? else { continue };
-            let (share, label) =
-                (self.runtime.environment.share.get_or_init(|| own.clone()), runner.label());
+            let share = self.runtime.environment.share.get_or_init(|| own.clone());
+            let label = runner.label();
             anyhow::ensure!(
                 own == *share,
                 "{label}: has {} items and another source {}, so they cannot share shards",
@@ -175,7 +176,8 @@ pub fn run(graph: Graph, options: RunOptions) -> (Report, Result<()>) {
     let mut report = Report { version: Report::VERSION, threads, edges, ..Report::default() };
     let opened = executor.open(shard);
     report.share = environment.share.get().cloned();
-    (report.startup_wall_s, report.startup_core_s) = (wall(), core());
+    report.startup_wall_s = wall();
+    report.startup_core_s = core();
     let outcome = opened.and_then(|has_work| {
         if !has_work {
             return Ok(());
@@ -195,7 +197,9 @@ pub fn run(graph: Graph, options: RunOptions) -> (Report, Result<()>) {
     for (task, runner) in executor.runners.into_iter().enumerate() {
         runner.into_inner().report(schedule.waited(task), &mut report);
     }
-    (report.wall_s, report.core_s, report.peak_rss_bytes) = (wall(), core(), clock::peak_rss());
+    report.wall_s = wall();
+    report.core_s = core();
+    report.peak_rss_bytes = clock::peak_rss();
     (report, outcome)
 }
 

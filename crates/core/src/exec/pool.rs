@@ -208,7 +208,8 @@ impl Pool {
         self.close(&open);
         let mut help = open.help.lock();
         open.helped.wait_while(&mut help, |help| help.running > 0);
-        let (core, panic) = (help.core, outcome.err().or(help.panic.take()));
+        let core = help.core;
+        let panic = outcome.err().or(help.panic.take());
         drop(help);
         panic.map_or(core, |panic| resume_unwind(panic))
     }

@@ -45,9 +45,11 @@ impl Record {
         };
         let mut kept = from;
         for index in from + 1..self.spans.len() {
-            let (next, last) = (self.spans[index], &mut self.spans[kept]);
+            let next = self.spans[index];
+            let last = &mut self.spans[kept];
             if last.calls + next.calls <= self.calls_per_span {
-                (last.end_us, last.calls) = (next.end_us, last.calls + next.calls);
+                last.end_us = next.end_us;
+                last.calls = last.calls + next.calls;
             } else {
                 kept += 1;
                 self.spans[kept] = next;
@@ -69,7 +71,8 @@ mod tests {
 
     #[test]
     fn a_million_calls_take_bounded_room_and_none_is_lost() {
-        let (mut record, us) = (Record::new(100), Duration::from_micros);
+        let mut record = Record::new(100);
+        let us = Duration::from_micros;
         for call in 0..1_000_000 {
             record.add(Event {
                 start: us(3 * call),

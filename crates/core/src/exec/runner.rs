@@ -255,7 +255,8 @@ impl Runner {
     pub fn report(self, [starved, blocked]: [Duration; 2], report: &mut Report) {
         let Self { unit, meter, mut timers, record, transfers, .. } = self;
         record.summarise(&mut timers);
-        (timers.starved_s, timers.blocked_s) = (starved.as_secs_f64(), blocked.as_secs_f64());
+        timers.starved_s = starved.as_secs_f64();
+        timers.blocked_s = blocked.as_secs_f64();
         timers.host_reads = meter.host_reads.load(Relaxed);
         timers.device_ops = meter.device_ops.load(Relaxed);
         report.transfers.extend(transfers.into_reports());

@@ -33,7 +33,8 @@ impl Tally {
             *since = None;
             if let Some(timers) = timers {
                 timers.wall_s += (event.end - event.start).as_secs_f64();
-                (timers.core_s, timers.calls) = (timers.core_s + event.core.as_secs_f64(), calls);
+                timers.core_s = timers.core_s + event.core.as_secs_f64();
+                timers.calls = calls;
             }
         });
     }

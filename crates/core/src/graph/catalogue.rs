@@ -184,7 +184,8 @@ impl<'r> Catalogue<'r> {
             self.index.insert(member.id.clone(), self.members.len());
             return self.members.push(member);
         };
-        let (old, new) = (&self.members[earlier].data, &member.data);
+        let old = &self.members[earlier].data;
+        let new = &member.data;
         let keys = [old, new].into_iter().flat_map(Value::as_object).flat_map(|data| data.keys());
         let differing: BTreeSet<_> = keys.filter(|&key| old[key] != new[key]).collect();
         if !differing.is_empty() {

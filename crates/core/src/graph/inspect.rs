@@ -95,8 +95,8 @@ impl Plan<'_> {
         let spellings = self.catalogue.spellings.iter();
         let components =
             spellings.map(|(spelling, &index)| (spelling.clone(), cells[index].clone())).collect();
-        let (environment, meter) =
-            (&Environment { search, components, ..Default::default() }, &Meter::default());
+        let environment = &Environment { search, components, ..Default::default() };
+        let meter = &Meter::default();
         Pool::with_helpers(threads, |pool| {
             for index in self.topology.used() {
                 let member = &mut members[index];

@@ -182,12 +182,14 @@ impl<'r> Plan<'r> {
         links.sort_by_key(|link| link.head_port);
         for link in &mut links {
             senders[link.head].push(catalogue.members[link.tail].id.clone());
-            (link.tail, link.head) = (task_of[&link.tail], task_of[&link.head]);
+            link.tail = task_of[&link.tail];
+            link.head = task_of[&link.head];
         }
 
         let Catalogue { mut members, spellings, mut gates, max_threads, capacity, .. } = catalogue;
         let cells: Vec<Arc<OnceLock<Loaded>>> = members.iter().map(|_| Arc::default()).collect();
-        let (mut tasks, mut gpu_gates) = (Vec::new(), HashMap::new());
+        let mut tasks = Vec::new();
+        let mut gpu_gates = HashMap::new();
         for index in order {
             let member = &mut members[index];
             let registration = member.registration.expect("an unknown type is a fault");
@@ -222,7 +224,8 @@ impl<'r> Plan<'r> {
                 .chain(&topology.earlier_sinks(index))
                 .map(|m| task_of[m])
                 .collect();
-            let (rank, stage) = (topology.rank[index], topology.stage[index].unwrap_or(0));
+            let rank = topology.rank[index];
+            let stage = topology.stage[index].unwrap_or(0);
             // A GPU runs one node's work at a time, so that waiting for it times that node alone.
             let gpu_gate = unit.device.is_gpu().then(|| {
                 *gpu_gates.entry(unit.device).or_insert_with(|| {

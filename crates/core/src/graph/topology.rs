@@ -58,9 +58,11 @@ impl Topology {
                         None
                     })
                 };
-                let (tail, head) = (end(&edge.tail, Side::Tail), end(&edge.head, Side::Head));
+                let tail = end(&edge.tail, Side::Tail);
+                let head = end(&edge.head, Side::Head);
                 let (Some((tail, gives)), Some((head, takes))) = (tail, head) else { continue };
-                let (tail_port, head_port) = (edge.tail.port, edge.head.port);
+                let tail_port = edge.tail.port;
+                let head_port = edge.head.port;
                 if gives.kind != takes.kind && takes != Port::ANY {
                     findings.faults.push(format!(
                         "{}: input {head_port} takes a {}, but output {tail_port} of {} gives a {}",

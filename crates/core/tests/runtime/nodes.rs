@@ -172,7 +172,8 @@ impl Sketch {
         keys.as_object_mut().unwrap().entry("outputs").or_insert(1.into());
         self.entries.push(json!({"type": "Step", "name": name, "data": keys}));
         for (port, tail) in from.iter().enumerate() {
-            let (tail, head) = (format!("Step:{tail}"), format!("Step:{name}"));
+            let tail = format!("Step:{tail}");
+            let head = format!("Step:{name}");
             self.edges.push(json!({"tail": {"node": tail}, "head": {"node": head, "port": port}}));
         }
         self

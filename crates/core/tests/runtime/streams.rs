@@ -12,13 +12,15 @@ fn random_graphs_neither_hang_nor_reorder() {
     let mut failures = 0;
     for seed in 0..300 {
         let mut rng = rand_xoshiro::Xoshiro256PlusPlus::seed_from_u64(seed);
-        let (count, sources, size) =
-            (rng.random_range(0..12u64), rng.random_range(1..3), rng.random_range(3..14));
+        let count = rng.random_range(0..12u64);
+        let sources = rng.random_range(1..3);
+        let size = rng.random_range(3..14);
         let names: Vec<_> = (0..size).map(|index| format!("n{index}")).collect();
         let faulty = rng.random_bool(0.4).then(|| rng.random_range(0..size)).filter(|_| count > 0);
         let mut sketch = Sketch::new(format!("random {seed}")).with(json!({"type": "Semaphore"}));
         // Item `k` of a node is `k` times its number of paths from the sources.
-        let (mut paths, mut used) = (Vec::new(), vec![false; size]);
+        let mut paths = Vec::new();
+        let mut used = vec![false; size];
         for index in 0..size {
             let inputs = if index < sources { 0 } else { rng.random_range(1..4) };
             let from: Vec<_> = (0..inputs).map(|_| rng.random_range(0..index)).collect();

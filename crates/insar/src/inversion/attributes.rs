@@ -49,7 +49,8 @@ pub(super) struct Attributes {
 
 impl Attributes {
     pub fn read(file: &File, cx: &Context) -> Result<Self> {
-        let (path, mut all) = (file.path().to_owned(), BTreeMap::new());
+        let path = file.path().to_owned();
+        let mut all = BTreeMap::new();
         for (name, value) in file.attributes("/")? {
             let text = text(value, cx).with_context(|| format!("{path:?}: attribute {name}"))?;
             all.insert(name, text);

@@ -77,7 +77,8 @@ impl<'a> Batch<'a> {
     /// Counts the observations, in all and by date.
     #[inline(always)]
     pub fn survey(&mut self, observed: Rows) {
-        let (pairs, mut count) = (self.problem.network().pairs(), [0u32; LANES]);
+        let pairs = self.problem.network().pairs();
+        let mut count = [0u32; LANES];
         for m in 0..pairs.len() {
             let y = observed.at(m);
             for l in 0..LANES {
@@ -114,10 +115,13 @@ impl<'a> Batch<'a> {
     #[inline(always)]
     pub fn solve(&mut self, observed: Rows, roots: Rows, solvable: [bool; LANES]) {
         let problem = self.problem;
-        let (network, rules) = (problem.network(), problem.rules());
-        let (pairs, weighted) = (network.pairs(), rules.weighting != Weighting::None);
+        let network = problem.network();
+        let rules = problem.rules();
+        let pairs = network.pairs();
+        let weighted = rules.weighting != Weighting::None;
         let shared = self.complete && !weighted && problem.never_cut;
-        let (series, weights) = (&mut self.series[..], &mut self.weights[..]);
+        let series = &mut self.series[..];
+        let weights = &mut self.weights[..];
         series.fill(Lanes::ZERO);
         for (m, &[a, b]) in pairs.iter().enumerate() {
             let y = observed.at(m);
@@ -151,7 +155,8 @@ impl<'a> Batch<'a> {
         if rules.is_phase {
             self.quality = self.temporal_coherence(observed);
         } else {
-            let (residual, unknowns) = (self.residual(observed), (network.dates() - 1) as f64);
+            let residual = self.residual(observed);
+            let unknowns = (network.dates() - 1) as f64;
             let known = |l: usize| weighted || (full_rank[l] && self.count.0[l] > unknowns);
             self.quality = lanes!(l => if known(l) { residual.0[l] } else { f64::NAN });
         }
@@ -161,7 +166,8 @@ impl<'a> Batch<'a> {
     #[inline(always)]
     fn may_be_cut(&mut self, solvable: [bool; LANES]) -> [bool; LANES] {
         let problem = self.problem;
-        let (mut bound, mut least) = (Lanes::ZERO, Lanes::all(f64::INFINITY));
+        let mut bound = Lanes::ZERO;
+        let mut least = Lanes::all(f64::INFINITY);
         for (&w, &square) in self.weights.iter().zip(&problem.row_squares) {
             bound += w * Lanes::all(square);
             let w = lanes!(l => if w.0[l] > 0.0 { w.0[l] } else { f64::INFINITY });
@@ -183,7 +189,8 @@ impl<'a> Batch<'a> {
     /// Lines up a pixel's subsets, or solves it afresh if it may be `cut`. Gives whether its rank
     /// is full.
     fn mend(&mut self, lane: usize, cut: bool, observed: Rows, roots: Option<Rows>) -> bool {
-        let (network, velocity) = (self.problem.network(), self.problem.rules().min_norm_velocity);
+        let network = self.problem.network();
+        let velocity = self.problem.rules().min_norm_velocity;
         let value = |rows: Rows, m: usize| rows.values[m * rows.stride][lane];
         let root = |m| roots.map_or(1.0, |roots| f64::from(value(roots, m)));
         let used = |m| !value(observed, m).is_nan() && root(m) > 0.0;
@@ -206,7 +213,8 @@ impl<'a> Batch<'a> {
 
     #[inline(always)]
     fn temporal_coherence(&mut self, observed: Rows) -> Lanes {
-        let (pairs, series) = (self.problem.network().pairs(), &self.series[..]);
+        let pairs = self.problem.network().pairs();
+        let series = &self.series[..];
         for (m, (&pair, rest)) in pairs.iter().zip(&mut self.turns).enumerate() {
             let turns = misfit(series, observed.at(m), pair) * Lanes::all(1.0 / TAU);
             for (rest, turns) in rest.iter_mut().zip(turns.0) {
@@ -214,7 +222,8 @@ impl<'a> Batch<'a> {
             }
         }
         let [re, im] = coherence::sums(&self.turns);
-        let (re, im) = (self.count + lanes!(l => re[l].into()), lanes!(l => im[l].into()));
+        let re = self.count + lanes!(l => re[l].into());
+        let im = lanes!(l => im[l].into());
         let square = re * re + im * im;
         lanes!(l => square.0[l].sqrt() / self.count.0[l])
     }

@@ -25,7 +25,8 @@ fn polynomial<S: Simd>(simd: S, terms: [f32; 6], z: f32x16<S>) -> f32x16<S> {
 pub(super) fn sums(turns: &[[f32; LANES]]) -> [[f32; LANES]; 2] {
     with_simd!(simd => {
         let zero = f32x16::splat(simd, 0.0);
-        let (mut cosines, mut sines) = (zero, zero);
+        let mut cosines = zero;
+        let mut sines = zero;
         for turns in turns {
             let t = f32x16::from_slice(simd, turns);
             let t = t.simd_eq(t).select(t, zero);

@@ -18,11 +18,14 @@ pub(super) fn columns(
     solvable: [bool; LANES],
     mut store: impl FnMut(usize, &[Lanes]),
 ) {
-    let (pairs, dates) = (network.pairs(), network.dates());
+    let pairs = network.pairs();
+    let dates = network.dates();
     let fixed = pattern.steps[dates - 1].date;
-    let (mut present, mut variances) = (Vec::new(), Vec::new());
+    let mut present = Vec::new();
+    let mut variances = Vec::new();
     for m in 0..pairs.len() {
-        let (y, s) = (observed.at(m), roots.at(m));
+        let y = observed.at(m);
+        let s = roots.at(m);
         present.push(observed.present(m));
         variances
             .push(lanes!(l => if y[l].is_nan() { 0.0 } else { 1.0 / f64::from(s[l]).powi(2) }));
@@ -37,7 +40,8 @@ pub(super) fn columns(
             with_lane(x, *lane, |own| centre(subsets, fixed, own));
         }
     };
-    let (mut x, mut column) = (vec![Lanes::ZERO; dates], vec![Lanes::ZERO; dates]);
+    let mut x = vec![Lanes::ZERO; dates];
+    let mut column = vec![Lanes::ZERO; dates];
     for date in 0..dates {
         x.fill(Lanes::ZERO);
         x[date] = Lanes::all(1.0);

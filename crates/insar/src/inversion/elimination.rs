@@ -42,7 +42,8 @@ impl Pattern {
             around[a].insert(b);
             around[b].insert(a);
         }
-        let (mut steps, mut neighbours) = (Vec::<Step>::new(), Vec::new());
+        let mut steps = Vec::<Step>::new();
+        let mut neighbours = Vec::new();
         let mut turns = vec![usize::MAX; dates];
         for turn in 0..dates {
             let left = (0..dates).filter(|&date| turns[date] == usize::MAX && date != root);
@@ -52,15 +53,16 @@ impl Pattern {
                 around[other].remove(&date);
                 around[other].extend(own.iter().filter(|&&third| third != other));
             }
-            let (first, start) = (neighbours.len(), steps.last().map_or(0, |s| s.targets.end));
+            let first = neighbours.len();
+            let start = steps.last().map_or(0, |s| s.targets.end);
             let targets = start..start + own.len() * own.len().saturating_sub(1) / 2;
             neighbours.extend(own);
             steps.push(Step { date, entries: first..neighbours.len(), targets });
             turns[date] = turn;
         }
         let entry = |a: usize, b: usize| {
-            let (entries, far) =
-                (&steps[turns[a].min(turns[b])].entries, if turns[a] < turns[b] { b } else { a });
+            let entries = &steps[turns[a].min(turns[b])].entries;
+            let far = if turns[a] < turns[b] { b } else { a };
             entries.start + neighbours[entries.clone()].partition_point(|&date| date < far)
         };
         let mut targets = Vec::new();
@@ -93,7 +95,8 @@ impl Factors {
         self.ratios.clear();
         self.ratios.resize(pattern.neighbours.len(), Lanes::ZERO);
         self.inverses.resize(pattern.steps.len(), Lanes::ZERO);
-        let (all, mut roots) = (&mut self.ratios[..], Lanes::ZERO);
+        let all = &mut self.ratios[..];
+        let mut roots = Lanes::ZERO;
         for (&entry, &weight) in pattern.entries.iter().zip(weights) {
             all[entry] += weight;
         }
@@ -133,16 +136,18 @@ impl<T: Copy + Into<Lanes>> Factors<T> {
     /// Turns a right-hand side, by date, into a solution that is 0 at one date of each subset.
     #[inline(always)]
     pub fn solve(&self, pattern: &Pattern, x: &mut [Lanes]) {
-        let (neighbours, ratios) =
-            (&pattern.neighbours[..], &self.ratios[..pattern.neighbours.len()]);
+        let neighbours = &pattern.neighbours[..];
+        let ratios = &self.ratios[..pattern.neighbours.len()];
         for step in &pattern.steps {
-            let (own, entries) = (x[step.date], step.entries.clone());
+            let own = x[step.date];
+            let entries = step.entries.clone();
             for (&ratio, &date) in ratios[entries.clone()].iter().zip(&neighbours[entries]) {
                 x[date] += ratio.into() * own;
             }
         }
         for (step, &inverse) in pattern.steps.iter().zip(&self.inverses).rev() {
-            let (mut own, entries) = (x[step.date] * inverse.into(), step.entries.clone());
+            let mut own = x[step.date] * inverse.into();
+            let entries = step.entries.clone();
             for (&ratio, &date) in ratios[entries.clone()].iter().zip(&neighbours[entries]).rev() {
                 own += ratio.into() * x[date];
             }

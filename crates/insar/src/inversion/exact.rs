@@ -64,8 +64,10 @@ pub fn exact(
     observations: &[(usize, f64, f64)],
 ) -> (Vec<f64>, usize) {
     // A column is the weighted design matrix's above the identity's, which records the rotations.
-    let (unknowns, head) = (network.dates() - 1, observations.len().next_multiple_of(WIDTH));
-    let (len, mut values) = (head + unknowns, vec![0.0; head]);
+    let unknowns = network.dates() - 1;
+    let head = observations.len().next_multiple_of(WIDTH);
+    let len = head + unknowns;
+    let mut values = vec![0.0; head];
     let mut columns = vec![0.0; unknowns * len];
     for (index, &(pair, value, root)) in observations.iter().enumerate() {
         values[index] = root * value;
@@ -80,7 +82,8 @@ pub fn exact(
 
     let square = |column: &[f64]| dot(&column[..head], column);
     let least = CUTOFF * CUTOFF * columns.chunks(len).map(square).fold(0.0, f64::max);
-    let (mut series, mut rank) = (vec![0.0; unknowns + 1], 0);
+    let mut series = vec![0.0; unknowns + 1];
+    let mut rank = 0;
     for column in columns.chunks(len).filter(|column| square(column) > least) {
         let share = dot(&values, column) / square(column);
         series[1..].iter_mut().zip(&column[head..]).for_each(|(x, v)| *x += share * v);

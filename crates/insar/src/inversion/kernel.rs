@@ -102,10 +102,14 @@ impl<'a> Tile<'a> {
 
     #[inline(always)]
     fn solve(&mut self, input: Input, mut out: Output) -> Result<()> {
-        let (network, rules, batch) =
-            (self.problem.network(), self.problem.rules(), &mut self.batch);
-        let (start, len, pixels) = (out.start, out.count.len(), input.wanted.len());
-        let (observed, roots) = (self.observed.batches()?, self.roots.batches()?);
+        let network = self.problem.network();
+        let rules = self.problem.rules();
+        let batch = &mut self.batch;
+        let start = out.start;
+        let len = out.count.len();
+        let pixels = input.wanted.len();
+        let observed = self.observed.batches()?;
+        let roots = self.roots.batches()?;
         let series = self.series.batches()?;
         let part = |layer, pair| <[f32]>::get(layer, pair * pixels + start..).unwrap_or_default();
         for m in 0..network.pairs().len() {
@@ -125,7 +129,8 @@ impl<'a> Tile<'a> {
         let wanted = wanted.as_chunks::<LANES>().0;
 
         let rows = |values| Rows { values, stride: STRIDE };
-        let (exempt, no_quality) = (network.exempt(), if rules.is_phase { 0.0 } else { f32::NAN });
+        let exempt = network.exempt();
+        let no_quality = if rules.is_phase { 0.0 } else { f32::NAN };
         for (index, first) in (0..len).step_by(LANES).enumerate() {
             batch.survey(rows(&observed[index..]));
             let solved = batch.solvable(wanted[index], exempt);
@@ -140,8 +145,8 @@ impl<'a> Tile<'a> {
                 *out = narrow(x * Lanes::all(rules.scale), solved, 0.0);
             }
             let used = LANES.min(len - first);
-            let (quality, count) =
-                (narrow(batch.quality, solved, no_quality), narrow(batch.count, solved, 0.0));
+            let quality = narrow(batch.quality, solved, no_quality);
+            let count = narrow(batch.count, solved, 0.0);
             out.quality[first..][..used].copy_from_slice(&quality[..used]);
             out.count[first..][..used].copy_from_slice(&count[..used]);
         }
@@ -162,7 +167,8 @@ impl<'a> Tile<'a> {
             own.weighting.roots(part(input.weights, m), row(roots, m, len));
         }
         for (index, first) in (0..len).step_by(LANES).enumerate() {
-            let (observed, roots) = (rows(&observed[index..]), rows(&roots[index..]));
+            let observed = rows(&observed[index..]);
+            let roots = rows(&roots[index..]);
             batch.survey(observed);
             let solved = batch.solvable(wanted[index], own.date);
             covariance::columns(
@@ -188,8 +194,10 @@ impl<'a> Tile<'a> {
 
 /// The layers of a [`SeriesBlock`](super::SeriesBlock) for a block on the host.
 pub fn invert(block: &StackBlock, cx: &Context) -> Result<[Array; 4]> {
-    let ([rows, width], problem) = (block.shape()?, &*block.problem);
-    let (pixels, dates) = (rows * width, problem.network().dates());
+    let [rows, width] = block.shape()?;
+    let problem = &*block.problem;
+    let pixels = rows * width;
+    let dates = problem.network().dates();
     let floats = |index: usize| block.layers[index].host()?.as_slice::<f32>();
     let wanted = block.layers[3].host()?.as_slice()?;
     let input = Input { values: floats(0)?, weights: floats(1)?, masks: floats(2)?, wanted };
@@ -199,7 +207,8 @@ pub fn invert(block: &StackBlock, cx: &Context) -> Result<[Array; 4]> {
     let covariance = if has_covariance { blank(&[dates, dates]) } else { absent(DType::F32) };
     let mut layers = [blank(&[dates])?, blank(&[])?, blank(&[])?, covariance?];
     let [series, quality, count, covariance] = &mut layers;
-    let (quality, count) = (quality.make_mut::<f32>()?, count.make_mut::<f32>()?);
+    let quality = quality.make_mut::<f32>()?;
+    let count = count.make_mut::<f32>()?;
     let mut series = ArrayViewMut2::from_shape((dates, pixels), series.make_mut()?)?;
     let shape = (dates * dates, if has_covariance { pixels } else { 0 });
     let mut covariance = ArrayViewMut2::from_shape(shape, covariance.make_mut()?)?;

@@ -33,11 +33,13 @@ pub(super) fn medians(
     cx: &Context,
 ) -> Result<Vec<f32>> {
     let [length, width] = stack.image();
-    let (pixels, mut medians) = (length * width, Vec::new());
+    let pixels = length * width;
+    let mut medians = Vec::new();
     let together = (HELD / pixels).max(1);
     for pairs in stack.kept.chunk_by(|a, b| a / together == b / together) {
         let read = |raster| read_pairs(raster, pairs, [0..length, 0..width], cx);
-        let (mut values, deviations) = (read(values)?, read(deviations)?);
+        let mut values = read(values)?;
+        let deviations = read(deviations)?;
         let images = values.make_mut::<f32>()?.chunks_mut(pixels);
         let images = images.zip(deviations.as_slice::<f32>()?.chunks(pixels));
         let references = &rules.reference[medians.len()..];

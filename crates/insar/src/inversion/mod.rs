@@ -89,8 +89,8 @@ impl StackBlock {
         let &[rows, width] = self.layers[3].shape() else {
             bail!("layer 3 has shape {:?}; expected 2 axes", self.layers[3].shape())
         };
-        let (rules, expected) =
-            (self.problem.rules(), [self.problem.network().pairs().len(), rows, width]);
+        let rules = self.problem.rules();
+        let expected = [self.problem.network().pairs().len(), rows, width];
         let used = [true, rules.uses_weights(), rules.mask != Mask::None];
         for (index, layer) in self.layers[..3].iter().enumerate() {
             let fits = layer.shape() == expected || !used[index];
@@ -103,7 +103,8 @@ impl StackBlock {
 
     /// The block of answers with these layers, each told its place.
     pub fn answer(self, layers: [impl Into<Tensor>; 4]) -> SeriesBlock {
-        let (start, total) = (self.first_row, self.product.shape[0]);
+        let start = self.first_row;
+        let total = self.product.shape[0];
         let layers = layers.map(|layer| {
             let mut layer: Tensor = layer.into();
             layer.place =

@@ -80,9 +80,12 @@ impl Network {
     pub(super) fn join(&self, subsets: &[usize], series: &mut [f64]) {
         // The shifts solve a small network of their own: subsets, linked where time crosses over.
         let count = subsets.iter().max().map_or(0, |last| last + 1);
-        let (mut links, mut shifts) = (vec![0.0; count * count], vec![0.0; count]);
+        let mut links = vec![0.0; count * count];
+        let mut shifts = vec![0.0; count];
         for (k, dt) in self.intervals.iter().enumerate() {
-            let (a, b, weight) = (subsets[k], subsets[k + 1], 1.0 / (dt * dt));
+            let a = subsets[k];
+            let b = subsets[k + 1];
+            let weight = 1.0 / (dt * dt);
             if a != b {
                 links[a.max(b) * count + a.min(b)] += weight;
                 shifts[a] += weight * (series[k + 1] - series[k]);

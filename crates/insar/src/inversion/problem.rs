@@ -38,7 +38,9 @@ pub struct Problem {
 impl Problem {
     /// Plans the factorisations.
     pub fn new(network: Network, rules: Rules) -> Result<Self> {
-        let (pairs, dates, velocity) = (network.pairs(), network.dates(), rules.min_norm_velocity);
+        let pairs = network.pairs();
+        let dates = network.dates();
+        let velocity = rules.min_norm_velocity;
         let fits = |per_pair: &[f32]| per_pair.len() == pairs.len();
         ensure!(fits(&rules.reference), "the reference needs a value for each pair");
         if let Mask::Deviation { medians, .. } = &rules.mask {
@@ -59,7 +61,8 @@ impl Problem {
         let square = |pair| network.row(pair, velocity).iter().map(|entry| entry * entry).sum();
         let row_squares: Vec<f64> = (0..pairs.len()).map(square).collect();
         let margin = CUTOFF * CUTOFF * (dates - 1) as f64 * norm.iter().sum::<f64>();
-        let (pattern, mut complete) = (Pattern::new(dates, pairs, 0), Factors::default());
+        let pattern = Pattern::new(dates, pairs, 0);
+        let mut complete = Factors::default();
         complete.compute(&pattern, &vec![Lanes::all(1.0); pairs.len()]);
         Ok(Self {
             pattern,

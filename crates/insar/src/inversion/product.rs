@@ -76,7 +76,8 @@ impl Product {
         rules: &Rules,
         cx: &Context,
     ) -> Result<Self> {
-        let (shape, mut common) = (stack.image(), stack.attributes.all.clone());
+        let shape = stack.image();
+        let mut common = stack.attributes.all.clone();
         for (name, len) in ["LENGTH", "WIDTH"].into_iter().zip(shape) {
             common.insert(name.into(), len.to_string());
         }

@@ -73,14 +73,16 @@ impl Rules {
     /// One pair's observations, with NaN for a gap.
     #[inline(always)]
     pub(super) fn observe(&self, pair: usize, values: &[f32], masks: &[f32], out: &mut [f32]) {
-        let (reference, zero_is_gap) = (self.reference[pair], self.zero_is_gap);
+        let reference = self.reference[pair];
+        let zero_is_gap = self.zero_is_gap;
         for (out, &value) in out.iter_mut().zip(values) {
             *out = referenced(value, reference, zero_is_gap);
         }
         macro_rules! keep_if {
             (|$y:pat_param, $q:ident| $stays:expr) => {
                 for (out, &q) in out.iter_mut().zip(masks) {
-                    let ($y, $q) = (*out, or_zero(q));
+                    let $y = *out;
+                    let $q = or_zero(q);
                     *out = if $stays { *out } else { f32::NAN };
                 }
             };

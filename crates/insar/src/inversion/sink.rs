@@ -27,7 +27,8 @@ impl TimeSeriesSink {
 
     /// The names depend on the stack and the template, so they come with the first block.
     fn create(&mut self, block: &SeriesBlock, cx: &Context) -> Result<()> {
-        let (product, dates) = (&block.product, block.product.dates.len());
+        let product = &block.product;
+        let dates = block.product.dates.len();
         ensure!(!product.layers.is_empty(), "the blocks name no output files");
         for (index, (layer, tensor)) in product.layers.iter().zip(&block.layers).enumerate() {
             let writer = Writer::create(&self.output.join(layer.file), cx)?;
@@ -75,7 +76,8 @@ impl Sink for TimeSeriesSink {
             self.create(&block, cx)?;
         }
         for (index, ((_, reserved), layer)) in self.files.iter().zip(&block.layers).enumerate() {
-            let (place, mut start) = (self.place(&block, index, cx)?, vec![0; layer.shape().len()]);
+            let place = self.place(&block, index, cx)?;
+            let mut start = vec![0; layer.shape().len()];
             start[place.axis] = place.start;
             reserved.write(&start, layer.host()?)?;
         }

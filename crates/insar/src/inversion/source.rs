@@ -55,7 +55,8 @@ fn water_mask(path: &Path, stack: &Stack, cx: &Context) -> Result<Option<Dataset
     let file = File::open(path, cx)?;
     let name = ["waterMask", "mask"].into_iter().find(|name| file.has_dataset(name));
     let mask = file.dataset(name.unwrap_or("waterMask"))?;
-    let (shape, expected) = (mask.shape(), stack.image());
+    let shape = mask.shape();
+    let expected = stack.image();
     ensure!(shape == expected, "{mask} has shape {shape:?}, but the stack's is {expected:?}");
     mask.dtype()?;
     Ok(Some(mask))
@@ -154,8 +155,10 @@ impl Stream {
         cx: &Context,
     ) -> Result<Self> {
         let stack = Stack::open(path, &settings.dataset, cx)?;
-        let (is_phase, values) = (settings.is_phase(), stack.raster(&settings.dataset)?);
-        let (attributes, network) = (&stack.attributes, &stack.network);
+        let is_phase = settings.is_phase();
+        let values = stack.raster(&settings.dataset)?;
+        let attributes = &stack.attributes;
+        let network = &stack.network;
         let unreferenced = !is_phase && !attributes.has("REF_Y") && !attributes.has("REF_X");
         let pixel = (!settings.skip_reference && !unreferenced)
             .then(|| attributes.reference_pixel(stack.image()));
@@ -196,7 +199,8 @@ impl Stream {
         let weights =
             if is_phase { "coherence".into() } else { format!("{}Std", settings.dataset) };
         let weights = rules.uses_weights().then_some(weights.as_str());
-        let (chunk, mut rasters) = (values.chunk().map_or(1, |chunk| chunk[1]), vec![values]);
+        let chunk = values.chunk().map_or(1, |chunk| chunk[1]);
+        let mut rasters = vec![values];
         let mut add = |name| {
             rasters.push(stack.raster(name)?);
             anyhow::Ok(rasters.len() - 1)
@@ -207,7 +211,8 @@ impl Stream {
         let water = settings.water_mask.as_ref().map(|path| water_mask(path, &stack, cx));
         let skips = [water.transpose()?.flatten(), quality_file(&stack, is_phase, cx)?];
 
-        let ([pairs, length, width], dates) = (stack.shape, network.dates());
+        let [pairs, length, width] = stack.shape;
+        let dates = network.dates();
         let answers = dates * if rules.covariance.is_some() { dates + 1 } else { 1 };
         let row_bytes = size_of::<f32>() * width * (pairs * rasters.len() + answers);
         Ok(Self {
@@ -238,12 +243,13 @@ impl Stream {
     }
 
     fn block(&mut self, rows: Range<usize>, cx: &Context) -> Result<StackBlock> {
-        let (problem, width) = (self.problem(cx)?, self.stack.shape[2]);
+        let problem = self.problem(cx)?;
+        let width = self.stack.shape[2];
         let part = [rows.clone(), 0..width];
         let read =
             |raster| read_pairs(raster, &self.stack.kept, part.clone(), cx).map(Tensor::from);
-        let (read, none) =
-            (self.rasters.iter().map(read).collect::<Result<Vec<_>>>()?, absent(DType::F32)?);
+        let read = self.rasters.iter().map(read).collect::<Result<Vec<_>>>()?;
+        let none = absent(DType::F32)?;
         let [values, weights, masks] =
             self.layers.map(|layer| layer.map_or(none.clone().into(), |index| read[index].clone()));
 
@@ -276,7 +282,8 @@ impl Source for IfgramStackSource {
     }
 
     fn open(&mut self, cx: &Context) -> Result<()> {
-        let (settings, rows) = (self.options.settle(&self.input, cx)?, self.block_rows);
+        let settings = self.options.settle(&self.input, cx)?;
+        let rows = self.block_rows;
         self.stream = Some(Stream::open(&self.input, &settings, rows.map(usize::from), cx)?);
         Ok(())
     }

@@ -51,7 +51,8 @@ impl Stack {
     /// Opens the file; `observations` names the dataset that gives it its size.
     pub fn open(path: &Path, observations: &str, cx: &Context) -> Result<Self> {
         let file = File::open(path, cx)?;
-        let (attributes, values) = (Attributes::read(&file, cx)?, file.dataset(observations)?);
+        let attributes = Attributes::read(&file, cx)?;
+        let values = file.dataset(observations)?;
         let &[pairs @ (1..), length @ (1..), width @ (1..)] = values.shape() else {
             bail!("{values} has shape {:?}; expected pairs, length and width", values.shape())
         };
@@ -115,7 +116,8 @@ impl Stack {
     /// A dataset with an image for each stored pair.
     pub fn raster(&self, name: &str) -> Result<Dataset> {
         let dataset = self.file.dataset(name)?;
-        let (shape, dtype) = (dataset.shape(), dataset.dtype()?);
+        let shape = dataset.shape();
+        let dtype = dataset.dtype()?;
         ensure!(shape == self.shape, "{dataset} has shape {shape:?}; expected {:?}", self.shape);
         ensure!(!dtype.is_complex(), "{dataset} is {dtype}; expected real numbers");
         Ok(dataset)
@@ -129,7 +131,8 @@ pub(super) fn read_pairs(
     [rows, columns]: [Range<usize>; 2],
     cx: &Context,
 ) -> Result<Array> {
-    let (first, image) = (pairs[0], rows.len() * columns.len() * raster.dtype()?.size());
+    let first = pairs[0];
+    let image = rows.len() * columns.len() * raster.dtype()?.size();
     let mut all = raster.read_slab(&[first..pairs[pairs.len() - 1] + 1, rows, columns], cx)?;
     let bytes = all.bytes_mut()?;
     for (to, from) in pairs.iter().map(|m| m - first).enumerate().filter(|(to, from)| to != from) {

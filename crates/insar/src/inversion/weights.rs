@@ -25,7 +25,9 @@ fn phase_variance(coherence: f64, looks: i32, angles: &[(f64, f64)]) -> f64 {
     let c: f64 = (1..looks).map(f64::from).map(|k| (2.0 * k - 1.0) / (2.0 * k)).product();
     let b: Vec<_> = angles.iter().map(|(_, cos)| coherence * cos).collect();
     let inverse: Vec<_> = b.iter().map(|b| 1.0 / (1.0 - b * b)).collect();
-    let (mut d, mut powers, mut h) = (vec![0.0; b.len()], inverse.clone(), 1.0);
+    let mut d = vec![0.0; b.len()];
+    let mut powers = inverse.clone();
+    let mut h = 1.0;
     for r in (0..looks - 1).map(f64::from) {
         h *= if r > 0.0 { (l - 0.5 - r) / (l - 1.0 - r) } else { 1.0 / (2.0 * (l - 1.0)) };
         for (((d, power), b), inverse) in d.iter_mut().zip(&mut powers).zip(&b).zip(&inverse) {
@@ -61,7 +63,8 @@ impl Weighting {
         // The density is even, so half of the angles are enough.
         let angle = |j| -PI + TAU * j as f64 / (Self::STEPS - 1) as f64;
         let angles: Vec<_> = (0..Self::STEPS / 2).map(|j| (angle(j), angle(j).cos())).collect();
-        let ([first, _, step], looks) = (Self::GRID, looks.clamp(1.0, 80.0) as i32);
+        let [first, _, step] = Self::GRID;
+        let looks = looks.clamp(1.0, 80.0) as i32;
         let variance = |k| phase_variance(first + step * k as f64, looks, &angles);
         Self::Variance(Box::new(std::array::from_fn(|k| (1.0 / variance(k)).sqrt() as f32)))
     }

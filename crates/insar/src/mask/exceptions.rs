@@ -33,7 +33,8 @@ impl Exceptions {
             Some((_, band)) => band,
             None => {
                 self.kept.drain(..(self.kept.len() + 1).saturating_sub(BANDS_KEPT));
-                let (shape, start) = (self.dataset.shape(), number * self.band);
+                let shape = self.dataset.shape();
+                let start = number * self.band;
                 let slab = [start..shape[0].min(start + self.band), 0..shape[1]];
                 // The cast keeps the low 8 bits.
                 self.dataset.read_slab(&slab, cx)?.cast(DType::U8, cx)?
@@ -45,7 +46,8 @@ impl Exceptions {
 
     /// These lines, in this order, as uint8.
     pub fn lines(&mut self, lines: &[usize], cx: &Context) -> Result<Array> {
-        let (samples, height) = (self.dataset.shape()[1], self.band);
+        let samples = self.dataset.shape()[1];
+        let height = self.band;
         let mut out = Array::blank(DType::U8, &[lines.len(), samples])?;
         let mut rows: Vec<_> = lines.iter().zip(out.bytes_mut()?.chunks_mut(samples)).collect();
         rows.sort_by_key(|row| row.0);
@@ -66,9 +68,11 @@ pub(super) fn reached(
     height: usize,
     cx: &Context,
 ) -> Result<Vec<usize>> {
-    let (offsets, width) = (Offsets::of(azimuth)?, azimuth.shape()[1]);
+    let offsets = Offsets::of(azimuth)?;
+    let width = azimuth.shape()[1];
     let of_row = |(row, &index): (usize, &f64)| {
-        let (bases, mut lines) = (vec![index; width], vec![0; width]);
+        let bases = vec![index; width];
+        let mut lines = vec![0; width];
         let span = vectorized(
             #[inline(always)]
             || offsets.pixels(row * width, &bases, rounding::for_exception, height, &mut lines),

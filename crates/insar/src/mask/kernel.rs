@@ -35,11 +35,15 @@ impl Kernel<'_> {
         let Ok(line) = usize::try_from(rounding::reference(index, reference.lines())) else {
             return out.fill(0);
         };
-        let (whole_row, row) = ([line as f64; PIECE], [index; PIECE]);
-        let (mut lines, mut samples) = ([0; PIECE], [0; PIECE]);
+        let whole_row = [line as f64; PIECE];
+        let row = [index; PIECE];
+        let mut lines = [0; PIECE];
+        let mut samples = [0; PIECE];
         for (out, column) in out.chunks_mut(PIECE).zip((0..).step_by(PIECE)) {
-            let (len, at) = (out.len(), start + column);
-            let (lines, samples) = (&mut lines[..len], &mut samples[..len]);
+            let len = out.len();
+            let at = start + column;
+            let lines = &mut lines[..len];
+            let samples = &mut samples[..len];
             let own = &self.samples[column..][..len];
             let span = self.spans[column / PIECE];
             match self.uniform(line, span, at, len) {
@@ -66,7 +70,8 @@ impl Kernel<'_> {
     /// Both digits of a piece, if its extreme offsets prove that they do not change along it.
     #[inline(always)]
     fn uniform(&self, line: usize, span: Option<[usize; 2]>, at: usize, len: usize) -> Option<u32> {
-        let (Grid { reference, secondary, .. }, span) = (self.grid, span?);
+        let Grid { reference, secondary, .. } = self.grid;
+        let span = span?;
         let own = reference.uniform(line..line + 1, span[0]..span[1] + 1)?;
         let reach = |bases: [usize; 2], [least, most]: [f64; 2], size: usize| {
             let pixel = |position| usize::try_from(rounding::for_swath(position, size)).ok();
@@ -103,7 +108,8 @@ impl Kernel<'_> {
         [lines, samples]: [&mut [i32]; 2],
         out: &mut [u32],
     ) {
-        let (secondary, numbers) = (&self.grid.secondary, &mut [0; PIECE][..out.len()]);
+        let secondary = &self.grid.secondary;
+        let numbers = &mut [0; PIECE][..out.len()];
         let reach = self.follow(at, bases, rounding::for_swath, [lines, samples]);
         secondary.scattered(reach, [lines, samples], numbers);
         for k in 0..out.len() {
@@ -128,7 +134,8 @@ impl Kernel<'_> {
     #[inline(always)]
     fn exception(&self, line: i32, sample: i32) -> Option<u8> {
         let slot = *self.slots.get((line as usize).wrapping_sub(self.first_reached))?;
-        let (slot, sample) = (usize::try_from(slot).ok()?, usize::try_from(sample).ok()?);
+        let slot = usize::try_from(slot).ok()?;
+        let sample = usize::try_from(sample).ok()?;
         self.secondary_exceptions.get(slot * self.grid.secondary.samples() + sample).copied()
     }
 }
@@ -136,21 +143,25 @@ impl Kernel<'_> {
 /// The mask of a block on the host.
 pub fn mask(block: &OffsetBlock, cx: &Context) -> Result<Array> {
     let shape @ [_, width] = block.shape()?;
-    let (grid, [azimuth, range, reference, secondary]) = (&*block.grid, &block.layers);
-    let (mut samples, mut whole_columns) = (vec![0; width], vec![0.0; width]);
+    let grid = &*block.grid;
+    let [azimuth, range, reference, secondary] = &block.layers;
+    let mut samples = vec![0; width];
+    let mut whole_columns = vec![0.0; width];
     vectorized(
         #[inline(always)]
         || {
             for ((sample, whole), &v) in
                 samples.iter_mut().zip(&mut whole_columns).zip(&grid.columns)
             {
-                (*sample, *whole) = (rounding::reference(v, grid.reference.samples()), v.trunc());
+                *sample = rounding::reference(v, grid.reference.samples());
+                *whole = v.trunc();
             }
         },
     );
     let (first_reached, slots) = block.slots();
     let span = |piece: &[i32]| {
-        let (least, most) = (*piece.iter().min()?, *piece.iter().max()?);
+        let least = *piece.iter().min()?;
+        let most = *piece.iter().max()?;
         Some([least.try_into().ok()?, most as usize])
     };
     let kernel = Kernel {

@@ -62,7 +62,8 @@ impl Npz {
     }
 
     pub fn finish(mut self) -> io::Result<()> {
-        let (crc, size) = (self.crc.clone().finalize().into(), self.size);
+        let crc = self.crc.clone().finalize().into();
+        let size = self.size;
         let descriptor = record(&[(0x0807_4b50, 4), (crc, 4), (size, 8), (size, 8)]);
         // Made on Unix, with the mode of a plain file; at the start of the archive.
         let directory = self.header(

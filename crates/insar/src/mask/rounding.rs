@@ -40,10 +40,14 @@ pub fn for_exception(position: f64, len: usize) -> i32 {
 fn extremes<S: Simd, T: Real + SimdFloatElement>(simd: S, values: &[T]) -> Option<[f64; 2]> {
     let width = T::Native::<S>::LEN;
     let last = T::Native::<S>::from_slice(simd, &values[values.len().checked_sub(width)?..]);
-    let (mut low, mut high, mut nan) = (last, last, last.is_nan());
+    let mut low = last;
+    let mut high = last;
+    let mut nan = last.is_nan();
     for vector in values.chunks_exact(width) {
         let x = T::Native::<S>::from_slice(simd, vector);
-        (low, high, nan) = (low.min(x), high.max(x), nan | x.is_nan());
+        low = low.min(x);
+        high = high.max(x);
+        nan = nan | x.is_nan();
     }
     (!nan.any_true()).then_some([low.reduce_min().cast(), high.reduce_max().cast()])
 }
@@ -97,9 +101,11 @@ impl<'a> Offsets<'a> {
             }
         }
         // Unsigned, `OUTSIDE` is the largest value; signed, the smallest.
-        let (mut least, mut most) = (u32::MAX, OUTSIDE);
+        let mut least = u32::MAX;
+        let mut most = OUTSIDE;
         for &pixel in &*out {
-            (least, most) = (least.min(pixel as u32), most.max(pixel));
+            least = least.min(pixel as u32);
+            most = most.max(pixel);
         }
         (least as usize).min((most + 1) as usize)..(most + 1) as usize
     }

@@ -107,7 +107,9 @@ impl Rslc {
     /// pixels the operations are its own, in its order.
     pub fn azimuth_centres(&self, looks: usize, cx: &Context) -> Result<Vec<f64>> {
         let spacing = self.file.dataset(&format!("{}/zeroDopplerTimeSpacing", self.swaths))?;
-        let (dt, t0, n) = (scalar(&spacing, cx)?, self.times[0], looks as f64);
+        let dt = scalar(&spacing, cx)?;
+        let t0 = self.times[0];
+        let n = looks as f64;
         ensure!(dt.is_normal() && t0.is_finite(), "{spacing} is {dt}, and the first time {t0}");
         let p = 1.0 / dt;
         let centre = |k| (((t0 + (0.5 * (n - 1.0)) / p) + k as f64 / (p / n)) - t0) * p;
@@ -116,8 +118,11 @@ impl Rslc {
 
     /// Likewise for samples.
     pub fn range_centres(&self, looks: usize) -> Result<Vec<f64>> {
-        let (r0, d, n) = (self.ranges[0], self.ranges[1] - self.ranges[0], looks as f64);
-        let (path, group) = (self.file.path(), &self.frequency);
+        let r0 = self.ranges[0];
+        let d = self.ranges[1] - self.ranges[0];
+        let n = looks as f64;
+        let path = self.file.path();
+        let group = &self.frequency;
         ensure!(d.is_normal(), "{path:?}: dataset \"{group}/slantRange\" has a spacing of {d}");
         let centre = |k| (((r0 + (0.5 * (n - 1.0)) * d) + k as f64 * (d * n)) - r0) / d;
         Ok((0..self.ranges.len() / looks).map(|k| centre(k).round_ties_even()).collect())

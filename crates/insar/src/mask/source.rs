@@ -103,8 +103,8 @@ fn pixels(indices: &[f64], len: usize) -> Vec<usize> {
 impl Stream {
     fn at_columns(&self, lines: Array, cx: &Context) -> Result<Array> {
         let Some(samples) = &self.samples else { return Ok(lines) };
-        let (width, mut out) =
-            (lines.shape()[1], Array::blank(lines.dtype(), &[lines.shape()[0], samples.len()])?);
+        let width = lines.shape()[1];
+        let mut out = Array::blank(lines.dtype(), &[lines.shape()[0], samples.len()])?;
         with_types!(lines.dtype(), T => {
             let lines = lines.as_slice::<T>()?;
             cx.for_chunks(out.make_mut::<T>()?, samples.len(), |first, rows| {
@@ -117,13 +117,15 @@ impl Stream {
     }
 
     fn block(&mut self, cx: &Context) -> Result<OffsetBlock> {
-        let (start, total) = (self.left.start, self.rows.len());
+        let start = self.left.start;
+        let total = self.rows.len();
         self.left.start = self.left.end.min(start.saturating_add(self.block_rows));
         let rows = self.rows[start..self.left.start].to_vec();
         let lines = pixels(&rows, self.grid.reference.lines());
         let azimuth = self.at_columns(self.offsets[0].read_lines(&lines, cx)?, cx)?;
         let range = self.at_columns(self.offsets[1].read_lines(&lines, cx)?, cx)?;
-        let (mut reference, mut secondary) = (absent(DType::U8)?, absent(DType::U8)?);
+        let mut reference = absent(DType::U8)?;
+        let mut secondary = absent(DType::U8)?;
         let mut reached = Vec::new();
         if let Some(exceptions) = &mut self.exceptions[0] {
             let whole = exceptions.lines(&lines, cx)?;
@@ -154,7 +156,8 @@ impl OffsetSource {
 
     fn raster(&self, path: &Path, [lines, samples]: [usize; 2], cx: &Context) -> Result<Raster> {
         let raster = Raster::open(path, cx)?;
-        let (height, width) = (raster.header().lines, raster.header().samples);
+        let height = raster.header().lines;
+        let width = raster.header().samples;
         ensure!(
             (height, width) == (lines, samples),
             "{path:?} has {height} lines of {width} samples, but {:?} has {lines} of {samples}",
@@ -182,7 +185,8 @@ impl Source for OffsetSource {
         let frequency = format!("{:?}", self.frequency);
         let reference = Rslc::open(&self.reference, &frequency, cx)?;
         let secondary = Rslc::open(&self.secondary, &frequency, cx)?;
-        let (shape @ [lines, samples], [down, across]) = (reference.shape(), self.axes());
+        let shape @ [lines, samples] = reference.shape();
+        let [down, across] = self.axes();
         let rows = down.indices(lines, &self.reference, |n| reference.azimuth_centres(n, cx))?;
         let columns = across.indices(samples, &self.reference, |n| reference.range_centres(n))?;
         let chosen = BLOCK.div_ceil(samples.max(columns.len()));

@@ -24,9 +24,11 @@ pub struct Swaths {
 
 #[inline(always)]
 fn extremes(values: &[i32]) -> (i32, i32) {
-    let (mut least, mut most) = (i32::MAX, 0);
+    let mut least = i32::MAX;
+    let mut most = 0;
     for &value in values {
-        (least, most) = (least.min(value), most.max(value));
+        least = least.min(value);
+        most = most.max(value);
     }
     (least, most)
 }
@@ -111,7 +113,8 @@ impl Swaths {
         // A minimum, since a choice between old and new becomes a slow masked store on AVX2.
         out.fill(u32::MAX);
         for (index, table) in self.tables.iter().enumerate() {
-            let (start, end) = (table.starts[line], table.ends[line]);
+            let start = table.starts[line];
+            let end = table.ends[line];
             for (out, &sample) in out.iter_mut().zip(samples) {
                 let outside = ((sample - start) | (end - 1 - sample)) >> 31;
                 *out = (*out).min(index as u32 | outside as u32);
@@ -123,13 +126,15 @@ impl Swaths {
     /// The numbers of any pixels within a box; unspecified where a pixel is negative.
     #[inline(always)]
     pub(super) fn scattered(&self, reach: [Range<usize>; 2], pixels: [&[i32]; 2], out: &mut [u32]) {
-        let ([down, across], [lines, samples]) = (reach, pixels);
+        let [down, across] = reach;
+        let [lines, samples] = pixels;
         out.fill(0);
         if down.is_empty() || across.is_empty() {
             return;
         }
         for (index, table) in self.tables.iter().enumerate().rev() {
-            let (starts, ends) = (&table.starts[..self.lines], &table.ends[..self.lines]);
+            let starts = &table.starts[..self.lines];
+            let ends = &table.ends[..self.lines];
             let [always, ever] = table.bounds(down.clone());
             if !meets(&ever, &across) {
                 continue;
@@ -137,7 +142,8 @@ impl Swaths {
             let runs = out.chunks_mut(RUN).zip(lines.chunks(RUN)).zip(samples.chunks(RUN));
             // Only a run at the table's ragged edge needs a look-up for each pixel.
             for ((out, lines), samples) in runs {
-                let (mut all, mut any) = (true, false);
+                let mut all = true;
+                let mut any = false;
                 for &sample in samples {
                     all &= (always.start <= sample) & (sample < always.end);
                     any |= (ever.start <= sample) & (sample < ever.end);

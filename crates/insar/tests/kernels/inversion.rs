@@ -28,8 +28,8 @@ fn observation(rules: &Rules, pair: usize, stored: f32, q: f32) -> Option<f64> {
 fn covariance(network: &Network, date: usize, deviations: &[(usize, f64)]) -> Vec<f64> {
     let swap = |k: usize| if k == 0 { date } else { k * usize::from(k != date) };
     let pairs = network.pairs().iter().map(|pair| pair.map(swap)).collect();
-    let (swapped, dates) =
-        (Network::new(pairs, network.intervals().into()).unwrap(), network.dates());
+    let swapped = Network::new(pairs, network.intervals().into()).unwrap();
+    let dates = network.dates();
     let mut sum = vec![0.0; dates * dates];
     for &(pair, deviation) in deviations {
         let alone = |&(m, _): &(usize, f64)| (m, if m == pair { deviation } else { 0.0 }, 1.0);
@@ -41,8 +41,10 @@ fn covariance(network: &Network, date: usize, deviations: &[(usize, f64)]) -> Ve
 
 /// One pixel's four answers by singular values, and whether any that is not 0 was cut.
 fn plain(block: &StackBlock, pixel: usize) -> ([Vec<f64>; 4], bool) {
-    let (network, rules) = (block.problem.network(), block.problem.rules());
-    let (wanted, dates) = (block.layers[3].host().unwrap().bytes(), network.dates());
+    let network = block.problem.network();
+    let rules = block.problem.rules();
+    let wanted = block.layers[3].host().unwrap().bytes();
+    let dates = network.dates();
     let [values, weights, masks] =
         [0, 1, 2].map(|l| at(block.layers[l].host().unwrap(), pixel, wanted.len()));
     let observe = |m: usize| {
@@ -55,7 +57,9 @@ fn plain(block: &StackBlock, pixel: usize) -> ([Vec<f64>; 4], bool) {
         let redundant = (0..dates).all(|k| k == exempt || degree(k) as f64 >= rules.min_redundancy);
         wanted[pixel] != 0 && !used.is_empty() && redundant
     };
-    let (mut series, mut count, mut cut) = (vec![0.0; dates], 0.0, false);
+    let mut series = vec![0.0; dates];
+    let mut count = 0.0;
+    let mut cut = false;
     let mut quality = if rules.is_phase { 0.0 } else { f64::NAN };
     if solvable(network.exempt()) {
         let (x, rank) = exact(network, rules.min_norm_velocity, &used);
@@ -73,7 +77,8 @@ fn plain(block: &StackBlock, pixel: usize) -> ([Vec<f64>; 4], bool) {
         series = x.iter().map(|x| x * rules.scale).collect();
     }
     if block.reference_pixel == Some(pixel) {
-        (quality, count) = (f64::from(u8::from(rules.is_phase)), values.len() as f64);
+        quality = f64::from(u8::from(rules.is_phase));
+        count = values.len() as f64;
     }
     let covariance = rules.covariance.as_ref().map(|own| {
         let deviation =

@@ -21,10 +21,14 @@ fn plain(block: &OffsetBlock, cx: &Context) -> Vec<u32> {
     let layers = block.layers.clone().map(|l| l.into_host().unwrap().cast(DType::F64, cx).unwrap());
     let value =
         |layer: usize, at: usize| layers[layer].as_slice().unwrap().get(at).copied().unwrap_or(0.0);
-    let (reference, secondary) = (&block.grid.reference, &block.grid.secondary);
+    let reference = &block.grid.reference;
+    let secondary = &block.grid.secondary;
     let pixel = |(at, (u, v)): (usize, (f64, f64))| {
         inside(reference, u, v)?;
-        let (i, j, da, dr) = (u.trunc(), v.trunc(), value(0, at), value(1, at));
+        let i = u.trunc();
+        let j = v.trunc();
+        let da = value(0, at);
+        let dr = value(1, at);
         let digit = sub_swath(secondary, (i + da + 0.5).trunc(), (j + dr + 0.5).trunc());
         let nearest = inside(secondary, (u + da).round_ties_even(), (v + dr).round_ties_even());
         let bits = nearest.and_then(|(y, x)| {

@@ -21,7 +21,8 @@ fn array<T: Element>(shape: &[usize], value: impl FnMut() -> T) -> Array {
 }
 
 fn swaths(rng: &mut Rng, most_lines: usize) -> Swaths {
-    let (lines, samples) = (rng.random_range(1..most_lines), rng.random_range(1..1500));
+    let lines = rng.random_range(1..most_lines);
+    let samples = rng.random_range(1..1500);
     let count = rng.random_range(1..5);
     let mut table = |n: i64| {
         let mut edge = |n: i64| n * samples / count + rng.random_range(-9..9);
@@ -34,14 +35,17 @@ fn swaths(rng: &mut Rng, most_lines: usize) -> Swaths {
 pub fn offset_block(rng: &mut Rng) -> OffsetBlock {
     // A stray offset into a tall image reaches more lines than are searched for their extremes.
     let most_lines = *[30, 30, 600].choose(rng).unwrap();
-    let (reference, secondary) = (swaths(rng, 30), swaths(rng, most_lines));
+    let reference = swaths(rng, 30);
+    let secondary = swaths(rng, most_lines);
     let mut indices = |len: usize| -> Vec<f64> {
-        let (quarters, all) = (4 * len as i32, rng.random());
+        let quarters = 4 * len as i32;
+        let all = rng.random();
         let mut any =
             |k| if all { k as f64 } else { f64::from(rng.random_range(-6..quarters + 6)) / 4.0 };
         (0..len).map(&mut any).collect()
     };
-    let (rows, columns) = (indices(reference.lines()), indices(reference.samples()));
+    let rows = indices(reference.lines());
+    let columns = indices(reference.samples());
     let shape = [rows.len(), columns.len()];
     let mut offsets = || {
         let odd = [
@@ -62,7 +66,8 @@ pub fn offset_block(rng: &mut Rng) -> OffsetBlock {
         });
         Context::standalone(1, |cx| values.cast(dtype, cx)).unwrap()
     };
-    let (azimuth, range) = (offsets(), offsets());
+    let azimuth = offsets();
+    let range = offsets();
     let reached: Vec<_> = (0..secondary.lines()).filter(|_| rng.random_bool(0.9)).collect();
     let mut exceptions = |shape: [usize; 2]| match rng.random_bool(0.8) {
         true => array::<u8>(&shape, || rng.random()),
@@ -75,7 +80,8 @@ pub fn offset_block(rng: &mut Rng) -> OffsetBlock {
 }
 
 fn network(rng: &mut Rng) -> Network {
-    let (dates, density) = (rng.random_range(2..12), rng.random_range(0.3..1.0));
+    let dates = rng.random_range(2..12);
+    let density = rng.random_range(0.3..1.0);
     let mut pairs = vec![[0, dates - 1]];
     for (a, step) in (0..dates).flat_map(|a| [1, 2, 2, 5].map(|step| (a, step))) {
         if a + step < dates && rng.random_bool(density) {
@@ -86,9 +92,11 @@ fn network(rng: &mut Rng) -> Network {
 }
 
 fn rules(rng: &mut Rng, network: &Network) -> Rules {
-    let (is_phase, pairs) = (rng.random(), network.pairs().len());
+    let is_phase = rng.random();
+    let pairs = network.pairs().len();
     let mut by_pair = || (0..pairs).map(|_| rng.random_range(-2..3) as f32).collect::<Vec<_>>();
-    let (reference, medians) = (by_pair(), by_pair());
+    let reference = by_pair();
+    let medians = by_pair();
     let variance = if is_phase { Weighting::variance(9.0) } else { Weighting::Deviation };
     let weightings =
         [Weighting::None, variance.clone(), Weighting::Coherence, Weighting::Fisher(9.0)];
@@ -115,7 +123,8 @@ fn rules(rng: &mut Rng, network: &Network) -> Rules {
 /// The problem comes first from `rng`, so that one seed gives the same problem at any `width`.
 pub fn stack_block(rng: &mut Rng, width: usize) -> StackBlock {
     let network = network(rng);
-    let (rules, shape) = (rules(rng, &network), [network.pairs().len(), 2, width]);
+    let rules = rules(rng, &network);
+    let shape = [network.pairs().len(), 2, width];
     let gaps = *[0.0, 0.01, 0.4].choose(rng).unwrap();
     let mut values = |odd: &[f32], share: f64, usual: std::ops::Range<f32>| {
         array(&shape, || match rng.random_bool(share) {

@@ -67,11 +67,14 @@ impl Chunks {
         if !filters.iter().all(known) || bare_edges || !fixed {
             return None;
         }
-        let (strides, mut index) = (slab::strides(shape), HashMap::new());
+        let strides = slab::strides(shape);
+        let mut index = HashMap::new();
         let listed = dataset.chunks_visit(|chunk| {
             if chunk.offset.iter().zip(shape).all(|(&at, &len)| at < len as u64) {
                 let first = chunk.offset.iter().zip(&strides).map(|(&at, step)| at as usize * step);
-                let (address, size, skipped) = (chunk.addr, chunk.size as usize, chunk.filter_mask);
+                let address = chunk.addr;
+                let size = chunk.size as usize;
+                let skipped = chunk.filter_mask;
                 index.insert(first.sum(), Chunk { address, size, skipped });
             }
             0
@@ -207,7 +210,8 @@ impl Direct {
         out: &mut [u8],
         cx: &Context,
     ) -> Option<()> {
-        let (failed, element) = (AtomicBool::new(false), self.element);
+        let failed = AtomicBool::new(false);
+        let element = self.element;
         let note = |done: Option<()>| _ = done.is_none().then(|| failed.store(true, Relaxed));
         match &self.storage {
             Storage::Contiguous(address) => {
@@ -243,10 +247,12 @@ impl Direct {
         let cells =
             |(range, &len): (&Range<usize>, &usize)| range.start / len..range.end.div_ceil(len);
         let grid: Vec<_> = slab.iter().zip(&chunks.shape).map(cells).collect();
-        let (counts, whole) = (slab::shape(&grid), slab::strides(&self.shape));
+        let counts = slab::shape(&grid);
+        let whole = slab::strides(&self.shape);
         let steps = slab::strides(&counts);
         let part = |number: usize| {
-            let (mut first, mut wanted) = (0, Vec::new());
+            let mut first = 0;
+            let mut wanted = Vec::new();
             for (axis, (range, &len)) in slab.iter().zip(&chunks.shape).enumerate() {
                 let start = (grid[axis].start + number / steps[axis] % counts[axis]) * len;
                 first += start * whole[axis];
@@ -255,7 +261,8 @@ impl Direct {
             Some(Part { chunk: chunks.index.get(&first)?, wanted })
         };
         let last = slab.len().checked_sub(1)?;
-        let (across, most) = (counts[last], (STRIP / chunks.size(self.element)?).max(1));
+        let across = counts[last];
+        let most = (STRIP / chunks.size(self.element)?).max(1);
         let mut strips = Vec::new();
         for row in (0..counts.iter().product()).step_by(across) {
             for first in (row..row + across).step_by(most) {

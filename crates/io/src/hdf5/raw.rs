@@ -159,7 +159,9 @@ impl Holder<'_> {
 
     /// Writes every element of a type of fixed size.
     pub fn write(&self, bytes: &[u8]) -> Result<()> {
-        let (id, own, all) = (self.container().id(), self.element(bytes.len())?, h5s::H5S_ALL);
+        let id = self.container().id();
+        let own = self.element(bytes.len())?;
+        let all = h5s::H5S_ALL;
         ensure!(!is_variable(&own), "its strings have no fixed size");
         let from = bytes.as_ptr().cast();
         match self {
@@ -172,7 +174,8 @@ impl Holder<'_> {
 
     /// Reads strings of either kind.
     pub fn read_text(&self) -> Result<Vec<String>> {
-        let (stored, count) = (self.container().dtype()?, self.container().space()?.size());
+        let stored = self.container().dtype()?;
+        let count = self.container().space()?.size();
         let mut bytes = Array::zeros(DType::U8, &[count, stored.size()])?;
         self.read(bytes.bytes_mut()?)?;
         if is_variable(&stored) {
@@ -206,7 +209,8 @@ pub(super) fn read_slab(dataset: &Dataset, slab: &[Range<usize>], out: &mut [u8]
     ensure!(fits, "{} bytes do not fit {slab:?}", out.len());
     let (start, count): (Vec<_>, Vec<_>) =
         slab.iter().map(|range| (range.start as u64, range.len() as u64)).unzip();
-    let (set, none) = (h5s::H5S_seloper_t::H5S_SELECT_SET, std::ptr::null());
+    let set = h5s::H5S_seloper_t::H5S_SELECT_SET;
+    let none = std::ptr::null();
     call!(h5s::H5Sselect_hyperslab(there.id(), set, start.as_ptr(), none, count.as_ptr(), none))?;
     let to = out.as_mut_ptr().cast();
     call!(h5d::H5Dread(dataset.id(), element.id(), here.id(), there.id(), H5P_DEFAULT, to))?;
@@ -219,7 +223,9 @@ pub(super) fn create_attribute(
     of: &Datatype,
     shape: &[usize],
 ) -> Result<Attribute> {
-    let (name, space, default) = (CString::new(name)?, Dataspace::try_new(shape)?, H5P_DEFAULT);
+    let name = CString::new(name)?;
+    let space = Dataspace::try_new(shape)?;
+    let default = H5P_DEFAULT;
     Ok(handle!(h5a::H5Acreate2(on.id(), name.as_ptr(), of.id(), space.id(), default, default))?)
 }
 

@@ -157,7 +157,8 @@ impl File {
     pub fn attributes(&self, of: &str) -> Result<Vec<(String, Value)>> {
         self.note_links(of);
         let read = || {
-            let (object, mut all) = (object(&self.file, of)?, Vec::new());
+            let object = object(&self.file, of)?;
+            let mut all = Vec::new();
             for name in object.attr_names()? {
                 let found = value(&object.attr(&name)?).with_context(|| format!("{name:?}"))?;
                 all.extend(found.map(|value| (name, value)));

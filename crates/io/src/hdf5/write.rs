@@ -188,7 +188,8 @@ impl Reserved {
     /// Writes a box whose first element has the index `start`.
     pub fn write(&self, start: &[usize], block: &Array) -> Result<()> {
         let write = || {
-            let (dtype, rank) = (self.dtype, block.shape().len());
+            let dtype = self.dtype;
+            let rank = block.shape().len();
             ensure!(block.dtype() == dtype, "it is {dtype}, but a block is {}", block.dtype());
             ensure!(start.len() == rank, "a block has {rank} axes; expected {}", start.len());
             let slab: Vec<Range<_>> =

@@ -45,7 +45,8 @@ fn find_header(path: &Path, cx: &Context) -> Result<Header> {
 impl Raster {
     /// Opens the data file, whose header is `x.off.hdr`, `x.hdr` or `x.off.xml`.
     pub fn open(path: &Path, cx: &Context) -> Result<Self> {
-        let (file, header) = (cx.open(path)?, find_header(path, cx)?);
+        let file = cx.open(path)?;
+        let header = find_header(path, cx)?;
         let Header { lines, samples, bands, dtype, offset, .. } = header;
         let size = Array::size_of(dtype, &[bands, lines, samples]);
         let needed = (size.with_context(|| format!("{path:?}"))? as u64).saturating_add(offset);
@@ -71,10 +72,12 @@ impl Raster {
         if let Some(line) = lines.iter().find(|&&line| line >= self.header.lines) {
             bail!("{:?} has no line {line}", self.path);
         }
-        let (element, len) = (dtype.size(), samples * dtype.size());
+        let element = dtype.size();
+        let len = samples * dtype.size();
         let step = if interleave == Interleave::Bsq { len } else { len * bands };
         let mut array = Array::blank(dtype, &[lines.len(), samples])?;
-        let (mut rest, mut pieces) = (array.bytes_mut()?, Vec::new());
+        let mut rest = array.bytes_mut()?;
+        let mut pieces = Vec::new();
         let most = if step == len { (PIECE / len).max(1) } else { 1 };
         for run in lines.chunk_by(|a, b| a + 1 == *b).flat_map(|run| run.chunks(most)) {
             let piece = rest.split_off_mut(..run.len() * len).context("too few lines")?;

@@ -31,7 +31,8 @@ fn step(x: tch::Tensor, step: Step, dtype: DType) -> Result<tch::Tensor> {
         Step::Above(limit) => float()?.f_gt(f64::from(limit))?,
         Step::Normalize => {
             let x = float()?;
-            let (low, high) = (x.f_min()?, x.f_max()?);
+            let low = x.f_min()?;
+            let high = x.f_max()?;
             x.f_sub(&low)?
                 .f_div(&high.f_sub(&low)?)?
                 .f_masked_fill(&low.f_eq_tensor(&high)?, 0.5)?
@@ -71,7 +72,8 @@ impl Map for Threshold {
     type Out = Tensor;
 
     fn map(&mut self, input: Tensor, _: &Context) -> Result<Tensor> {
-        let (keys, axis) = (&self.0, self.0.axis(&input)?);
+        let keys = &self.0;
+        let axis = self.0.axis(&input)?;
         let dtype = if keys.binary { DType::Bool } else { input.dtype() };
         let working = working_float(input.dtype());
         let values = unwrap_as(&input, working)?;
@@ -112,8 +114,10 @@ pub(super) struct Rebinner(rebinner::Rebinner);
 impl Rebinner {
     fn rebin(&self, x: tch::Tensor, from: DType, plan: &Rebinning) -> Result<tch::Tensor> {
         require_real(from)?;
-        let (&Rebinning { axis, factor, len, dtype }, norm) = (plan, self.0.norm);
-        let (mut shape, run_axis) = (x.size(), axis as i64 + 1);
+        let &Rebinning { axis, factor, len, dtype } = plan;
+        let norm = self.0.norm;
+        let mut shape = x.size();
+        let run_axis = axis as i64 + 1;
         shape.insert(axis + 1, factor as i64);
         if self.0.factor <= 1 {
             let x = if norm == Norm::Integral && factor > 1 {
@@ -160,7 +164,8 @@ impl Map for Resampler {
     type Out = Tensor;
 
     fn map(&mut self, input: Tensor, _: &Context) -> Result<Tensor> {
-        let (keys, dtype) = (&self.0, input.dtype());
+        let keys = &self.0;
+        let dtype = input.dtype();
         require_float(dtype)?;
         let axis = axis_index(keys.dim, input.shape().len()).context("key \"dim\"")?;
         let plan = resampler::plan(input.shape()[axis], keys.ratio, keys.norm)?;
@@ -169,7 +174,9 @@ impl Map for Resampler {
             if x.numel() == 0 {
                 return fit(&x, axis, 0, framing.output);
             }
-            let (dim, padded, output) = (axis as i64, framing.padded as i64, framing.output as i64);
+            let dim = axis as i64;
+            let padded = framing.padded as i64;
+            let output = framing.output as i64;
             let shorter = padded.min(output);
             let bins = as_float(&x)?.f_fft_rfft(padded, dim, "backward")?.f_narrow(
                 dim,
@@ -216,7 +223,8 @@ impl Join for Reduce {
     }
 
     fn join(&mut self, inputs: Vec<Tensor>, cx: &Context) -> Result<Tensor> {
-        let (plan, operation) = (self.0.plan(&inputs)?, self.0.operation);
+        let plan = self.0.plan(&inputs)?;
+        let operation = self.0.operation;
         let working = match plan.dtype {
             DType::F16 => DType::F32,
             // The conversion back from int64 wraps their products.

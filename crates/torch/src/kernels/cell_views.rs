@@ -76,7 +76,8 @@ fn unpack(words: &tch::Tensor, ticks: i64) -> Result<tch::Tensor> {
 
 /// For each row, the ticks at which both rows of one of its cells are active.
 fn agreement(partners: &tch::Tensor, others: [&tch::Tensor; 2]) -> Result<tch::Tensor> {
-    let (rows, words) = (partners.size()[2], others[0].size()[1]);
+    let rows = partners.size()[2];
+    let words = others[0].size()[1];
     let mut any = tch::Tensor::f_zeros([rows, words], (Kind::Int64, partners.device()))?;
     for block in partners.f_split((BLOCK_WORDS / (rows * words)).max(1), 1)? {
         let gather = |side: usize| {
@@ -102,11 +103,12 @@ impl Map for CellViews {
 
     fn map(&mut self, set: TensorSet, cx: &Context) -> Result<TensorSet> {
         let tables = self.tables.take().map_or_else(|| self.tables(cx), Ok)?;
-        let (keys, tables) = (&self.keys, self.tables.insert(tables));
+        let keys = &self.keys;
+        let tables = self.tables.insert(tables);
         let shapes = keys.shapes(tables.heights, &set)?;
         let (&ticks, outer) = set.tensors[0].shape().split_last().context("U has no axes")?;
-        let (batch, ticks) =
-            (outer[..outer.len() - 1].iter().product::<usize>() as i64, ticks as i64);
+        let batch = outer[..outer.len() - 1].iter().product::<usize>() as i64;
+        let ticks = ticks as i64;
         // The entries of a batch are laid end to end along ticks.
         let mut packed = Vec::new();
         for (input, rows) in
@@ -120,7 +122,8 @@ impl Map for CellViews {
                 return Ok(tch::Tensor::f_zeros(dims(shape), (Kind::Bool, partners.device()))?);
             }
             let both = agreement(partners, [1, 2].map(|next| &packed[(view + next) % 3]))?;
-            let (rows, mut images) = (both.size()[0], Vec::new());
+            let rows = both.size()[0];
+            let mut images = Vec::new();
             let own = packed[view].f_narrow(0, 0, rows)?;
             for &image in &keys.cell_views {
                 let wanted =

@@ -19,8 +19,8 @@ impl Join for Einsum {
     }
 
     fn join(&mut self, inputs: Vec<Tensor>, cx: &Context) -> Result<Tensor> {
-        let ([a, b, out], operands) =
-            (self.0.plan(&inputs[0], &inputs[1])?, [unwrap(&inputs[0])?, unwrap(&inputs[1])?]);
+        let [a, b, out] = self.0.plan(&inputs[0], &inputs[1])?;
+        let operands = [unwrap(&inputs[0])?, unwrap(&inputs[1])?];
         let y = tch::Tensor::f_einsum(&format!("{a},{b}->{out}"), &operands, None::<i64>)?;
         let y = wrap(y.f_atleast_1d()?, inputs[0].dtype(), cx.device())?;
         Ok(Tensor::from(y).with_metadata(inputs[0].metadata.clone()))
@@ -28,8 +28,10 @@ impl Join for Einsum {
 }
 
 fn select(x: &Tensor, selection: indexing::Selection, cx: &Context) -> Result<Tensor> {
-    let (data, axis) = (unwrap(x)?, selection.axis);
-    let (mut shape, mut along) = (dims(x.shape()), vec![1; x.shape().len()]);
+    let data = unwrap(x)?;
+    let axis = selection.axis;
+    let mut shape = dims(x.shape());
+    let mut along = vec![1; x.shape().len()];
     shape[axis] = selection.sources.len() as i64;
     along[axis] = shape[axis];
     let y = if x.size() == 0 {

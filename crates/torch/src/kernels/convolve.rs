@@ -20,10 +20,11 @@ pub(super) struct KernelConvolve {
 }
 
 fn factors(plan: &Convolution, spectrum: &Spectrum, cx: &Context) -> Result<Vec<tch::Tensor>> {
-    let (height, bins) = (plan.framing[0].padded, plan.framing[1].padded / 2 + 1);
+    let height = plan.framing[0].padded;
+    let bins = plan.framing[1].padded / 2 + 1;
     let arrays = if let Spectrum::Separable(gains) = spectrum {
-        let (across, along) =
-            (&gains[usize::from(plan.transposed)], &gains[usize::from(!plan.transposed)]);
+        let across = &gains[usize::from(plan.transposed)];
+        let along = &gains[usize::from(!plan.transposed)];
         ensure!(!gains.iter().flatten().any(|gain| gain.is_nan()), "the kernel holds NaN");
         let mut arrays = vec![Array::from_slice(&[bins], &along[..bins])?.cast(plan.dtype, cx)?];
         if across.iter().any(|&gain| gain != 1.0) {
@@ -59,8 +60,8 @@ fn convolve(
         x = fit(&x, axis, lead, padded)?;
     }
     let first = usize::from(!plan.across);
-    let (lengths, over) =
-        (&plan.framing.map(|framing| framing.padded as i64)[first..], &[-2, -1][first..]);
+    let lengths = &plan.framing.map(|framing| framing.padded as i64)[first..];
+    let over = &[-2, -1][first..];
     let mut bins = x.f_fft_rfftn(lengths, over, "backward")?;
     for factor in factors {
         bins = bins.f_mul_(factor)?;

@@ -24,8 +24,8 @@ fn samples(keys: &das::Das, problem: &Problem, cx: &Context) -> Result<tch::Tens
     if !keys.use_fp16 {
         return Ok(x);
     }
-    let (flat, mut peak) =
-        (x.f_reshape([-1])?, tch::Tensor::f_zeros([], (Kind::Float, x.device()))?);
+    let flat = x.f_reshape([-1])?;
+    let mut peak = tch::Tensor::f_zeros([], (Kind::Float, x.device()))?;
     for (start, len) in blocks(flat.numel(), BLOCK) {
         let finite =
             flat.f_narrow(0, start, len)?.f_to_kind(Kind::Float)?.f_nan_to_num(0.0, 0.0, 0.0)?;
@@ -61,17 +61,18 @@ fn sum(keys: &das::Das, problem: &Problem, cx: &Context) -> Result<tch::Tensor> 
     let table = |array: &Tensor, shape: [usize; 2]| {
         anyhow::Ok(unwrap_as(array, real)?.f_reshape(dims(&shape))?)
     };
-    let (srcpos, dstpos) =
-        (table(problem.srcpos, [channels, 3])?, table(problem.dstpos, [targets, 3])?);
-    let (offsets, weights) =
-        (table(problem.offsets, [terms, targets])?, table(problem.weights, [terms, targets])?);
+    let srcpos = table(problem.srcpos, [channels, 3])?;
+    let dstpos = table(problem.dstpos, [targets, 3])?;
+    let offsets = table(problem.offsets, [terms, targets])?;
+    let weights = table(problem.weights, [terms, targets])?;
     let srcdir = problem.srcdir.map(|srcdir| table(srcdir, [channels, 4])).transpose()?;
     let steps = if keys.channels_trailing { [1, channels] } else { [problem.events, 1] };
     let [channel_step, event_step] = steps.map(|step| (step * problem.samples) as i64);
 
     let image = tch::Tensor::f_zeros(dims(&[frames, targets]), (kind(dtype), x.device()))?;
-    let (some_frames, some_terms, some_channels) =
-        (frames.clamp(1, 32), terms.clamp(1, 16), channels.clamp(1, 128));
+    let some_frames = frames.clamp(1, 32);
+    let some_terms = terms.clamp(1, 16);
+    let some_channels = channels.clamp(1, 128);
     for (p, np) in blocks(targets, BLOCK / (some_frames * some_terms * some_channels)) {
         for (c, nc) in blocks(channels, some_channels) {
             // From here on the axes are (channel, term, target).
@@ -106,8 +107,10 @@ fn sum(keys: &das::Das, problem: &Problem, cx: &Context) -> Result<tch::Tensor> 
                     .f_to_kind(Kind::Int64)?
                     .f_add(&records)?
                     .f_add(&part(&events)?.f_mul_scalar(event_step)?)?;
-                let (early, fraction) = (at.f_reshape([-1])?, t.f_sub(&whole)?.f_unsqueeze(-1)?);
-                let (late, mut gain) = (early.f_add_scalar(1)?, part(&weights)?);
+                let early = at.f_reshape([-1])?;
+                let fraction = t.f_sub(&whole)?.f_unsqueeze(-1)?;
+                let late = early.f_add_scalar(1)?;
+                let mut gain = part(&weights)?;
                 if dtype.is_complex() {
                     gain = gain.f_mul(&tch::Tensor::f_polar(
                         &t.f_ones_like()?,

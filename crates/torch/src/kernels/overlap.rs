@@ -51,10 +51,8 @@ impl<'a> Operand<'a> {
         let (real, complex) =
             if single { (DType::F32, DType::C32) } else { (DType::F64, DType::C64) };
         let [u, v] = &side.tables[component];
-        let (flat, columns) = (
-            unwrap(&side.fields[component])?.f_reshape([-1])?,
-            [columns(u, real, cx)?, columns(v, real, cx)?],
-        );
+        let flat = unwrap(&side.fields[component])?.f_reshape([-1])?;
+        let columns = [columns(u, real, cx)?, columns(v, real, cx)?];
         Ok(Self { side, component, flat, columns, kind: kind(complex) })
     }
 
@@ -62,8 +60,8 @@ impl<'a> Operand<'a> {
     fn block(&self, slice: usize, [(u, nu), (v, nv)]: [(i64, i64); 2]) -> Result<tch::Tensor> {
         let (shape, strides): (Vec<_>, Vec<_>) = self.side.axes(self.component).into_iter().unzip();
         let start = self.side.start(self.component, slice) as i64;
-        let (field, mut total) =
-            (self.flat.f_as_strided(dims(&shape), dims(&strides), start)?, None::<tch::Tensor>);
+        let field = self.flat.f_as_strided(dims(&shape), dims(&strides), start)?;
+        let mut total = None::<tch::Tensor>;
         for [rows, a] in &self.columns[0] {
             for [places, b] in &self.columns[1] {
                 let at = [
@@ -93,7 +91,8 @@ fn factors(side: &Side, field: usize, slices: usize, cx: &Context) -> Result<tch
 }
 
 fn integrate(plan: &Plan, budget: usize, cx: &Context) -> Result<tch::Tensor> {
-    let ([left, right], [rows, line]) = (&plan.sides, plan.nodes());
+    let [left, right] = &plan.sides;
+    let [rows, line] = plan.nodes();
     // A total, a gathered part and its converted copy exist at once.
     let points = (budget / (48 * (left.modes + right.modes))).max(1);
     let points = if plan.single { points.min(MOST_SINGLE) } else { points };
@@ -103,13 +102,11 @@ fn integrate(plan: &Plan, budget: usize, cx: &Context) -> Result<tch::Tensor> {
         (Kind::ComplexDouble, device),
     )?;
     for component in 0..2 * plan.halves {
-        let (a, b) = (
-            Operand::new(left, component, plan.single, cx)?,
-            Operand::new(right, 3 - component, plan.single, cx)?,
-        );
+        let a = Operand::new(left, component, plan.single, cx)?;
+        let b = Operand::new(right, 3 - component, plan.single, cx)?;
         let half = component / 2;
-        let (down, across) =
-            (factors(left, half, plan.slices, cx)?, factors(right, 1 - half, plan.slices, cx)?);
+        let down = factors(left, half, plan.slices, cx)?;
+        let across = factors(right, 1 - half, plan.slices, cx)?;
         for (slice, index) in (0..plan.slices).zip(0..) {
             let mut sum = out.f_get(index)?.f_zeros_like()?;
             for nodes in

@@ -39,19 +39,23 @@ fn rebaseline(keys: &rebaseliner::Rebaseliner, x: &tch::Tensor) -> Result<tch::T
     let places = places(x)?;
     let len = places.size1()?;
     let within = |count: usize| (count.min(len as usize + 1)) as i64;
-    let (gap, shrink) = (within(keys.gap()), within(keys.shrink_size));
+    let gap = within(keys.gap());
+    let shrink = within(keys.shrink_size);
 
     let (before, after) = nearest_marks(&x.f_ne(0)?, &places)?;
     let (mut before, mut after) = nearest_marks(&after.f_sub(&before)?.f_gt(gap)?, &places)?;
-    let (first, last) = (before.f_add_scalar_(1 + shrink)?, after.f_sub_scalar_(1 + shrink)?);
-    let (offset, span) = (places.f_sub(&first)?, last.f_sub(&first)?);
+    let first = before.f_add_scalar_(1 + shrink)?;
+    let last = after.f_sub_scalar_(1 + shrink)?;
+    let offset = places.f_sub(&first)?;
+    let span = last.f_sub(&first)?;
     let inside = offset.f_ge(0)?.f_logical_and_(&offset.f_le_tensor(&span)?)?;
     let large = span.f_ge(keys.min_roi_size.clamp(0, len))?;
 
     let at = |place: &tch::Tensor| {
         x.f_gather(-1, &place.f_clamp(0, len - 1)?.f_to_kind(Kind::Int64)?, false)
     };
-    let (start, float) = (at(&first)?, |counts: tch::Tensor| counts.f_to_kind(x.kind()));
+    let start = at(&first)?;
+    let float = |counts: tch::Tensor| counts.f_to_kind(x.kind());
     let mut slope = at(&last)?.f_sub_(&start)?.f_div_(&float(span.f_clamp_min(1)?)?)?;
     let line = slope.f_mul_(&float(offset)?)?.f_add_(&start)?;
     let mut y = x.f_sub(&line)?.f_where_self(&inside.f_logical_and(&large)?, x)?;
@@ -66,7 +70,8 @@ impl Map for Rebaseliner {
     type Out = Tensor;
 
     fn map(&mut self, input: Tensor, _: &Context) -> Result<Tensor> {
-        let (axis, dtype) = (self.0.axis(&input)? as i64, input.dtype());
+        let axis = self.0.axis(&input)? as i64;
+        let dtype = input.dtype();
         self.0.relabel.apply(map_device(input, dtype, |x| match x.numel() {
             0 => Ok(x),
             _ => Ok(rebaseline(&self.0, &as_float(&x.f_transpose(axis, -1)?)?)?

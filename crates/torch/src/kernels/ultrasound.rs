@@ -18,14 +18,17 @@ impl Map for TruncateRank {
     type Out = Tensor;
 
     fn map(&mut self, input: Tensor, cx: &Context) -> Result<Tensor> {
-        let (kept, dtype) = (self.0.kept(&input)?, input.dtype());
+        let kept = self.0.kept(&input)?;
+        let dtype = input.dtype();
         let wide = if dtype.is_complex() { Kind::ComplexDouble } else { Kind::Double };
         map_device(input, dtype, |whole| {
             let x = whole.f_flatten(1, -1)?;
-            let (result, (m, n)) = (x.f_empty_like()?, x.size2()?);
+            let result = x.f_empty_like()?;
+            let (m, n) = x.size2()?;
             let (x, out) =
                 if m > n { (x.f_mt()?, result.f_mt()?) } else { (x, result.shallow_clone()) };
-            let (side, len) = (m.min(n), m.max(n) as usize);
+            let side = m.min(n);
+            let len = m.max(n) as usize;
             let columns = || blocks(len, BLOCK / side as usize);
             let mut gram = tch::Tensor::f_zeros([side, side], (wide, x.device()))?;
             let mut peak = tch::Tensor::f_zeros([], (Kind::Double, x.device()))?;
@@ -78,13 +81,15 @@ impl Join for Greens {
         let real = |port: usize, shape: &[usize]| {
             anyhow::Ok(unwrap_as(&inputs[port], DType::F32)?.f_reshape(dims(shape))?)
         };
-        let (srcpos, wavenums, dstpos) =
-            (real(0, &[sources, 1, 3])?, real(1, &[waves, 1, 1])?, real(3, &[targets, 3])?);
+        let srcpos = real(0, &[sources, 1, 3])?;
+        let wavenums = real(1, &[waves, 1, 1])?;
+        let dstpos = real(3, &[targets, 3])?;
         let x =
             unwrap(&inputs[2])?.f_reshape(dims(&[batch, sources, waves]))?.f_permute([2, 0, 1])?;
         let out =
             tch::Tensor::f_zeros(dims(&[batch, targets, waves]), (Kind::ComplexFloat, x.device()))?;
-        let (some_sources, some_waves) = (sources.clamp(1, 1024), waves.clamp(1, 64));
+        let some_sources = sources.clamp(1, 1024);
+        let some_waves = waves.clamp(1, 64);
         for (p, np) in blocks(targets, BLOCK / (some_sources.max(batch) * some_waves)) {
             for (s, ns) in blocks(sources, some_sources) {
                 let d = dstpos.f_narrow(0, p, np)?.f_sub(&srcpos.f_narrow(0, s, ns)?)?;
@@ -134,7 +139,8 @@ impl Join for Interpolate {
     }
 
     fn join(&mut self, inputs: Vec<Tensor>, cx: &Context) -> Result<Tensor> {
-        let ((shape, fill), dtype) = (self.keys.plan(&inputs)?, inputs[1].dtype());
+        let (shape, fill) = self.keys.plan(&inputs)?;
+        let dtype = inputs[1].dtype();
         let [vertices, weights] = match self.stencil.take() {
             Some(known) => known,
             None => {
@@ -149,7 +155,9 @@ impl Join for Interpolate {
             }
         };
         let x = unwrap(&inputs[1])?.f_flatten(-3, -1)?.f_atleast_2d()?;
-        let (batch, queries, fill) = (x.size()[0], vertices.size()[0], scalar(fill, dtype, cx)?);
+        let batch = x.size()[0];
+        let queries = vertices.size()[0];
+        let fill = scalar(fill, dtype, cx)?;
         let out = tch::Tensor::f_empty([batch, queries], (x.kind(), x.device()))?;
         for (q, nq) in blocks(queries as usize, BLOCK / (4 * batch.max(1) as usize)) {
             let at = vertices.f_narrow(0, q, nq)?;

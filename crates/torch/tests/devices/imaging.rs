@@ -16,7 +16,8 @@ use crate::harness::{Trial, device, registry};
 /// Compares the two kernels, and gives the device's report.
 fn agree(kind: &'static str, keys: serde_json::Value, inputs: Vec<Array>) -> NodeReport {
     let trial = Trial::new(kind, keys, inputs);
-    let (want, (got, report)) = (trial.run("cpu").unwrap().0, trial.run(&device()).unwrap());
+    let want = trial.run("cpu").unwrap().0;
+    let (got, report) = trial.run(&device()).unwrap();
     assert_eq!((got[0].dtype(), got[0].shape()), (want[0].dtype(), want[0].shape()), "{trial:?}");
     assert_close(&got[0], &complexes(&want[0]), false, &trial);
     let node = report.nodes.into_iter().find(|node| node.kind == kind).unwrap();
@@ -87,17 +88,19 @@ fn the_companions_agree_with_the_host() {
 
 #[test]
 fn overlap_agrees_with_the_host() {
-    let (mut random, folder) = (Random::new(8), tempfile::tempdir().unwrap());
+    let mut random = Random::new(8);
+    let folder = tempfile::tempdir().unwrap();
     let registry = registry();
     let Ok(Request::Exactly(device)) = device().parse() else { panic!("name one device") };
-    let (backend, path) = (registry.backend().unwrap(), folder.path().join("set.npz"));
+    let backend = registry.backend().unwrap();
+    let path = folder.path().join("set.npz");
     for trial in 0..24 {
         let dtype = random.pick(&[DType::C32, DType::C64]);
         let keys = json!({"conjugate": random.flip(), "bidirectional": random.flip(), "block_bytes": random.pick(&[1 << 16, 1 << 23])});
         Context::standalone(1, |cx| {
             let mut sets = [(70, [6, 21]), (3, [9, 8])].map(|(modes, cells)| {
-                let (staggered, order) =
-                    (random.flip(), random.pick(&[[0, 1, 2, 3], [3, 2, 0, 1]]));
+                let staggered = random.flip();
+                let order = random.pick(&[[0, 1, 2, 3], [3, 2, 0, 1]]);
                 random.fields(dtype, modes, cells, staggered).save(&path, order);
                 FieldSet::read(&path, cx).unwrap()
             });

@@ -59,7 +59,8 @@ fn transform_agrees() {
     compare(200, agreement, |dice| {
         let shape = dice.shape();
         let mut operation = || {
-            let (a, b) = (dice.axis(&shape), dice.axis(&shape));
+            let a = dice.axis(&shape);
+            let b = dice.axis(&shape);
             let (name, dims): (&str, Value) = dice.pick(&[
                 ("transpose", json!([a, b])),
                 ("unsqueeze", json!([a])),
@@ -115,7 +116,8 @@ fn rebinner_agrees() {
 #[test]
 fn resampler_agrees() {
     compare(100, Agreement { any_non_finite: true, ..Agreement::within(1e-5) }, |dice| {
-        let (shape, ratio) = (dice.shape(), dice.pick(&[0.25, 0.4, 1.0, 1.5, 3.0, 11.0 / 7.0]));
+        let shape = dice.shape();
+        let ratio = dice.pick(&[0.25, 0.4, 1.0, 1.5, 3.0, 11.0 / 7.0]);
         let keys = json!({"dim": dice.axis(&shape), "ratio": ratio, "norm": dice.pick(&["inter", "energy", "integral"])});
         Trial::new("Resampler", keys, vec![dice.array(FLOATS, &shape, 1.0)])
     });
@@ -152,8 +154,8 @@ fn kernel_convolve_agrees() {
                 "crop": dice.pick(&[0, 0, -1, -2, 5, 70]),
             })
         };
-        let (axes, kernel) =
-            ([axis(), axis()], dice.pick(&["FilterKernel", "FilterKernel", "ResponseKernel"]));
+        let axes = [axis(), axis()];
+        let kernel = dice.pick(&["FilterKernel", "FilterKernel", "ResponseKernel"]);
         let filter = |period| json!({"filters": [{"kind": "lowpass", "scale": 0.3}], "period": period, "size": 6});
         let response = json!({"field_response": "AnalyticResponse", "elec_response": "ColdElecResponse", "plane_index": 1, "period": 4000, "scale": 1e12});
         let uses = json!([
@@ -189,8 +191,8 @@ fn cell_views_agrees() {
 #[test]
 fn roi_baseline_agrees() {
     compare(60, Agreement::within(1e-5), |dice| {
-        let (shape, live) =
-            (dice.pick(&[[3, 200], [1, 1], [0, 9], [5, 7]]), dice.pick(&[0.0, 0.3, 0.9, 1.0]));
+        let shape = dice.pick(&[[3, 200], [1, 1], [0, 9], [5, 7]]);
+        let live = dice.pick(&[0.0, 0.3, 0.9, 1.0]);
         let keys = json!({"window": dice.pick(&[1, 2000, 900_000]), "remove_negative": dice.pick(&[false, true])});
         Trial::new(
             "RoiBaseline",
@@ -248,10 +250,8 @@ fn roi_finder_agrees() {
             "wander": dice.pick(&[0, 2]),
             "cyclic": dice.pick(&[false, true]),
         });
-        let (shape, live) = (
-            dice.pick(&[[12, 301], [12, 301], [1, 40], [2, 90], [0, 9], [3, 1]]),
-            dice.pick(&[1.0, 1.0, 0.0]),
-        );
+        let shape = dice.pick(&[[12, 301], [12, 301], [1, 40], [2, 90], [0, 9], [3, 1]]);
+        let live = dice.pick(&[1.0, 1.0, 0.0]);
         Trial::new("RoiFinder", keys, vec![dice.array(&[DType::F32, DType::F64], &shape, live)])
     });
 }

@@ -99,7 +99,8 @@ fn adc_to_spng_stays_on_the_device_from_source_to_sink() {
         [(0, true); 4]
     );
 
-    let (got, want) = (values(&got[0]), values(&want[0]));
+    let got = values(&got[0]);
+    let want = values(&want[0]);
     let peak = want.iter().copied().fold(0.0, f64::max);
     let outliers = got.iter().zip(&want).filter(|(a, b)| (*a - *b).abs() > 3e-4 * peak).count();
     assert!(peak > 1000.0 && outliers * 10_000 <= want.len(), "{outliers} outliers");

@@ -24,7 +24,8 @@ function(input, output, device)
 
 fn mixed(placement: &Placement) -> Result<Report> {
     let folder = tempfile::tempdir()?;
-    let (graph, input) = (folder.path().join("mixed.jsonnet"), folder.path().join("in.npz"));
+    let graph = folder.path().join("mixed.jsonnet");
+    let input = folder.path().join("in.npz");
     std::fs::write(&graph, GRAPH)?;
     save(&input, &[Array::from_slice(&[5], &[1f32; 5])?]);
     let (arrays, report) = run(
@@ -166,7 +167,8 @@ fn the_findings_name_each_planted_fault() {
     registry.map::<Peek>("Peer");
     registry.device_map::<Peek>("Peer");
     let folder = tempfile::tempdir().unwrap();
-    let (graph, input) = (folder.path().join("g.jsonnet"), folder.path().join("in.npz"));
+    let graph = folder.path().join("g.jsonnet");
+    let input = folder.path().join("in.npz");
     let text = "local wc = import 'wcflow.libsonnet';
         local noop(name, device) = wc.node('Transform', name, { operations: [], device: device });
         function(input, output, device) wc.main(wc.pipeline([

@@ -208,7 +208,8 @@ impl Event<Array> {
             _ => bail!("its shape is {:?}; expected (channels, ticks)", array.shape()),
         })?;
         let per_row = |array: Array, what: &str| {
-            let (rows, shape) = (samples.shape()[0], array.shape());
+            let rows = samples.shape()[0];
+            let shape = array.shape();
             let fits = array.len() == rows && shape.iter().filter(|&&len| len > 1).count() <= 1;
             ensure!(fits, "its shape is {shape:?}; expected {what} for the frame's {rows} rows");
             Ok(array)
@@ -244,7 +245,8 @@ impl Event<Array> {
         for tag in present.filter(|tag| is_selected(tag, tags)).collect::<Vec<_>>() {
             let (block, [time, tick]) = self.block(&tag, cx)?;
             if frame.blocks.is_empty() {
-                (frame.time, frame.tick) = (time, tick);
+                frame.time = time;
+                frame.tick = tick;
             } else if (frame.time, frame.tick) != (time, tick) {
                 cx.warn(format_args!(
                     "event {ident}: block {tag:?} has time {time} and tick {tick}; using the first \

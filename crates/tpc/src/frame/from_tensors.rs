@@ -105,7 +105,8 @@ fn number(tensor: &Tensor, key: &str) -> f64 {
 
 impl Tagged {
     fn blocks(&self, set: &TensorSet, cx: &Context) -> Result<Vec<Block>> {
-        let (mut channels, mut summary) = (Vec::new(), Vec::new());
+        let mut channels = Vec::new();
+        let mut summary = Vec::new();
         for tensor in self.chids.require("chids", set)? {
             channels.extend(integers(tensor.host()?.clone(), cx)?);
         }

@@ -66,7 +66,8 @@ fn shuffle() -> bool {
 
 impl Hdf5FrameTap {
     fn write(&mut self, frame: &Frame, tag: &str, cx: &Context) -> Result<()> {
-        let (ident, traces) = (frame.ident, frame.select(tag));
+        let ident = frame.ident;
+        let traces = frame.select(tag);
         let Some(covered) = span(&traces) else {
             cx.warn(format_args!("event {ident} has no trace for the tag {tag:?}"));
             return Ok(());
@@ -87,8 +88,8 @@ impl Hdf5FrameTap {
         let fit = |(wanted, &len): (usize, &usize)| if wanted == 0 { len } else { wanted.min(len) };
         let chunk: Vec<_> = wanted.into_iter().zip(image.shape()).map(fit).collect();
 
-        let (writer, name) =
-            (self.writer.as_ref().context("not open")?, |kind| format!("{ident}/{kind}_{tag}"));
+        let writer = self.writer.as_ref().context("not open")?;
+        let name = |kind| format!("{ident}/{kind}_{tag}");
         writer.group(&ident.to_string())?;
         writer.write_filtered(&name("frame"), &image, &chunk, self.shuffle, self.gzip)?;
         writer.write(&name("channels"), &Array::from_slice(&[channels.len()], &channels)?)?;
@@ -152,8 +153,8 @@ impl Sink for DumpFrames {
     fn take(&mut self, frame: Frame, cx: &Context) -> Result<()> {
         for block in frame.blocks.iter().filter(|_| tracing::enabled!(tracing::Level::DEBUG)) {
             let finite = block.samples.as_slice::<f32>()?.iter().copied().filter(|x| x.is_finite());
-            let (low, high) =
-                (finite.clone().fold(f32::NAN, f32::min), finite.clone().fold(f32::NAN, f32::max));
+            let low = finite.clone().fold(f32::NAN, f32::min);
+            let high = finite.clone().fold(f32::NAN, f32::max);
             tracing::debug!(
                 "{}: event {}, frame tags {:?}, tag {:?}: shape {:?}, from {low} to {high}, {} not finite",
                 cx.label(),

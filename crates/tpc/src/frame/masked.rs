@@ -39,7 +39,8 @@ pub(crate) fn bad() -> Vec<String> {
 
 /// For each row of a block, the ranges of columns that these masks cover.
 pub(crate) fn masked_columns(masks: &[[i32; 3]], block: &Block) -> Vec<Vec<Range<usize>>> {
-    let (ticks, mut by_channel) = (block.ticks(), HashMap::<_, Vec<_>>::new());
+    let ticks = block.ticks();
+    let mut by_channel = HashMap::<_, Vec<_>>::new();
     let column = |tick: i32| (i64::from(tick).clamp(ticks.start, ticks.end) - ticks.start) as usize;
     for &[channel, from, to] in masks.iter().filter(|mask| column(mask[1]) < column(mask[2])) {
         by_channel.entry(channel).or_default().push(column(from)..column(to));

@@ -206,7 +206,8 @@ fn paint(
             }
             out.fill(baseline);
             for &Trace { block, row } in traces {
-                let (own, width) = (block.ticks(), block.samples.shape()[1]);
+                let own = block.ticks();
+                let width = block.samples.shape()[1];
                 let samples =
                     &block.samples.as_slice::<f32>().unwrap_or_default()[row * width..][..width];
                 let samples = &samples[((ticks.start - own.start).max(0) as usize).min(width)..];

@@ -66,7 +66,8 @@ impl Levels {
         ident: i32,
         cx: &Context,
     ) -> Result<Array> {
-        let (&Self { scale, offset, digitize, .. }, clipped) = (self, AtomicUsize::new(0));
+        let &Self { scale, offset, digitize, .. } = self;
+        let clipped = AtomicUsize::new(0);
         let finish = |row: &mut [f32]| {
             if (scale, offset) != (1.0, 0.0) {
                 row.iter_mut().for_each(|x| *x = *x * scale + offset);

@@ -192,7 +192,8 @@ impl FrameSource {
     }
 
     fn check_something_loaded(&self) -> Result<()> {
-        let (file, Skipped { members, tags, .. }) = (&self.inname, &self.skipped);
+        let file = &self.inname;
+        let Skipped { members, tags, .. } = &self.skipped;
         let hint = self.tags.first().map(|tag| did_you_mean(tag, tags)).unwrap_or_default();
         ensure!(
             tags.is_empty() || !self.takes_only_tag(),

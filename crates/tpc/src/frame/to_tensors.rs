@@ -101,7 +101,8 @@ impl Parts<'_> {
 
 impl FrameToTdm {
     fn lay_out(&self, cx: &Context) -> Result<Vec<(String, Vec<Rows>)>> {
-        let (anode, mut layout) = (cx.get(&self.anode)?, Vec::new());
+        let anode = cx.get(&self.anode)?;
+        let mut layout = Vec::new();
         for (index, rule) in self.rules.iter().enumerate() {
             let Some(groups) = &rule.groups else {
                 cx.warn(format_args!("skipping rules[{index}], which has no groups"));

@@ -13,7 +13,8 @@ fn face_cells([u, v, w]: &[Plane; 3]) -> impl Iterator<Item = [usize; 3]> {
         let [a, b] = wire.ends.map(|end| (v.coordinate(end).ceil() as usize).min(v.wires.len()));
         (a.min(b)..a.max(b)).map(move |iv| {
             // Wire-Cell takes the corner of the two wires' strips, and rounds to a strip's edge.
-            let (du, dv) = (u.edge + iu as f64 * u.pitch, v.edge + iv as f64 * v.pitch);
+            let du = u.edge + iu as f64 * u.pitch;
+            let dv = v.edge + iv as f64 * v.pitch;
             let z = (du * v.normal[1] - dv * u.normal[1]) / determinant;
             let y = (dv * u.normal[0] - du * v.normal[0]) / determinant;
             [iu, iv, (w.coordinate([z, y]).round_ties_even() as usize).min(w.wires.len() - 1)]
@@ -33,7 +34,8 @@ impl Anode {
         views: &[Vec<i32>; 3],
         partial: bool,
     ) -> Result<([usize; 3], Vec<[u16; 3]>)> {
-        let (mut heights, mut row_of) = ([0; 3], Vec::new());
+        let mut heights = [0; 3];
+        let mut row_of = Vec::new();
         for (height, wpids) in heights.iter_mut().zip(views) {
             let channels = self.channels(wpids)?;
             *height = channels.len();

@@ -57,7 +57,8 @@ fn put_in_order(wires: &mut [Wire]) {
     let axis = usize::from(along_z);
     let centres = || wires.iter().map(Wire::centre);
     let by_axis = |a: &Point, b: &Point| a[axis].total_cmp(&b[axis]);
-    let (lowest, highest) = (centres().min_by(by_axis), centres().max_by(by_axis));
+    let lowest = centres().min_by(by_axis);
+    let highest = centres().max_by(by_axis);
     let line = step(highest.unwrap_or_default(), -1.0, lowest.unwrap_or_default());
     wires.sort_by(|a, b| dot(a.centre(), line).total_cmp(&dot(b.centre(), line)));
     for wire in wires {
@@ -80,14 +81,16 @@ impl Plane {
         let across = [along[1], -along[0]];
         let spacing = dot(step(wires[count - 1].centre(), -1.0, wires[0].centre()), across)
             / (count - 1) as f64;
-        let (pitch, normal) = (spacing.abs(), across.map(|x| x * spacing.signum()));
+        let pitch = spacing.abs();
+        let normal = across.map(|x| x * spacing.signum());
         ensure!(pitch > 0.0 && pitch.is_finite(), "a plane's wires have no spacing");
 
         let middle = dot(wires[count / 2].centre(), normal);
         for (index, wire) in wires.iter_mut().enumerate().filter(|_| correction >= 3) {
             let wanted = middle + (index as f64 - (count / 2) as f64) * pitch;
             let slide = if correction >= 4 { wanted - dot(wire.centre(), normal) } else { 0.0 };
-            let (centre, length) = (step(wire.centre(), slide, normal), wire.length());
+            let centre = step(wire.centre(), slide, normal);
+            let length = wire.length();
             wire.ends = [-0.5, 0.5].map(|half| step(centre, half * length, along));
         }
         let edge = dot(wires[0].centre(), normal) - pitch / 2.0;

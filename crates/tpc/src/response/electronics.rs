@@ -40,7 +40,9 @@ impl ColdElecResponse {
             return 0.0;
         }
         let r = time / self.shaping;
-        let (a, b, c) = (1.19361 * r, 2.5928 * r, 2.59281 * r);
+        let a = 1.19361 * r;
+        let b = 2.5928 * r;
+        let c = 2.59281 * r;
         let shape = 4.31054 * (-2.94809 * r).exp()
             + (-2.82833 * r).exp() * (1.524912 * a.sin() - 5.2404 * a.cos())
             + (-2.40318 * r).exp()

@@ -72,7 +72,8 @@ impl Kernel {
 
     /// Its spectrum over this many channels and ticks.
     pub fn spectrum(&self, shape: [usize; 2]) -> Result<Spectrum> {
-        let ([height, len], [wires, ticks]) = (shape, self.natural_shape()?);
+        let [height, len] = shape;
+        let [wires, ticks] = self.natural_shape()?;
         Ok(match self {
             Kernel::Filter(axes) => {
                 Spectrum::Separable([axes[0].gains(height), axes[1].gains(len)])
@@ -177,7 +178,8 @@ impl Component for ResponseKernel {
     }
 
     fn load(&self, cx: &Context) -> Result<Kernel> {
-        let (field, electronics) = (cx.get(&self.field_response)?, cx.get(&self.elec_response)?);
+        let field = cx.get(&self.field_response)?;
+        let electronics = cx.get(&self.elec_response)?;
         let plane = field.plane(self.plane_index).context("key \"plane_index\"")?;
         if let Some(assumed) = self.collects.filter(|&assumed| assumed != plane.collects()) {
             cx.warn(format_args!(
@@ -187,7 +189,8 @@ impl Component for ResponseKernel {
             ));
         }
         let mut currents = plane.wire_average();
-        let (wires, duration) = (currents.len(), self.elec_duration);
+        let wires = currents.len();
+        let duration = self.elec_duration;
         currents.rotate_right(wires.div_ceil(2) % wires);
 
         let count = (duration / field.period) as usize;

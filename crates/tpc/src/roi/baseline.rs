@@ -66,12 +66,14 @@ impl Outside {
         let len = line.len() + 2 * window + 1;
         self.sums.resize(len, 0.0);
         self.counts.resize(len, 0);
-        let (mut sum, mut count) = (0.0, 0);
+        let mut sum = 0.0;
+        let mut count = 0;
         let totals = self.sums[window + 1..].iter_mut().zip(&mut self.counts[window + 1..]);
         for ((&x, inside), totals) in line.iter().zip(mask).zip(totals) {
             sum += if inside.get() { 0.0 } else { f64::from(x) };
             count += i32::from(!inside.get());
-            (*totals.0, *totals.1) = (sum, count);
+            *totals.0 = sum;
+            *totals.1 = count;
         }
         self.sums[len - window..].fill(sum);
         self.counts[len - window..].fill(count);
@@ -220,7 +222,8 @@ impl Join for RoiBaseline {
     }
 
     fn join(&mut self, mut inputs: Vec<Tensor>, cx: &Context) -> Result<Tensor> {
-        let (mask, image) = (inputs.remove(1), inputs.remove(0));
+        let mask = inputs.remove(1);
+        let image = inputs.remove(0);
         let window = self.window_by_plane(&image, &mask, cx)?;
         let mask = mask.into_host()?.cast(DType::Bool, cx)?;
         self.relabel.apply(

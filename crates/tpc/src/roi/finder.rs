@@ -165,7 +165,8 @@ impl RoiFinder {
 #[inline(always)]
 fn discount(residual: &mut [f32], mask: &[Bool], rate: f32) {
     for Range { start, end } in regions(mask) {
-        let (from_left, from_right) = (f32::from(start > 0), f32::from(end < mask.len()));
+        let from_left = f32::from(start > 0);
+        let from_right = f32::from(end < mask.len());
         for (k, x) in residual[start..end].iter_mut().enumerate() {
             let precision = from_left / (k + 1) as f32 + from_right / (end - start - k) as f32;
             *x /= (1.0 + rate / precision.max(1.0 / mask.len() as f32)).sqrt();

@@ -97,7 +97,8 @@ impl DepoSource {
             }
         };
         let rows = |array: Array| array.swap_axes(0, transposed.into(), cx)?.cast(DType::F64, cx);
-        let (data, info) = (rows(data)?, rows(info)?);
+        let data = rows(data)?;
+        let info = rows(info)?;
         let rows = data
             .as_slice::<f64>()?
             .as_chunks()

@@ -23,7 +23,8 @@ pub(super) struct GeneratedWires {}
 /// Winds one conductor down round the anode. `around` is the distance along its top edge, across
 /// face 0 and back across face 1; it changes by `slope` per unit of descent.
 fn wind(channel: i32, mut around: f64, slope: f64, faces: &mut [Vec<Wire>; 2]) {
-    let (mut y, mut side) = (TOP, (around / WIDTH).floor());
+    let mut y = TOP;
+    let mut side = (around / WIDTH).floor();
     for segment in 0.. {
         let edge = (side + f64::from(slope > 0.0)) * WIDTH;
         let drop = ((edge - around) / slope).min(y - BOTTOM);
@@ -33,7 +34,9 @@ fn wind(channel: i32, mut around: f64, slope: f64, faces: &mut [Vec<Wire>; 2]) {
         };
         let ends = [[z(around + slope * drop), y - drop], [z(around), y]];
         faces[face].push(Wire { channel, segment, ends });
-        (y, around, side) = (y - drop, edge, side + slope.signum());
+        y = y - drop;
+        around = edge;
+        side = side + slope.signum();
         if y <= BOTTOM + 1e-6 {
             return;
         }

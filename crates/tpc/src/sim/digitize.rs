@@ -54,7 +54,8 @@ impl Map for Digitize {
     }
 
     fn map(&mut self, mut frame: Frame, cx: &Context) -> Result<Frame> {
-        let (anode, [low, high]) = (cx.get(&self.anode)?, self.fullscale);
+        let anode = cx.get(&self.anode)?;
+        let [low, high] = self.fullscale;
         let most = ((1 << self.resolution) - 1) as f64;
         for block in frame.blocks.iter_mut().filter(|block| !block.samples.is_empty()) {
             let baseline = |plane: usize| {
@@ -71,7 +72,8 @@ impl Map for Digitize {
             cx.for_each(
                 block.samples.make_mut::<f32>()?.chunks_exact_mut(len).zip(baselines),
                 |(row, baseline)| {
-                    let (gain, offset) = (most / (high - low), baseline - low);
+                    let gain = most / (high - low);
+                    let offset = baseline - low;
                     vectorized(
                         #[inline(always)]
                         || {

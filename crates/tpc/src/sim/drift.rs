@@ -86,7 +86,8 @@ impl Map for DepoDrift {
         let anode = cx.get(&self.anode)?;
         let faces: Vec<_> =
             anode.faces.iter().filter_map(|face| Volume::of(face).zip(face.bounds)).collect();
-        let (mut rng, mut drifted) = (random(Purpose::Drift, self.seed, set.ident, 0), Vec::new());
+        let mut rng = random(Purpose::Drift, self.seed, set.ident, 0);
+        let mut drifted = Vec::new();
         for &Depo { time, charge, position: [x, y, z], sigma } in set.depos.iter() {
             let Some((_, bounds)) = faces.iter().find(|(volume, _)| volume.holds([x, y, z])) else {
                 continue;

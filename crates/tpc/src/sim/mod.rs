@@ -59,7 +59,8 @@ impl Data for DepoSet {
         let row = |&Depo { time, charge, position: [x, y, z], sigma: [long, tran] }: &Depo| {
             [time, charge, x, y, z, long, tran].map(|value| value as f32)
         };
-        let (count, data) = (self.depos.len(), self.depos.iter().flat_map(row).collect::<Vec<_>>());
+        let count = self.depos.len();
+        let data = self.depos.iter().flat_map(row).collect::<Vec<_>>();
         Ok(vec![
             (format!("depo_data_{}", self.ident), Array::from_slice(&[count, 7], &data)?),
             (format!("depo_info_{}", self.ident), Array::zeros(DType::I32, &[count, 4])?),

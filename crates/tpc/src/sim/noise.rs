@@ -57,7 +57,8 @@ impl NoiseSpectra {
         let blend = |of: &dyn Fn(&NoiseSpectrum) -> f64| {
             of(spectra[low]) * (1.0 - weight) + of(spectra[high]) * weight
         };
-        let (white, scale) = (blend(&|s| s.white), (4.0 / (PI * spectra[low].nsamples)).sqrt());
+        let white = blend(&|s| s.white);
+        let scale = (4.0 / (PI * spectra[low].nsamples)).sqrt();
         let gain = |bin: usize| {
             blend(&|s| s.amplitude(bin as f64 / (len as f64 * tick))).hypot(white) * scale
         };
@@ -141,7 +142,8 @@ pub(super) struct WireNoise {
 
 impl WireNoise {
     fn add(&self, block: &mut Block, ident: i32, tick: f64, cx: &Context) -> Result<()> {
-        let (len, spectra) = (block.samples.shape()[1], cx.get(&self.spectra)?);
+        let len = block.samples.shape()[1];
+        let spectra = cx.get(&self.spectra)?;
         check_length(len)?;
         let conductors = cx.get(&self.anode)?.conductors_of(&block.channels)?;
         let group_of = group_numbers(&self.groups, &block.channels);

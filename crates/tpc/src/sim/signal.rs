@@ -143,9 +143,11 @@ impl WireSignal {
         depos: &[Depo],
         cx: &Context,
     ) -> Result<Array> {
-        let (Readout { start, tick, nticks, speed }, wires) = (&self.readout, plane.wires.len());
+        let Readout { start, tick, nticks, speed } = &self.readout;
+        let wires = plane.wires.len();
         // Charge that arrives before the readout still shows in it.
-        let (early, ticks) = (response.ticks, response.ticks + nticks);
+        let early = response.ticks;
+        let ticks = response.ticks + nticks;
         let cloud = |&Depo { time, charge, position: [_, y, z], sigma }: &Depo| {
             let across = Spread { centre: plane.coordinate([z, y]), sigma: sigma[1] / plane.pitch };
             let along = Spread {
@@ -200,8 +202,9 @@ impl Map for WireSignal {
     }
 
     fn map(&mut self, set: DepoSet, cx: &Context) -> Result<Frame> {
-        let (anode, field, electronics) =
-            (cx.get(&self.anode)?, cx.get(&self.field_response)?, cx.get(&self.elec_response)?);
+        let anode = cx.get(&self.anode)?;
+        let field = cx.get(&self.field_response)?;
+        let electronics = cx.get(&self.elec_response)?;
         let planes = anode.faces.iter().map(|face| face.planes.len()).max().unwrap_or(0);
         for id in self.responses.len()..planes {
             let plane = field.plane(id as i64)?;

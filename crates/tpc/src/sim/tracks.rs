@@ -73,7 +73,8 @@ impl std::fmt::Display for Volume {
 impl Volume {
     /// What a face drifts charge from, if anything.
     pub fn of(face: &Face) -> Option<Self> {
-        let (bounds, wires) = (face.bounds?, &face.planes.last()?.wires);
+        let bounds = face.bounds?;
+        let wires = &face.planes.last()?.wires;
         let extent = |axis: usize| {
             let values = wires.iter().flat_map(|wire| wire.ends.map(|end| end[axis]));
             values.fold([f64::INFINITY, f64::NEG_INFINITY], |[low, high], x| {
@@ -98,7 +99,8 @@ impl Volume {
 
 /// A direction whose cosine from the vertical has density cos², as cosmic muons' does.
 fn cosmic_direction(rng: &mut impl Rng) -> [f64; 3] {
-    let (down, (sin, cos)) = (rng.random::<f64>().cbrt(), (TAU * rng.random::<f64>()).sin_cos());
+    let down = rng.random::<f64>().cbrt();
+    let (sin, cos) = (TAU * rng.random::<f64>()).sin_cos();
     let sideways = (1.0 - down * down).sqrt();
     [sideways * cos, -down, sideways * sin]
 }
@@ -132,7 +134,8 @@ impl Ionisation<'_> {
 
     /// It ends early where it leaves the volume.
     fn segment(&mut self, start: [f64; 3], direction: [f64; 3], length: f64) {
-        let (volume, steps) = (self.volume, 0..(length / STEP).ceil() as usize);
+        let volume = self.volume;
+        let steps = 0..(length / STEP).ceil() as usize;
         let points = steps.map(|step| moved(start, (step as f64 + 0.5) * STEP, direction));
         points
             .take_while(|&point| volume.holds(point))
@@ -177,7 +180,8 @@ impl Source for TrackSource {
 
     fn take_share(&mut self, shard: Shard, _: &Context) -> Result<Option<Share>> {
         let share = shard.share(self.events.into());
-        (self.given, self.events) = (share.range.start as u16, share.range.end as u16);
+        self.given = share.range.start as u16;
+        self.events = share.range.end as u16;
         Ok(Some(share))
     }
 
@@ -185,12 +189,13 @@ impl Source for TrackSource {
         if self.given == self.events {
             return Ok(None);
         }
-        let (ident, anode) = (self.given.into(), cx.get(&self.anode)?);
+        let ident = self.given.into();
+        let anode = cx.get(&self.anode)?;
         self.given += 1;
         let volumes: Vec<_> = anode.faces.iter().filter_map(Volume::of).collect();
         ensure!(!volumes.is_empty(), "{} has no drift volume", self.anode);
-        let (mut rng, mut depos) =
-            (random(Purpose::Tracks, self.seed, ident, self.stream), Vec::new());
+        let mut rng = random(Purpose::Tracks, self.seed, ident, self.stream);
+        let mut depos = Vec::new();
         let [tracks, showers, blips] = [self.tracks, self.showers, self.blips].map(usize::from);
         for index in 0..tracks + showers + blips {
             let volume = &volumes[rng.random_range(0..volumes.len())];

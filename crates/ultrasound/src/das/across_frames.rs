@@ -37,7 +37,8 @@ fn run<S: Simd, T: Arithmetic, const P: usize, const V: usize>(
     list: &[Entry<T>],
     sums: &mut [T],
 ) {
-    let (width, zero) = (Lanes::<S, T>::LEN, splat(simd, T::of(0.0)));
+    let width = Lanes::<S, T>::LEN;
+    let zero = splat(simd, T::of(0.0));
     let (row, place) = (P * V * width, |vector: usize, part: usize| (part * V + vector) * width);
     for (target, sums) in (0..width).zip(sums.chunks_exact_mut(row)) {
         let mut held = [[zero; P]; V];
@@ -46,7 +47,8 @@ fn run<S: Simd, T: Arithmetic, const P: usize, const V: usize>(
         }
         for entry in list {
             let at = entry.row[target] as usize * row;
-            let (rows, fraction) = (&data[at..at + 2 * row], splat(simd, entry.fraction[target]));
+            let rows = &data[at..at + 2 * row];
+            let fraction = splat(simd, entry.fraction[target]);
             let gain = [splat(simd, entry.gain[0][target]), splat(simd, entry.gain[1][target])];
             for (vector, sum) in held.iter_mut().enumerate() {
                 let mut sample = [zero; P];
@@ -77,7 +79,8 @@ fn add_group<S: Simd, T: Arithmetic, const P: usize>(
     list: &mut [Entry<T>; LIST],
     sums: &mut [T],
 ) {
-    let (zero, mut count) = (splat(simd, T::of(0.0)), 0);
+    let zero = splat(simd, T::of(0.0));
+    let mut count = 0;
     // Dropped terms read two rows of zeros, so they need no branch and meet no NaN.
     let blank = splat(simd, T::of((stage.channels.len() * stage.rows) as i64 as f64));
     macro_rules! flush {
@@ -94,7 +97,8 @@ fn add_group<S: Simd, T: Arithmetic, const P: usize>(
         let [cos, sin] = receive.rotation;
         let base = T::of(((channel - stage.channels.start) * stage.rows) as i64 as f64);
         for term in terms {
-            let (tap, [re, im]) = (term.tap(&receive, limits), term.gain);
+            let tap = term.tap(&receive, limits);
+            let [re, im] = term.gain;
             if !tap.valid.any_true() {
                 continue;
             }
@@ -128,9 +132,11 @@ pub fn add<S: Simd, T: Arithmetic, const P: usize>(
     stage: &Stage<T>,
     columns: &mut [(Column<S, T>, &mut [T])],
 ) {
-    let (count, size) = (stage.geometry.terms, Lanes::<S, T>::LEN * P * stage.width);
+    let count = stage.geometry.terms;
+    let size = Lanes::<S, T>::LEN * P * stage.width;
     let sweep = LIST.min(SWEEP_BYTES / (P * stage.width * size_of::<T>()));
-    let (step, limits) = ((sweep / count).max(1), stage.limits(simd));
+    let step = (sweep / count).max(1);
+    let limits = stage.limits(simd);
     let mut list = [Entry::default(); LIST];
     let mut receives = vec![Receive::blank(simd); step * TALL];
     for start in stage.channels.clone().step_by(step) {

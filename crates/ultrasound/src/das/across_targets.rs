@@ -40,15 +40,22 @@ struct Windows<S: Simd, T: Arithmetic> {
 impl<S: Simd, T: Arithmetic> Windows<S, T> {
     #[inline(always)]
     fn new(simd: S, stage: &Stage<T>, column: &Column<S, T>) -> Self {
-        let (width, zeros) = (Lanes::<S, T>::LEN, [T::of(0.0); TALL]);
-        let (mut terms, far) = (Vec::with_capacity(column.terms.len()), splat(simd, T::of(FAR)));
-        let (mut middles, mut leeways, mut bounds) = ([zeros; 3], zeros, [zeros; 2]);
+        let width = Lanes::<S, T>::LEN;
+        let zeros = [T::of(0.0); TALL];
+        let mut terms = Vec::with_capacity(column.terms.len());
+        let far = splat(simd, T::of(FAR));
+        let mut middles = [zeros; 3];
+        let mut leeways = zeros;
+        let mut bounds = [zeros; 2];
         for (group, own) in column.terms.chunks(stage.geometry.terms).enumerate() {
-            let (mut spread, mut least, mut most) = (splat(simd, T::of(0.0)), 0, FAR as i64);
+            let mut spread = splat(simd, T::of(0.0));
+            let mut least = 0;
+            let mut most = FAR as i64;
             for &Transmit { offset, row, gain: [re, im] } in own {
                 let regular = offset.abs().simd_lt(far) & row.simd_eq(splat(simd, row[0]));
                 let whole = regular.select(offset, far).floor().reduce_min();
-                let (rest, first) = (offset - whole, i64::from(whole.cast::<i32>()));
+                let rest = offset - whole;
+                let first = i64::from(whole.cast::<i32>());
                 spread = spread.max(regular.select(rest, far));
                 least = least.max(stage.reach.start as i64 - first);
                 most = most.min(stage.reach.end as i64 - 1 - width as i64 - first);
@@ -71,10 +78,13 @@ impl<S: Simd, T: Arithmetic> Windows<S, T> {
     /// near the distances from a channel.
     #[inline(always)]
     fn shifts(&self, simd: S, element: &Element<T>) -> ([u32; TALL], [T; TALL]) {
-        let (mut shifts, mut centres, [x, y, z]) = ([0; TALL], [T::of(0.0); TALL], &self.middles);
+        let mut shifts = [0; TALL];
+        let mut centres = [T::of(0.0); TALL];
+        let [x, y, z] = &self.middles;
         for at in (0..TALL).step_by(Lanes::<S, T>::LEN) {
             let place = [load(simd, x, at), load(simd, y, at), load(simd, z, at)];
-            let (leeway, [least, most]) = (load(simd, &self.leeways, at), &self.bounds);
+            let leeway = load(simd, &self.leeways, at);
+            let [least, most] = &self.bounds;
             let shift = (element.distance(simd, &place).0 - leeway).round_ties_even();
             let shift = shift.max_precise(load(simd, least, at)).min(load(simd, most, at));
             T::indices::<S>(shift, &mut shifts[at..]);
@@ -86,7 +96,8 @@ impl<S: Simd, T: Arithmetic> Windows<S, T> {
     /// Whether half a window more on either side of a shift's is within the record.
     #[inline(always)]
     fn has_room(&self, group: usize, shift: u32) -> bool {
-        let (shift, half) = (f64::from(shift), (Lanes::<S, T>::LEN / 2) as f64);
+        let shift = f64::from(shift);
+        let half = (Lanes::<S, T>::LEN / 2) as f64;
         self.bounds[0][group].cast::<f64>() <= shift - half
             && shift + half <= self.bounds[1][group].cast()
     }
@@ -104,8 +115,10 @@ fn by_windows<S: Simd, T: Arithmetic, const P: usize, const W: usize>(
     // Gauss's three real products, not four: they compete with the permutations, and sums do not.
     let [mut reals, mut imaginaries, mut mixed] = [splat(simd, T::of(0.0)); 3];
     for term in terms {
-        let (time, start) = (term.rest + rest, term.row.wrapping_add(shift) as usize);
-        let (place, starts) = (time.floor(), start..start + W * Lanes::<S, T>::LEN);
+        let time = term.rest + rest;
+        let start = term.row.wrapping_add(shift) as usize;
+        let place = time.floor();
+        let starts = start..start + W * Lanes::<S, T>::LEN;
         let value = pick_among(simd, planes, starts, place, time - place);
         reals = value[0].mul_add(term.gain[0], reals);
         imaginaries = value[P - 1].mul_add(term.gain[1], imaginaries);
@@ -128,7 +141,8 @@ fn by_terms<S: Simd, T: Arithmetic, const P: usize>(
     limits: [Lanes<S, T>; 2],
 ) -> ([Lanes<S, T>; P], Mask<S, T>) {
     let zero = splat(simd, T::of(0.0));
-    let (mut sum, mut used) = ([zero; P], zero.simd_lt(zero));
+    let mut sum = [zero; P];
+    let mut used = zero.simd_lt(zero);
     for term in terms {
         let tap = term.tap(receive, limits);
         if tap.valid.any_true() {
@@ -152,9 +166,13 @@ pub fn add<S: Simd, T: Arithmetic, const P: usize>(
     column: &Column<S, T>,
     sums: &mut [T],
 ) {
-    let (width, count, limits) = (Lanes::<S, T>::LEN, stage.geometry.terms, stage.limits(simd));
-    let (windows, mut receives) = (Windows::new(simd, stage, column), [Receive::blank(simd); TALL]);
-    let (receives, zero) = (&mut receives[..column.places.len()], splat(simd, T::of(0.0)));
+    let width = Lanes::<S, T>::LEN;
+    let count = stage.geometry.terms;
+    let limits = stage.limits(simd);
+    let windows = Windows::new(simd, stage, column);
+    let mut receives = [Receive::blank(simd); TALL];
+    let receives = &mut receives[..column.places.len()];
+    let zero = splat(simd, T::of(0.0));
     for &channel in &column.channels {
         let data = &stage.data[(channel - stage.channels.start) * P * stage.rows..];
         let planes: [&[T]; P] =
@@ -168,10 +186,12 @@ pub fn add<S: Simd, T: Arithmetic, const P: usize>(
             if !receive.seen.any_true() {
                 continue;
             }
-            let (shift, rest) = (shifts[group], receive.distance - centres[group]);
+            let shift = shifts[group];
+            let rest = receive.distance - centres[group];
             // A distance of NaN passes, but its target is not seen.
             let beyond = |leeway: T| rest.abs().simd_ge(splat(simd, leeway)).any_true();
-            let (leeway, half) = (windows.leeways[group], T::of((width / 2) as f64));
+            let leeway = windows.leeways[group];
+            let half = T::of((width / 2) as f64);
             let (sum, used) = if !beyond(leeway) {
                 (by_windows::<S, T, P, 1>(simd, planes, own, (shift, rest)), receive.seen)
             } else if !beyond(leeway + half) && windows.has_room(group, shift) {

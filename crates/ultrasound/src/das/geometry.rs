@@ -67,8 +67,11 @@ impl<T: Arithmetic> Element<T> {
         place: &[Lanes<S, T>; 3],
     ) -> (Lanes<S, T>, Mask<S, T>) {
         let from = self.position;
-        let (dx, dy, dz) = (place[0] - from[0], place[1] - from[1], place[2] - from[2]);
-        let (square, least) = (dx * dx + dy * dy + dz * dz, splat(simd, T::of(1e-7)));
+        let dx = place[0] - from[0];
+        let dy = place[1] - from[1];
+        let dz = place[2] - from[2];
+        let square = dx * dx + dy * dy + dz * dz;
+        let least = splat(simd, T::of(1e-7));
         // If it is NaN, the distance may be anything, but the target is not seen.
         let distance = square.max(least).sqrt();
         let seen = match self.cone {
@@ -96,10 +99,12 @@ impl Bounds {
             let mut low = splat(simd, T::of(f64::INFINITY));
             let mut high = -low;
             for place in places {
-                (low, high) = (low.min_precise(place[axis]), high.max_precise(place[axis]));
+                low = low.min_precise(place[axis]);
+                high = high.max_precise(place[axis]);
             }
             let [low, high]: [f64; 2] = [low.reduce_min().cast(), high.reduce_max().cast()];
-            (bounds.centre[axis], bounds.half[axis]) = ((low + high) / 2.0, (high - low) / 2.0);
+            bounds.centre[axis] = (low + high) / 2.0;
+            bounds.half[axis] = (high - low) / 2.0;
         }
         bounds
     }
@@ -107,10 +112,12 @@ impl Bounds {
     /// True only if the box lies wholly outside a cone.
     #[inline(always)]
     fn is_outside(&self, apex: [f64; 3], [normal @ .., cosine]: [f64; 4]) -> bool {
-        let (d, half) = ([0, 1, 2].map(|i| self.centre[i] - apex[i]), self.half);
+        let d = [0, 1, 2].map(|i| self.centre[i] - apex[i]);
+        let half = self.half;
         let distance = (d[0] * d[0] + d[1] * d[1] + d[2] * d[2]).sqrt();
         // `d·normal - cosine·|d|` is concave, so it stays under its tangent plane at the centre.
-        let (mut most, shrink) = (0.0, cosine / distance);
+        let mut most = 0.0;
+        let shrink = cosine / distance;
         for i in 0..3 {
             let slope = normal[i] - shrink * d[i];
             let rounding = 1e-5 * (normal[i].abs() + cosine) * (d[i].abs() + half[i]);
@@ -134,22 +141,23 @@ impl<S: Simd, T: Arithmetic> Transmit<S, T> {
     #[inline(always)]
     pub fn tap(&self, receive: &Receive<S, T>, limits: [Lanes<S, T>; 2]) -> Tap<S, T> {
         let time = self.offset + receive.distance;
-        let (valid, whole) =
-            (receive.seen & time.simd_ge(limits[0]) & time.simd_lt(limits[1]), time.floor());
+        let valid = receive.seen & time.simd_ge(limits[0]) & time.simd_lt(limits[1]);
+        let whole = time.floor();
         Tap { valid, row: whole + self.row, fraction: time - whole }
     }
 }
 
 /// The least and the greatest value that is not NaN.
 fn extremes<T: Arithmetic, const N: usize>(values: &[T]) -> [[f64; N]; 2] {
-    let (mut low, mut high) = ([T::of(f64::INFINITY); 48], [T::of(f64::NEG_INFINITY); 48]);
+    let mut low = [T::of(f64::INFINITY); 48];
+    let mut high = [T::of(f64::NEG_INFINITY); 48];
     vectorized(
         #[inline(always)]
         || {
             for chunk in values.chunks(48) {
                 for ((low, high), &x) in low.iter_mut().zip(&mut high).zip(chunk) {
-                    (*low, *high) =
-                        (if x < *low { x } else { *low }, if x > *high { x } else { *high });
+                    *low = if x < *low { x } else { *low };
+                    *high = if x > *high { x } else { *high };
                 }
             }
         },
@@ -257,7 +265,8 @@ impl<T: Arithmetic> Geometry<'_, T> {
         element: Element<T>,
         out: &mut [Receive<S, T>],
     ) {
-        let (rotation, out) = (self.rotation, &mut out[..places.len()]);
+        let rotation = self.rotation;
+        let out = &mut out[..places.len()];
         for (out, place) in out.iter_mut().zip(places) {
             (out.distance, out.seen) = element.distance(simd, place);
         }

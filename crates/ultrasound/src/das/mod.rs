@@ -152,7 +152,8 @@ fn to_fp16(x: Array, cx: &Context) -> Result<Array> {
 
 /// Replaces `image` by `alpha·image + beta·out`.
 fn blend<T: Scalar>(image: &mut Array, problem: &Problem, cx: &Context) -> Result<()> {
-    let (alpha, beta) = (T::narrow(problem.alpha), T::narrow(problem.beta));
+    let alpha = T::narrow(problem.alpha);
+    let beta = T::narrow(problem.beta);
     let out = problem.out.map(|out| out.host()?.clone().cast(T::DTYPE, cx)).transpose()?;
     let out = out.as_ref().map(Array::as_slice::<T>).transpose()?;
     cx.for_chunks(image.make_mut::<T>()?, 1, |start, image| match out {
@@ -204,7 +205,8 @@ impl Das {
             );
         };
         let (&channels, &events) = if self.channels_trailing { (b, a) } else { (a, b) };
-        let (srcdir, sparse_indices) = (extra(Extra::Srcdir), extra(Extra::SparseIndices));
+        let srcdir = extra(Extra::Srcdir);
+        let sparse_indices = extra(Extra::SparseIndices);
         let arrangement = points("dstpos", dstpos)?;
         let terms = sparse_indices.map_or(events, |s| s.shape().first().copied().unwrap_or(1));
         let per_term = [&[terms], arrangement].concat();
@@ -230,7 +232,8 @@ impl Das {
         }
         let alpha = self.alpha.value("alpha", dtype.is_complex())?;
         let beta = self.beta.value("beta", dtype.is_complex())?;
-        let (shape, mut out) = ([batch, arrangement].concat(), None);
+        let shape = [batch, arrangement].concat();
+        let mut out = None;
         if beta != 0.0.into() {
             let old = out.insert(
                 extra(Extra::Out).context("key \"beta\" is not 0, so the array out is required")?,
@@ -242,7 +245,8 @@ impl Das {
                 old.dtype()
             );
         }
-        let (frames, targets) = (batch.iter().product(), arrangement.iter().product());
+        let frames = batch.iter().product();
+        let targets = arrangement.iter().product();
         let samples = *samples;
         #[rustfmt::skip]
         let problem = Problem {

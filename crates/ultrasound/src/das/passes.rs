@@ -53,7 +53,8 @@ impl<T: Arithmetic> Stage<'_, T> {
     /// Nothing if no staged channel sees it.
     #[inline(always)]
     fn column<S: Simd>(&self, simd: S, groups: &[Group]) -> Option<Column<S, T>> {
-        let (geometry, mut places) = (self.geometry, Vec::with_capacity(groups.len()));
+        let geometry = self.geometry;
+        let mut places = Vec::with_capacity(groups.len());
         for group in groups {
             places.push(geometry.place(simd, group));
         }
@@ -68,7 +69,8 @@ impl<T: Arithmetic> Stage<'_, T> {
     /// Adds the block to the sums of a tile.
     #[inline(always)]
     fn add<S: Simd, const P: usize>(&self, simd: S, groups: &[Group], sums: &mut [T]) {
-        let (size, mut columns) = (TALL * Lanes::<S, T>::LEN * P * self.width, Vec::new());
+        let size = TALL * Lanes::<S, T>::LEN * P * self.width;
+        let mut columns = Vec::new();
         for (groups, sums) in groups.chunks(TALL).zip(sums.chunks_mut(size)) {
             let Some(column) = self.column(simd, groups) else { continue };
             match self.width {
@@ -100,7 +102,9 @@ impl<T: Arithmetic> Job<'_, T> {
         data: &mut [T],
         cx: &Context,
     ) {
-        let (events, parts, records) = (self.problem.events, self.records.parts, &self.records);
+        let events = self.problem.events;
+        let parts = self.records.parts;
+        let records = &self.records;
         let scratch = || staging::scratch(width);
         if width == 1 {
             let channels = (first..).zip(data.chunks_mut(events * stride * parts));
@@ -135,8 +139,11 @@ impl<T: Arithmetic> Job<'_, T> {
         width: usize,
         cx: &Context,
     ) -> Result<Array> {
-        let (&Problem { channels, events, terms, .. }, groups) = (self.problem, &self.order.groups);
-        let (lanes, reach, row) = (self.lanes, &self.records.reach, P * width);
+        let &Problem { channels, events, terms, .. } = self.problem;
+        let groups = &self.order.groups;
+        let lanes = self.lanes;
+        let reach = &self.records.reach;
+        let row = P * width;
         // A window may start at the last sample. An odd count of lines spreads over the cache.
         let stride = if width == 1 {
             ((reach.len().div_ceil(MOST) + 1) | 1) * MOST
@@ -150,7 +157,8 @@ impl<T: Arithmetic> Job<'_, T> {
         let block = channels.div_ceil(channels.div_ceil(fitting.min(MOST_ROWS / rows).max(1)));
         let mut all_sums = Array::blank(T::DTYPE, &[groups.len() * lanes, row])?;
         let mut data = Array::blank(T::DTYPE, &[block * rows + 2, row])?;
-        let (sums, data) = (all_sums.make_mut::<T>()?, data.make_mut::<T>()?);
+        let sums = all_sums.make_mut::<T>()?;
+        let data = data.make_mut::<T>()?;
         // Many tiles, for the threads' sake, that do not cut across columns.
         let most = if width == 1 { SINGLE_TILE } else { TILE[0].min(TILE[1] / terms) };
         let tile = 1 << most.min(groups.len() / 32).max(1).ilog2();
@@ -159,7 +167,8 @@ impl<T: Arithmetic> Job<'_, T> {
             let (staged, blank) = data.split_at_mut(channels.len() * rows * row);
             self.stage(&frames, first, [stride, width], staged, cx);
             blank[..2 * row].fill(T::of(0.0));
-            let (geometry, reach) = (&self.geometry, reach.clone());
+            let geometry = &self.geometry;
+            let reach = reach.clone();
             let stage = Stage { geometry, data, channels, reach, stride, rows, width };
             let tiles = groups.chunks(tile).zip(sums.chunks_mut(tile * lanes * row));
             cx.for_each(tiles, |(groups, sums)| {
@@ -175,7 +184,8 @@ impl<T: Arithmetic> Job<'_, T> {
     /// All frames: so many `together` in the lanes of vectors, and then the others one by one.
     fn image<const P: usize>(&self, dtype: DType, together: usize, cx: &Context) -> Result<Array> {
         let &Problem { frames, targets, ref shape, .. } = self.problem;
-        let (mut image, mut first) = (None, 0);
+        let mut image = None;
+        let mut first = 0;
         while first < frames {
             let (width, end) = match together.saturating_sub(first).min(MOST_VECTORS * self.lanes) {
                 0 => (1, first + 1),
@@ -197,7 +207,8 @@ impl<T: Arithmetic> Job<'_, T> {
 
     /// Moves the sums into the image's order.
     fn unstage<const P: usize>(&self, sums: &[T], width: usize, image: &mut [T], cx: &Context) {
-        let (Order { groups, band }, size) = (&self.order, self.lanes * P * width);
+        let Order { groups, band } = &self.order;
+        let size = self.lanes * P * width;
         // From one target, and from one part, to the next within a group's sums.
         let [lane_step, part_step] = if width == 1 { [1, self.lanes] } else { [P * width, width] };
         let frames = image.as_chunks_mut::<P>().0.chunks_mut(self.problem.targets);
@@ -208,7 +219,8 @@ impl<T: Arithmetic> Job<'_, T> {
         let bands = groups.chunks(band[1]).zip(sums.chunks(band[1] * size)).zip(pieces);
         cx.for_each(bands, |((groups, sums), mut frames)| {
             for (group, sums) in groups.iter().zip(sums.chunks(size)) {
-                let (first, step) = (group.first - groups[0].first, group.step);
+                let first = group.first - groups[0].first;
+                let step = group.step;
                 for (frame, out) in frames.iter_mut().enumerate() {
                     for lane in 0..group.count {
                         let at = frame + lane * lane_step;
@@ -236,8 +248,10 @@ pub fn sum<T: Arithmetic>(
         return Array::zeros(dtype, &problem.shape);
     }
     let cast = |array: &Tensor| array.host()?.clone().cast(T::DTYPE, cx);
-    let (srcpos, dstpos) = (cast(problem.srcpos)?, cast(problem.dstpos)?);
-    let (offsets, weights) = (cast(problem.offsets)?, cast(problem.weights)?);
+    let srcpos = cast(problem.srcpos)?;
+    let dstpos = cast(problem.dstpos)?;
+    let offsets = cast(problem.offsets)?;
+    let weights = cast(problem.weights)?;
     let srcdir = problem.srcdir.map(cast).transpose()?;
     let geometry = Geometry {
         srcpos: srcpos.as_slice::<T>()?.as_chunks().0,
@@ -250,7 +264,8 @@ pub fn sum<T: Arithmetic>(
         rotation: Rotation::new(if complex { keys.wavenum } else { 0.0 }),
     };
     let [channel, event] = if keys.channels_trailing { [1, channels] } else { [events, 1] };
-    let (steps, parts) = ([channels * events, channel, event], 1 + usize::from(complex));
+    let steps = [channels * events, channel, event];
+    let parts = 1 + usize::from(complex);
     let records = Records { x, steps, samples, parts, reach: geometry.reach(samples) };
     let line = problem.offsets.shape()[1..].last().copied().unwrap_or(1);
     let lanes = lanes::width::<T>();

@@ -41,7 +41,8 @@ pub fn pick_among<S: Simd, T: Arithmetic, const P: usize>(
     mut place: Lanes<S, T>,
     fraction: Lanes<S, T>,
 ) -> [Lanes<S, T>; P] {
-    let (span, zero) = (Lanes::<S, T>::LEN, splat(simd, T::of(0.0)));
+    let span = Lanes::<S, T>::LEN;
+    let zero = splat(simd, T::of(0.0));
     let mut values = pick(simd, planes, starts.start, place, fraction);
     for window in 1..(starts.end - starts.start).div_ceil(span) {
         place -= T::of(span as f64);
@@ -60,10 +61,12 @@ pub fn fetch<S: Simd, T: Arithmetic, const P: usize>(
     planes: [&[T]; P],
     tap: &Tap<S, T>,
 ) -> [Lanes<S, T>; P] {
-    let (width, zero) = (Lanes::<S, T>::LEN, splat(simd, T::of(0.0)));
+    let width = Lanes::<S, T>::LEN;
+    let zero = splat(simd, T::of(0.0));
     let last = tap.valid.select(tap.row, zero).reduce_max();
     let rows = tap.valid.select(tap.row, splat(simd, last));
-    let (first, mut values) = (rows.reduce_min(), [zero; P]);
+    let first = rows.reduce_min();
+    let mut values = [zero; P];
     if last - first < T::of((MOST_WINDOWS * Lanes::<S, T>::LEN) as f64) {
         let starts = first.cast::<u32>() as usize..last.cast::<u32>() as usize + 1;
         values = pick_among(simd, planes, starts, rows - first, tap.fraction);
@@ -71,10 +74,11 @@ pub fn fetch<S: Simd, T: Arithmetic, const P: usize>(
         let mut indices = [0; MOST];
         T::indices::<S>(rows, &mut indices);
         for (value, plane) in values.iter_mut().zip(planes) {
-            let (mut early, mut late) = ([T::of(0.0); MOST], [T::of(0.0); MOST]);
+            let mut early = [T::of(0.0); MOST];
+            let mut late = [T::of(0.0); MOST];
             for lane in 0..width {
-                (early[lane], late[lane]) =
-                    (plane[indices[lane] as usize], plane[indices[lane] as usize + 1]);
+                early[lane] = plane[indices[lane] as usize];
+                late[lane] = plane[indices[lane] as usize + 1];
             }
             let early = load(simd, &early, 0);
             *value = (load(simd, &late, 0) - early).mul_add(tap.fraction, early);

@@ -44,8 +44,8 @@ impl Records<'_> {
     #[inline(always)]
     fn read<T: Arithmetic>(&self, record: [usize; 3], skip: usize, out: &mut [T]) {
         let record: usize = record.iter().zip(self.steps).map(|(index, step)| index * step).sum();
-        let (at, bytes) =
-            ((record * self.samples + self.reach.start) * self.parts + skip, self.x.bytes());
+        let at = (record * self.samples + self.reach.start) * self.parts + skip;
+        let bytes = self.x.bytes();
         match self.x.dtype() {
             DType::I16 => convert(&cast_slice::<u8, i16>(bytes)[at..], out),
             DType::F32 | DType::C32 => convert(&cast_slice::<u8, f32>(bytes)[at..], out),
@@ -72,7 +72,8 @@ impl Records<'_> {
         for (index, (re, im)) in re.chunks_mut(RUN).zip(im.chunks_mut(RUN)).enumerate() {
             self.read(record, 2 * index * RUN, &mut scratch[..2 * re.len()]);
             for ((re, im), pair) in re.iter_mut().zip(im).zip(scratch.as_chunks::<2>().0) {
-                (*re, *im) = (pair[0], pair[1]);
+                *re = pair[0];
+                *im = pair[1];
             }
         }
     }

@@ -55,12 +55,14 @@ impl Order {
     /// delays change more slowly that way.
     pub fn new<T: Arithmetic>(geometry: &Geometry<T>, line: usize, lanes: usize) -> Self {
         let targets = geometry.dstpos.len();
-        let (lines, middle) = (targets / line, targets / line / 2 * line + line / 2);
+        let lines = targets / line;
+        let middle = targets / line / 2 * line + line / 2;
         let slope = |step| geometry.slope(middle - step, middle);
         let mut groups = Vec::with_capacity(targets / lanes);
         if lines >= lanes && line > 1 && 1.5 * slope(line) < slope(1) {
             for top in (0..lines).step_by(lanes) {
-                let (firsts, count) = (top * line..(top + 1) * line, lanes.min(lines - top));
+                let firsts = top * line..(top + 1) * line;
+                let count = lanes.min(lines - top);
                 groups.extend(firsts.map(|first| Group { first, step: line, count }));
             }
             return Self { groups, band: [lanes * line, line] };

@@ -39,7 +39,8 @@ impl Plan {
 
     /// Factorises, given the weights (links, pixels).
     pub fn factorise(&self, weights: &Tensor) -> Result<Factors<'_>> {
-        let (pixels, like) = (weights.size()[1], (Kind::Double, weights.device()));
+        let pixels = weights.size()[1];
+        let like = (Kind::Double, weights.device());
         let mut all = Tensor::f_zeros([self.neighbours.size1()?, pixels], like)?;
         all = all.f_index_add_(0, &self.entries, weights)?;
         let pivots = Tensor::f_zeros([self.steps.len() as i64, 1, pixels], like)?;

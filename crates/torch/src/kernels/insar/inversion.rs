@@ -106,11 +106,14 @@ impl Solver {
         skipped: &Tensor,
         cx: &Context,
     ) -> Result<[Tensor; 2]> {
-        let (network, velocity) = (self.problem.network(), self.problem.rules().min_norm_velocity);
-        let (factors, terms) = (self.plan.factorise(weights)?, y.f_mul(weights)?.f_unsqueeze(1)?);
+        let network = self.problem.network();
+        let velocity = self.problem.rules().min_norm_velocity;
+        let factors = self.plan.factorise(weights)?;
+        let terms = y.f_mul(weights)?.f_unsqueeze(1)?;
         let mut x = factors.solve(self.by_date(&terms.f_neg()?, &terms)?)?;
         let states = self.states(&factors, weights, cx)?.f_masked_fill_(skipped, 1)?;
-        let (mut full_rank, states) = (states.f_eq(1)?, read(&states, cx)?);
+        let mut full_rank = states.f_eq(1)?;
+        let states = read(&states, cx)?;
         let states = states.as_slice::<i64>()?;
         // The pixels in a state, in groups that fit a tile if each needs `size` elements.
         let groups = |test: fn(i64) -> bool, size: usize| {
@@ -155,7 +158,8 @@ impl Solver {
         full_rank: &Tensor,
         skipped: &Tensor,
     ) -> Result<Tensor> {
-        let (rules, mut misfits) = (self.problem.rules(), tile.y.f_sub(&self.by_pair(x)?)?);
+        let rules = self.problem.rules();
+        let mut misfits = tile.y.f_sub(&self.by_pair(x)?)?;
         if rules.is_phase {
             let part = |mut of: Tensor| sum(&of.f_masked_fill_(&tile.gaps, 0)?);
             let mut length = part(misfits.f_cos()?)?.f_hypot(&part(misfits.f_sin()?)?)?;
@@ -181,8 +185,8 @@ impl Solver {
     ) -> Result<Tensor> {
         let mut variances = weights(&own.weighting, values, cx.device())?.f_reciprocal_()?;
         let variances = variances.f_masked_fill_(&tile.gaps, 0)?.f_unsqueeze(1)?;
-        let (factors, dates) =
-            (plan.factorise(&tile.present)?, self.problem.network().dates() as i64);
+        let factors = plan.factorise(&tile.present)?;
+        let dates = self.problem.network().dates() as i64;
         let subsets = factors.subsets()?;
         let identity = Tensor::f_eye(dates, (Kind::Double, values.device()))?.f_unsqueeze(2)?;
         let identity = identity.f_expand([dates, dates, tile.count.size1()?], false)?;
@@ -202,7 +206,8 @@ impl Solver {
         len: usize,
         cx: &Context,
     ) -> Result<Vec<Tensor>> {
-        let (rules, device) = (self.problem.rules(), cx.device());
+        let rules = self.problem.rules();
+        let device = cx.device();
         let layer = |index: usize| {
             let flat = unwrap(&block.layers[index])?.f_flatten(-2, -1)?;
             anyhow::Ok(flat.f_narrow(-1, start as i64, len as i64)?)
@@ -228,9 +233,11 @@ impl Solver {
     }
 
     fn invert(&self, block: &StackBlock, cx: &Context) -> Result<[Tensor; 4]> {
-        let ([rows, width], problem) = (block.shape()?, &*self.problem);
-        let (pixels, dates, pairs) =
-            (rows * width, problem.network().dates(), problem.network().pairs().len());
+        let [rows, width] = block.shape()?;
+        let problem = &*self.problem;
+        let pixels = rows * width;
+        let dates = problem.network().dates();
+        let pairs = problem.network().pairs().len();
         let like = (Kind::Float, crate::to_device(cx.device()));
         let blank =
             |leading: &[usize]| Tensor::f_empty(dims(&[leading, &[rows, width]].concat()), like);

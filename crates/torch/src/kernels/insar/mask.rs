@@ -24,8 +24,8 @@ impl Pixels {
             let outside = at.f_ge(0)?.f_logical_and_(&at.f_lt(len as i64)?)?.f_logical_not_()?;
             anyhow::Ok((at.f_masked_fill(&outside, 0)?.f_to_kind(Kind::Int64)?, outside))
         };
-        let ((line, above), (sample, beside)) =
-            (axis(line, image.lines())?, axis(sample, image.samples())?);
+        let (line, above) = axis(line, image.lines())?;
+        let (sample, beside) = axis(sample, image.samples())?;
         Ok(Self { line, sample, outside: above.f_logical_or(&beside)? })
     }
 
@@ -64,13 +64,16 @@ impl Tables {
     }
 
     fn mask(&self, block: &OffsetBlock, device: Device) -> Result<tch::Tensor> {
-        let ([rows, _], Grid { reference, secondary, .. }) = (block.shape()?, &*self.grid);
+        let [rows, _] = block.shape()?;
+        let Grid { reference, secondary, .. } = &*self.grid;
         let layer = |index: usize| unwrap(&block.layers[index]);
-        let (down, across) =
-            (layer(0)?.f_to_kind(Kind::Double)?, layer(1)?.f_to_kind(Kind::Double)?);
-        let (u, v) = (list(&block.rows, &[rows as i64, 1], device)?, &self.columns);
+        let down = layer(0)?.f_to_kind(Kind::Double)?;
+        let across = layer(1)?.f_to_kind(Kind::Double)?;
+        let u = list(&block.rows, &[rows as i64, 1], device)?;
+        let v = &self.columns;
         // Inside the image, rounding down is the same as cutting.
-        let (i, j) = (u.f_floor()?, v.f_floor()?);
+        let i = u.f_floor()?;
+        let j = v.f_floor()?;
         let own = Pixels::new(reference, &i, &j)?;
         let cut = |base: &tch::Tensor, offset| base.f_add(offset)?.f_add_scalar_(0.5)?.f_trunc_();
         let other = Pixels::new(secondary, &cut(&i, &down)?, &cut(&j, &across)?)?;

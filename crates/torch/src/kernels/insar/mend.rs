@@ -27,13 +27,14 @@ pub(super) fn join(
     count: usize,
     device: Device,
 ) -> Result<Tensor> {
-    let (intervals, len) =
-        (list(network.intervals(), &[-1, 1], device)?, network.dates() as i64 - 1);
+    let intervals = list(network.intervals(), &[-1, 1], device)?;
+    let len = network.dates() as i64 - 1;
     let rates =
         |of: &Tensor| of.f_narrow(1, 1, len)?.f_sub(&of.f_narrow(1, 0, len)?)?.f_div_(&intervals);
     let floating = Tensor::f_arange_start(1, count as i64, (Kind::Int64, x.device()))?;
     let members = subsets.f_unsqueeze(2)?.f_eq_tensor(&floating)?.f_to_kind(Kind::Double)?;
-    let (design, x) = (rates(&members)?, x.f_unsqueeze(2)?);
+    let design = rates(&members)?;
+    let x = x.f_unsqueeze(2)?;
     let normal = design.f_mt()?.f_matmul(&design)?;
     // A pixel with fewer subsets has unknowns to spare, which this sets to 0.
     let mut diagonal = normal.f_diagonal(0, 1, 2)?;

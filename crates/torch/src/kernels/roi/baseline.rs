@@ -119,7 +119,8 @@ impl Join for RoiBaseline {
     }
 
     fn join(&mut self, mut inputs: Vec<Tensor>, cx: &Context) -> Result<Tensor> {
-        let (mask, image) = (inputs.remove(1), inputs.remove(0));
+        let mask = inputs.remove(1);
+        let image = inputs.remove(0);
         let window = self.0.window_by_plane(&image, &mask, cx)?;
         let mask = unwrap_as(&mask, DType::Bool)?;
         self.0.relabel.apply(map_device(image, DType::F32, |x| {

@@ -6,7 +6,8 @@ use wcflow_tpc::roi::Growth;
 
 /// Marks the samples up to `distance` along an axis from a marked one.
 pub(super) fn widen(marked: T, axis: i64, distance: usize, cyclic: bool) -> Result<T> {
-    let (len, wide) = (marked.size()[axis as usize], marked.f_logical_or(&marked)?);
+    let len = marked.size()[axis as usize];
+    let wide = marked.f_logical_or(&marked)?;
     for step in 1..=(distance as i64).min(len - 1) {
         let wrapped = cyclic.then_some([(0, len - step, step), (len - step, 0, step)]);
         for (to, from, count) in [(0, step, len - step), (step, 0, len - step)]

@@ -1,12 +1,11 @@
 //! Fields on a plane, kept as their file stores them.
 
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use wcflow_core::prelude::*;
 use wcflow_core::{Data, c64};
-use wcflow_io::ArrayFile;
+
 
 pub(crate) const LETTERS: [&str; 3] = ["x", "y", "z"];
 pub(crate) const FREQUENCY: &str = "f";
@@ -78,13 +77,21 @@ pub(crate) fn numbers<T: Real>(name: &str, array: Array, cx: &Context) -> Result
     Ok(array.cast(T::DTYPE, cx).with_context(|| name.to_string())?.as_slice()?.to_vec())
 }
 
+/// A named axis of an array.
+#[derive(Clone)]
+pub(crate) struct Dim { pub name: String, pub len: usize }
+
+impl Dim {
+pub fn new(name: &str, len: usize) -> Self { Self { name: name.into(), len } }
+}
+
 /// All of a set but its bulk.
 pub(crate) struct Description {
     pub path: PathBuf,
     pub normal: usize,
     /// For each component, the name and the length of its stored axes. Only those in the plane
     /// can differ, as under a symmetry.
-    pub dims: [Vec<(String, usize)>; 4],
+    pub dims: [Vec<Dim>; 4],
     /// For each component, whether its array has those axes in reverse.
     pub reversed: [bool; 4],
     pub frequencies: Vec<f64>,
@@ -100,15 +107,17 @@ pub(crate) struct Description {
 impl Description {
     /// The length of a stored axis; 1 if there is none.
     pub fn length(&self, name: &str) -> usize {
-        self.dims[0].iter().find(|dim| dim.0 == name).map_or(1, |dim| dim.1)
-    }
+        self.component_length(0, name) }
+
+/// The same, for any component.
+pub fn component_length(&self, component: usize, name: &str) -> usize { self.dims[component].iter().find(|dim| dim.name == name).map_or(1, |dim| dim.len) }
 
     /// A component's stride along an axis; 0 if it broadcasts.
     pub fn stride(&self, component: usize, name: &str) -> usize {
         let dims = &self.dims[component];
-        let Some(at) = dims.iter().position(|dim| dim.0 == name && dim.1 != 1) else { return 0 };
+        let Some(at) = dims.iter().position(|dim| dim.name == name && dim.len != 1) else { return 0 };
         let faster = if self.reversed[component] { &dims[..at] } else { &dims[at + 1..] };
-        faster.iter().map(|dim| dim.1).product()
+        faster.iter().map(|dim| dim.len).product()
     }
 
     pub fn plane(&self) -> [&'static str; 2] {
@@ -124,35 +133,6 @@ pub struct FieldSet {
 }
 
 impl FieldSet {
-    /// Reads a tidy3d `.hdf5` file or an `.npz` file, whatever its name.
-    pub fn read(path: &Path, cx: &Context) -> Result<Self> {
-        let mut start = Vec::new();
-        cx.open(path)?
-            .take(2)
-            .read_to_end(&mut start)
-            .with_context(|| format!("cannot read {path:?}"))?;
-        let set = match &start[..] {
-            b"PK" => crate::npz::read(&ArrayFile::open(path, cx)?, cx),
-            [0x1f, 0x8b] => Err(anyhow!("it is packed by gzip; unpack it first")),
-            _ => crate::tidy3d::read(&ArrayFile::open_hdf5(path, cx)?, cx),
-        };
-        Self::named(set, path)
-    }
-
-    /// Takes arrays with the names that either kind of file has.
-    pub fn of(arrays: &ArrayFile, cx: &Context) -> Result<Self> {
-        let is_tidy3d = arrays.has(crate::tidy3d::DESCRIPTION);
-        let read = if is_tidy3d { crate::tidy3d::read } else { crate::npz::read };
-        Self::named(read(arrays, cx), arrays.path())
-    }
-
-    fn named(set: Result<Self>, path: &Path) -> Result<Self> {
-        let name = format!("{path:?}");
-        set.map_err(
-            |error| if format!("{error:#}").contains(&name) { error } else { error.context(name) },
-        )
-    }
-
     /// Takes components of the shape in the description; real ones become complex.
     pub(crate) fn new(description: Description, arrays: Vec<Tensor>, cx: &Context) -> Result<Self> {
         let f = &description.frequencies;

@@ -1,6 +1,8 @@
 //! Photonics: overlap integrals between sets of electromagnetic fields on a plane.
 
 pub mod field_set;
+mod keys;
+mod labels;
 mod multiply;
 mod nodes;
 mod npz;
@@ -8,6 +10,7 @@ pub mod overlap;
 pub mod plan;
 mod product;
 mod quadrature;
+mod reader;
 mod tidy3d;
 
 use wcflow_core::Registry;

@@ -24,7 +24,7 @@ impl<T: Float> Product<'_, T> {
     fn tile<S: Simd, const V: usize, const C: usize>(
         &mut self,
         simd: S,
-        [i, j]: [usize; 2],
+        i: usize, j: usize,
         next: &mut &[usize],
     ) {
         let lanes = Lanes::<S, T>::LEN;
@@ -33,7 +33,7 @@ impl<T: Float> Product<'_, T> {
         let rows = self.left.chunks_exact(m).zip(self.right.chunks_exact(n));
         let own = next.split_off(..next.len().min(rows.len().div_ceil(2))).unwrap_or_default();
         for (k, (left, right)) in rows.enumerate() {
-            own.get(k / 2).inspect(|&&line| prefetch_later(line));
+            if let Some(&line) = own.get(k / 2) { prefetch_later(line); }
             let left = &left[i..i + V * lanes];
             let right = &right[j..j + C];
             let mut a = sums[0];
@@ -63,10 +63,10 @@ impl<T: Float> Product<'_, T> {
     ) {
         let whole = self.modes[1] - self.modes[1] % C;
         for j in (0..whole).step_by(C) {
-            self.tile::<S, V, C>(simd, [i, j], next);
+            self.tile::<S, V, C>(simd, i, j, next);
         }
         for j in (whole..self.modes[1]).step_by(2) {
-            self.tile::<S, V, 2>(simd, [i, j], next);
+            self.tile::<S, V, 2>(simd, i, j, next);
         }
     }
 
@@ -77,9 +77,9 @@ impl<T: Float> Product<'_, T> {
         let lanes = Lanes::<S, T>::LEN;
         let is_wide = size_of::<Lanes<S, T>>() == 64;
         let mut i = 0;
-        let mut left = self.modes[0].div_ceil(lanes);
-        while left > 0 {
-            let vectors = left.div_ceil(left.div_ceil(if is_wide { 4 } else { 3 }));
+        let mut remaining = self.modes[0].div_ceil(lanes);
+        while remaining > 0 {
+            let vectors = remaining.div_ceil(remaining.div_ceil(if is_wide { 4 } else { 3 }));
             match (is_wide, vectors) {
                 (_, 1) => self.band::<S, 1, 8>(simd, i, next),
                 (_, 2) => self.band::<S, 2, 6>(simd, i, next),
@@ -87,8 +87,8 @@ impl<T: Float> Product<'_, T> {
                 (true, 3) => self.band::<S, 3, 8>(simd, i, next),
                 (true, _) => self.band::<S, 4, 6>(simd, i, next),
             }
-            i = i + vectors * lanes;
-            left = left - vectors;
+            i += vectors * lanes;
+            remaining -= vectors;
         }
     }
 }

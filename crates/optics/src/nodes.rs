@@ -25,8 +25,9 @@ impl Source for FieldSource {
     }
 
     fn next(&mut self, cx: &Context) -> Result<Option<FieldSet>> {
-        let first = !std::mem::replace(&mut self.done, true);
-        first.then(|| FieldSet::read(&self.filename, cx)).transpose()
+        if self.done { return Ok(None); }
+self.done = true;
+FieldSet::read(&self.filename, cx).map(Some)
     }
 }
 

@@ -23,8 +23,8 @@ fn axis(
     let mut boundaries = list(file, &name, cx)?;
     require_increasing(&name, &boundaries)?;
     let count = boundaries.len();
-    let least = 1 + usize::from(staggered);
-    ensure!(count >= least, "{name} has {count} values; expected at least {least}");
+    let min = 1 + usize::from(staggered);
+    ensure!(count >= min, "{name} has {count} values; expected at least {min}");
     if !staggered {
         boundaries.push(f64::MAX);
     }
@@ -109,7 +109,7 @@ pub(crate) fn read(file: &ArrayFile, cx: &Context) -> Result<FieldSet> {
     let description = Description {
         path: file.path().into(),
         normal,
-        dims: std::array::from_fn(|_| dims.iter().cloned().zip(shape.clone()).collect()),
+        dims: std::array::from_fn(|_| dims.iter().zip(&shape).map(|(name, &len)| Dim::new(name, len)).collect()),
         reversed: std::array::from_fn(|c| reversed[c]),
         frequencies,
         modes,

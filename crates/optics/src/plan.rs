@@ -8,8 +8,9 @@ use std::sync::Arc;
 use wcflow_core::prelude::*;
 use wcflow_core::{c64, listed};
 
-use crate::field_set::{Description, FREQUENCY, FieldSet, LETTERS, MODE};
-use crate::overlap::{Labels, Overlap, Precision};
+use crate::field_set::{Description, Dim, FREQUENCY, FieldSet, LETTERS, MODE};
+use crate::keys::{Overlap, Precision};
+use crate::labels::Labels;
 use crate::quadrature;
 pub use crate::quadrature::{Tables, Taps};
 
@@ -25,7 +26,7 @@ pub struct Side<'a> {
     pub conjugate: bool,
     set: &'a Description,
     /// The output's extra axes.
-    extra: Vec<(String, usize)>,
+    extra: Vec<Dim>,
     /// The set's index of each common frequency.
     frequencies: Vec<usize>,
 }
@@ -34,8 +35,7 @@ impl Side<'_> {
     /// The length and the stride of `u`, `v` and the modes in a stored component.
     pub fn axes(&self, component: usize) -> [(usize, usize); 3] {
         let [u, v] = self.set.plane();
-        let dims = &self.set.dims[component];
-        let length = |name| dims.iter().find(|dim| dim.0 == name).map_or(1, |dim| dim.1);
+        let length = |name| self.set.component_length(component, name);
         [u, v, MODE].map(|name| (length(name), self.set.stride(component, name)))
     }
 
@@ -44,7 +44,7 @@ impl Side<'_> {
         let count = self.frequencies.len();
         let mut start = self.frequencies[slice % count] * self.set.stride(component, FREQUENCY);
         let mut rest = slice / count;
-        for (name, len) in self.extra.iter().rev() {
+        for Dim { name, len } in self.extra.iter().rev() {
             start += rest % len * self.set.stride(component, name);
             rest /= len;
         }
@@ -80,15 +80,15 @@ pub struct Plan<'a> {
     pub labels: Labels,
 }
 
-fn extra_axes(sets: [&Description; 2]) -> Result<Vec<(String, usize)>> {
-    let mut extra: Vec<(String, usize)> = Vec::new();
-    for (name, _) in sets.iter().flat_map(|set| &set.dims[0]) {
+fn extra_axes(sets: [&Description; 2]) -> Result<Vec<Dim>> {
+    let mut extra: Vec<Dim> = Vec::new();
+    for Dim { name, .. } in sets.iter().flat_map(|set| &set.dims[0]) {
         let [a, b] = sets.map(|set| set.length(name));
         let [u, v] = sets[0].plane();
         let across = name == LETTERS[sets[0].normal] && a == 1 && b == 1;
         if across
             || [FREQUENCY, MODE, u, v].contains(&name.as_str())
-            || extra.iter().any(|dim| dim.0 == *name)
+            || extra.iter().any(|dim| dim.name == *name)
         {
             continue;
         }
@@ -98,7 +98,7 @@ fn extra_axes(sets: [&Description; 2]) -> Result<Vec<(String, usize)>> {
             sets[0].path,
             sets[1].path
         );
-        extra.push((name.clone(), a.max(b)));
+        extra.push(Dim::new(name, a.max(b)));
     }
     Ok(extra)
 }
@@ -128,11 +128,14 @@ impl<'a> Plan<'a> {
         );
 
         let extra = extra_axes(sets)?;
-        let mut axes = [&extra[..], &[(FREQUENCY.into(), f.len())]].concat();
-        let slices = Array::size_of(DType::U8, &Vec::from_iter(axes.iter().map(|axis| axis.1)))?;
-        let modes = sets.map(|set| set.modes.clone());
-        axes.extend((0..2).filter_map(|i| Some((format!("{MODE}_{i}"), modes[i].as_ref()?.len()))));
-        let (dims, shape) = axes.into_iter().unzip();
+        let mut axes = extra.clone();
+axes.push(Dim::new(FREQUENCY, f.len()));
+let slices = Array::size_of(DType::U8, &Vec::from_iter(axes.iter().map(|axis| axis.len)))?;
+let modes = sets.map(|set| set.modes.clone());
+for (side, labels) in modes.iter().enumerate() {
+if let Some(labels) = labels { axes.push(Dim::new(&format!("{MODE}_{side}"), labels.len())); }
+}
+let (dims, shape) = axes.into_iter().map(|axis| (axis.name, axis.len)).unzip();
 
         let ([first, second], unit) =
             quadrature::build(left, right, keys.truncate_to_monitor_bounds, cx);

@@ -17,16 +17,22 @@ use crate::plan::{Plan, Side};
 const FLUSH: usize = 1024;
 /// Modes that are packed at once; a cache line of float64.
 const LANES: usize = 8;
+/// The most modes of a side that are handled at once.
+const MAX_TILE_MODES: usize = 128;
 /// The most points in a block: a pair of its planes then about fills the first cache.
-const POINTS: usize = 48;
+const MAX_POINTS: usize = 48;
 /// The complex products in a piece that a thread takes, which is some milliseconds' work.
 const PIECE: usize = 8_000_000;
+
+/// An element of a stored component, and its share in a node's value.
+#[derive(Clone, Copy, Default)]
+struct Tap { index: usize, weight: f64 }
 
 /// Where a node's value comes from: up to four elements with their weights.
 #[derive(Clone, Copy, Default)]
 struct Point {
     count: usize,
-    taps: [(usize, f64); 4],
+    taps: [Tap; 4],
 }
 
 /// The sizes that fit the budget.
@@ -43,20 +49,20 @@ struct Blocking {
 
 impl Blocking {
     fn new(plan: &Plan, size: usize, budget: usize) -> Self {
-        let mut most = 128;
+        let mut max_modes = MAX_TILE_MODES;
         loop {
             let tile =
-                plan.sides.each_ref().map(|side| side.modes.div_ceil(side.modes.div_ceil(most)));
+                plan.sides.each_ref().map(|side| side.modes.div_ceil(side.modes.div_ceil(max_modes)));
             let pitch = tile.map(|modes| modes.next_multiple_of(64 / size));
             let sums = 3 * pitch[0] * pitch[1] * size;
             if sums <= budget / 2 {
                 // A fourth plane allows for the addresses.
                 let point = 4 * (pitch[0] + pitch[1]) * size + 2 * size_of::<Point>();
                 let room = budget - sums - 4096;
-                let points = (room / point).min(POINTS);
+                let points = (room / point).min(MAX_POINTS);
                 return Self { tile, pitch, points, spare: room - points * point };
             }
-            most /= 2;
+            max_modes /= 2;
         }
     }
 }
@@ -88,7 +94,7 @@ impl Scratch {
 fn pack<A: Real, T: Float>(
     field: &[[A; 2]],
     points: &[Point],
-    [step, modes, pitch]: [usize; 3],
+    step: usize, modes: usize, pitch: usize,
     conjugate: bool,
     out: &mut [T],
 ) {
@@ -99,10 +105,10 @@ fn pack<A: Real, T: Float>(
     let rows =
         re.chunks_exact_mut(pitch).zip(im.chunks_exact_mut(pitch)).zip(sum.chunks_exact_mut(pitch));
     for (point, ((re, im), sum)) in points.iter().zip(rows) {
-        let at = point.taps[0].0;
-        let weight = T::of(point.taps[0].1);
+        let at = point.taps[0].index;
+        let weight = T::of(point.taps[0].weight);
         // Reading on to a whole vector fills only columns that are never used.
-        if let (1, 1, Some(line)) = (point.count, step, field.get(at..at + whole)) {
+        if point.count == 1 && step == 1 && let Some(line) = field.get(at..at + whole) {
             let re = re.as_chunks_mut::<LANES>().0;
             let im = im.as_chunks_mut::<LANES>().0;
             let sum = sum.as_chunks_mut::<LANES>().0;
@@ -125,9 +131,9 @@ fn pack<A: Real, T: Float>(
         let re = &mut re[..modes];
         let im = &mut im[..modes];
         let sum = &mut sum[..modes];
-        for (tap, &(at, weight)) in point.taps[..point.count].iter().enumerate() {
+        for (tap, &Tap { index, weight }) in point.taps[..point.count].iter().enumerate() {
             let weight = T::of(weight);
-            let line = &field[at..];
+            let line = &field[index..];
             let mut add = |mode: usize, z: &[A; 2]| {
                 let old = if tap == 0 { [T::of(0.0); 2] } else { [re[mode], im[mode]] };
                 re[mode] = old[0] + weight * z[0].cast::<T>();
@@ -147,20 +153,19 @@ struct Operand<'a> {
     side: &'a Side<'a>,
     component: usize,
     field: &'a Array,
-    strides: [usize; 3],
+    u_stride: usize, v_stride: usize, mode_stride: usize,
     start: usize,
     modes: usize,
 }
 
 impl<'a> Operand<'a> {
     fn new(side: &'a Side<'a>, component: usize, slice: usize, modes: &Range<usize>) -> Self {
-        let strides = side.axes(component).map(|axis| axis.1);
+        let [u_stride, v_stride, mode_stride] = side.axes(component).map(|(_, stride)| stride);
         Self {
             side,
             component,
             field: side.fields[component].host().expect("checked to be on the host"),
-            strides,
-            start: side.start(component, slice) + modes.start * strides[2],
+            u_stride, v_stride, mode_stride, start: side.start(component, slice) + modes.start * mode_stride,
             modes: modes.len(),
         }
     }
@@ -169,10 +174,10 @@ impl<'a> Operand<'a> {
     fn point(&self, node: [usize; 2]) -> Point {
         let [along_u, along_v] = &self.side.tables[self.component];
         let mut point = Point::default();
-        for (u, a) in along_u[node[0]].into_iter().filter(|tap| tap.1 != 0.0) {
-            for (v, b) in along_v[node[1]].into_iter().filter(|tap| tap.1 != 0.0) {
-                point.taps[point.count] =
-                    (self.start + u * self.strides[0] + v * self.strides[1], a * b);
+        for (u, a) in along_u[node[0]].into_iter().filter(|&(_, weight)| weight != 0.0) {
+            for (v, b) in along_v[node[1]].into_iter().filter(|&(_, weight)| weight != 0.0) {
+                let index = self.start + u * self.u_stride + v * self.v_stride;
+point.taps[point.count] = Tap { index, weight: a * b };
                 point.count += 1;
             }
         }
@@ -181,10 +186,10 @@ impl<'a> Operand<'a> {
 
     /// Lists the cache lines of the block that should follow these points.
     fn following(&self, points: &[Point], lines: &mut Vec<usize>) {
-        let at = |index: usize| points.get(index).map_or(0, |point| point.taps[0].0);
+        let at = |index: usize| points.get(index).map_or(0, |point| point.taps[0].index);
         let step = at(1).saturating_sub(at(0));
         let last = at(points.len() - 1);
-        let (count, stride, run) = match self.strides[2] {
+        let (count, stride, run) = match self.mode_stride {
             0 | 1 if step == self.modes => (1, 0, points.len() * step),
             0 | 1 => (points.len(), step, self.modes),
             stride => (if step == 1 { self.modes } else { 0 }, stride, points.len()),
@@ -197,7 +202,8 @@ impl<'a> Operand<'a> {
     }
 
     fn pack<T: Float>(&self, points: &[Point], pitch: usize, out: &mut [u8]) {
-        let sizes = [self.strides[2], self.modes, pitch];
+        let step = self.mode_stride;
+let modes = self.modes;
         let conjugate = self.side.conjugate;
         let bytes = self.field.bytes();
         let out = bytemuck::cast_slice_mut(out);
@@ -205,17 +211,17 @@ impl<'a> Operand<'a> {
             #[inline(always)]
             || match self.field.dtype() {
                 DType::C32 => {
-                    pack::<f32, T>(bytemuck::cast_slice(bytes), points, sizes, conjugate, out)
+                    pack::<f32, T>(bytemuck::cast_slice(bytes), points, step, modes, pitch, conjugate, out)
                 }
-                _ => pack::<f64, T>(bytemuck::cast_slice(bytes), points, sizes, conjugate, out),
+                _ => pack::<f64, T>(bytemuck::cast_slice(bytes), points, step, modes, pitch, conjugate, out),
             },
         )
     }
 }
 
-/// Cuts `len` into nearly equal parts of at most `most`.
-fn parts(len: usize, most: usize) -> impl Iterator<Item = Range<usize>> {
-    let part = len.div_ceil(len.div_ceil(most));
+/// Cuts `len` into nearly equal parts of at most `max_len`.
+fn parts(len: usize, max_len: usize) -> impl Iterator<Item = Range<usize>> {
+    let part = len.div_ceil(len.div_ceil(max_len));
     (0..len).step_by(part).map(move |start| start..len.min(start + part))
 }
 
@@ -252,7 +258,7 @@ impl Kernel<'_> {
         let [m, n] = self.blocking.pitch;
         let [left, right] = &self.plan.sides;
         let sums = bytemuck::cast_slice::<u8, T>(sums);
-        let mut rows = [c64::default(); 128];
+        let mut rows = [c64::default(); MAX_TILE_MODES];
         rows.iter_mut()
             .zip(modes[0].clone())
             .for_each(|(row, i)| *row = left.factor(half, slice, i));
@@ -269,7 +275,7 @@ impl Kernel<'_> {
     /// Adds one half of the integral over some points, for one tile of modes.
     fn add_tile<T: Float>(
         &self,
-        [slice, half]: [usize; 2],
+        slice: usize, half: usize,
         points: &Range<usize>,
         modes: [Range<usize>; 2],
         scratch: &mut Scratch,
@@ -281,24 +287,25 @@ impl Kernel<'_> {
             let pair = [(0, component), (1, 3 - component)]
                 .map(|(i, c)| Operand::new(&plan.sides[i], c, slice, &modes[i]));
             // Points are counted in the order of the left set's memory.
-            let inner = usize::from(pair[0].strides[1] <= pair[0].strides[0]);
+            let inner = usize::from(pair[0].v_stride <= pair[0].u_stride);
             let line = plan.nodes()[inner];
             let mut node = [0; 2];
-            let mut left = points.len();
-            (node[inner], node[1 - inner]) = (points.start % line, points.start / line);
-            while left > 0 {
-                scratch.points.iter_mut().for_each(Vec::clear);
-                while left > 0 && scratch.points[0].len() < blocking.points {
+            node[inner] = points.start % line;
+node[1 - inner] = points.start / line;
+let mut remaining = points.len();
+while remaining > 0 { scratch.points.iter_mut().for_each(Vec::clear);
+                while remaining > 0 && scratch.points[0].len() < blocking.points {
                     let a = pair[0].point(node);
                     let b = pair[1].point(node);
                     if a.count > 0 && b.count > 0 {
                         scratch.points[0].push(a);
                         scratch.points[1].push(b);
                     }
-                    node[inner] = node[inner] + 1;
-                    left = left - 1;
+                    node[inner] += 1;
+remaining -= 1;
                     if node[inner] == line {
-                        (node[inner], node[1 - inner]) = (0, node[1 - inner] + 1);
+                        node[inner] = 0;
+node[1 - inner] += 1;
                     }
                 }
                 if scratch.points[0].is_empty() {
@@ -333,7 +340,7 @@ impl Kernel<'_> {
         let tiles = |i: usize| parts(self.plan.sides[i].modes, self.blocking.tile[i]);
         for half in 0..self.plan.halves {
             for modes in tiles(0).flat_map(|i| tiles(1).map(move |j| [i.clone(), j])) {
-                add_tile(self, [slice, half], &points, modes, scratch, out);
+                add_tile(self, slice, half, &points, modes, scratch, out);
             }
         }
     }
@@ -382,7 +389,8 @@ pub(crate) fn integrate(plan: &Plan, budget: usize, cx: &Context) -> Result<Arra
         for out in result.make_mut::<c64>()?.chunks_mut(m * n) {
             for (i, j) in (0..m).flat_map(|i| (0..=i).map(move |j| (i, j))) {
                 let sum = out[i * n + j] + flip(out[j * n + i]);
-                (out[j * n + i], out[i * n + j]) = (flip(sum), sum);
+                out[j * n + i] = flip(sum);
+out[i * n + j] = sum;
             }
         }
     }

@@ -140,14 +140,14 @@ pub(crate) fn build(
             if yee { axis.yee_widths(centred, truncate) } else { axis.node_widths(nodes[index]) }
         });
         // Weights of about 1 keep float32 products in range, whatever the unit of length.
-        let widest = widths.iter().flatten().fold(1e-150, |most, &width| width.max(most));
+        let widest = widths.iter().flatten().fold(1e-150, |max, &width| width.max(max));
         unit *= widest;
         for (component, table) in both[0].iter_mut().enumerate() {
             let sign = if index == 0 && !is_centred(component, 0) { -1.0 } else { 1.0 };
             for (taps, width) in
                 table[index].iter_mut().zip(&widths[usize::from(is_centred(component, index))])
             {
-                taps.iter_mut().for_each(|tap| tap.1 *= sign * width / widest);
+                taps.iter_mut().for_each(|(_, weight)| *weight *= sign * width / widest);
             }
         }
     }

@@ -52,9 +52,11 @@ fn correction(
 ) -> Result<Vec<c64>> {
     let value = &json[name];
     if !value.is_string() {
-        let complex = || Some(c64::new(value["real"].as_f64()?, value["imag"].as_f64()?));
-        let factor =
-            value.as_f64().or(value.is_null().then_some(1.0)).map(c64::from).or_else(complex);
+        let factor = match value {
+Value::Null => Some(c64::from(1.0)),
+Value::Number(real) => real.as_f64().map(c64::from),
+_ => value["real"].as_f64().zip(value["imag"].as_f64()).map(|(re, im)| c64::new(re, im)),
+};
         return Ok(vec![
             factor.with_context(|| format!("{name} is {value}; expected a number or an array"))?,
         ]);
@@ -111,14 +113,14 @@ pub(crate) fn read(file: &ArrayFile, cx: &Context) -> Result<FieldSet> {
 
     let frequencies = list(file, &format!("{}/{FREQUENCY}", names[0]), cx)?;
     let labels = format!("{}/{MODE}", names[0]);
-    let modes: Option<Vec<i64>> = file.has(&labels).then(|| list(file, &labels, cx)).transpose()?;
+    let modes: Option<Vec<i64>> = if file.has(&labels) { Some(list(file, &labels, cx)?) } else { None };
     let coordinates = |name: &str, axis: usize| {
         let name = format!("{name}/{}", LETTERS[axis]);
         let stored = list(file, &name, cx)?;
         ensure!(!stored.is_empty(), "{name} is empty; expected coordinates");
         require_increasing(&name, &stored).map(|()| stored)
     };
-    let mut dims: [Vec<(String, usize)>; 4] = Default::default();
+    let mut dims: [Vec<Dim>; 4] = Default::default();
     let mut stored = <[[Vec<f64>; 3]; 4]>::default();
     let mut arrays = Vec::new();
     for ((name, dims), stored) in names.iter().zip(&mut dims).zip(&mut stored) {
@@ -126,12 +128,12 @@ pub(crate) fn read(file: &ArrayFile, cx: &Context) -> Result<FieldSet> {
             if axis != normal {
                 stored[axis] = coordinates(name, axis)?;
             }
-            dims.push((letter.into(), stored[axis].len().max(1)));
+            dims.push(Dim::new(letter, stored[axis].len().max(1)));
         }
-        dims.push((FREQUENCY.into(), frequencies.len()));
-        dims.extend(modes.as_ref().map(|modes| (MODE.into(), modes.len())));
+        dims.push(Dim::new(FREQUENCY, frequencies.len()));
+        dims.extend(modes.as_ref().map(|modes| Dim::new(MODE, modes.len())));
         let array = file.map(&format!("{name}/{VALUES}"), cx)?;
-        let want = Vec::from_iter(dims.iter().map(|dim| dim.1));
+        let want = Vec::from_iter(dims.iter().map(|dim| dim.len));
         ensure!(
             array.shape() == want,
             "{name} has shape {:?}; expected {want:?}, as its coordinates say",

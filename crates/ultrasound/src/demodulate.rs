@@ -6,7 +6,7 @@ use wcflow_array::matmul::Scalar;
 use wcflow_core::prelude::*;
 use wcflow_core::{c32, c64, vectorized};
 
-use crate::require_positive;
+use crate::checks::require_positive;
 
 /// Samples added at each end, for the filter to settle in.
 const PAD: usize = 18;

@@ -3,7 +3,7 @@
 use wcflow_core::c32;
 use wcflow_core::prelude::*;
 
-use crate::require_positive;
+use crate::checks::require_positive;
 
 /// What is shown.
 #[derive(Clone, Copy, Deserialize, JsonSchema)]

@@ -5,8 +5,8 @@ use ndarray::{ArrayViewMut3, Axis};
 use wcflow_core::prelude::*;
 use wcflow_core::{c32, with_simd};
 
-use crate::lanes::{MOST, Rotation, splat};
-use crate::{points, require_real};
+use crate::lanes::{MAX_LANES, Rotation, splat};
+use crate::checks::{points, require_real};
 
 /// Sources whose waves are held at once.
 const SOURCES: usize = 128;
@@ -126,9 +126,9 @@ impl Greens {
         let x = x.as_slice()?;
         let mut result = Array::blank(DType::C32, &shape)?;
         let mut out = ArrayViewMut3::from_shape((batch, targets, waves), result.make_mut()?)?;
-        let tiles = dstpos.as_slice::<f32>()?.as_chunks().0.chunks(2 * MOST);
+        let tiles = dstpos.as_slice::<f32>()?.as_chunks().0.chunks(2 * MAX_LANES);
         cx.for_each(
-            tiles.zip(out.axis_chunks_iter_mut(Axis(1), 2 * MOST)),
+            tiles.zip(out.axis_chunks_iter_mut(Axis(1), 2 * MAX_LANES)),
             |(targets, out)| with_simd!(simd => radiate(simd, srcpos, &rotations, x, targets, out)),
         );
         Ok(result)

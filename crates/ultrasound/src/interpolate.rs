@@ -6,7 +6,8 @@ use wcflow_core::c64;
 use wcflow_core::prelude::*;
 
 use crate::tetrahedra::Mesh;
-use crate::{Number, points};
+use crate::checks::points;
+use crate::number::Number;
 
 /// How the four vertices round a query are combined.
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]

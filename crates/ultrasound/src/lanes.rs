@@ -7,7 +7,7 @@ use wcflow_array::fft::Float;
 pub use wcflow_array::fft::Lanes;
 
 /// The most lanes in a vector.
-pub const MOST: usize = 16;
+pub const MAX_LANES: usize = 16;
 
 /// The type that a kernel computes in.
 pub trait Arithmetic: Float {
@@ -152,19 +152,19 @@ pub fn width<T: Float>() -> usize {
 
 /// A wavenumber in turns, as a sum of two so that rounding it costs no phase.
 #[derive(Clone, Copy)]
-pub struct Rotation<T>([T; 2]);
+pub struct Rotation<T> { high: T, low: T }
 
 impl<T: Arithmetic> Rotation<T> {
     pub fn new(wavenum: f64) -> Self {
         let high = T::of(wavenum / TAU);
-        Self([high, T::of(wavenum / TAU - high.cast::<f64>())])
+        Self { high, low: T::of(wavenum / TAU - high.cast::<f64>()) }
     }
 
     /// The real and the imaginary part of `exp(i·wavenum·t)`.
     #[inline(always)]
     pub fn at<S: Simd>(self, simd: S, t: Lanes<S, T>) -> [Lanes<S, T>; 2] {
-        let high = splat(simd, self.0[0]);
-        let low = splat(simd, self.0[1]);
+        let high = splat(simd, self.high);
+        let low = splat(simd, self.low);
         let y = t.mul_add(low, t.mul_sub(high, (t * high).round_ties_even()));
         // The series are short for half the angle.
         let (&[cos, sin], lower) = T::SERIES.split_last().expect("a series has terms");

@@ -3,7 +3,7 @@
 use wcflow_core::prelude::*;
 use wcflow_core::{Item, Node, Outbox, Port, Ports};
 
-use crate::require_positive;
+use crate::checks::require_positive;
 
 fn soft_tissue() -> f64 {
     1540.0

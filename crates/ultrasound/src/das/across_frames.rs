@@ -5,22 +5,22 @@
 
 use fearless_simd::prelude::*;
 
-use super::geometry::{Receive, Transmit};
-use super::passes::Stage;
+use super::geometry::{Receive, TimeLimits, Transmit};
+use super::stage::Stage;
 use super::tiles::{Column, TALL};
-use crate::lanes::{Arithmetic, Lanes, MOST, accumulate, load, settle, splat, store};
+use crate::lanes::{Arithmetic, Lanes, MAX_LANES, accumulate, load, settle, splat, store};
 
 /// One term for each of a vector of targets.
 #[derive(Clone, Copy, Default)]
 #[repr(align(64))]
 struct Entry<T> {
-    row: [u32; MOST],
-    fraction: [T; MOST],
-    gain: [[T; MOST]; 2],
+    row: [u32; MAX_LANES],
+    fraction: [T; MAX_LANES],
+    gain: [[T; MAX_LANES]; 2],
 }
 
 /// The most vectors of frames in a row. Their complex sums fill half of sixteen registers.
-pub const MOST_VECTORS: usize = 4;
+pub const MAX_VECTORS: usize = 4;
 /// The terms that are listed before they are summed.
 const LIST: usize = 40;
 /// The bytes, at one row a term, that a group sums before the next has its turn. A term spans
@@ -39,7 +39,8 @@ fn run<S: Simd, T: Arithmetic, const P: usize, const V: usize>(
 ) {
     let width = Lanes::<S, T>::LEN;
     let zero = splat(simd, T::of(0.0));
-    let (row, place) = (P * V * width, |vector: usize, part: usize| (part * V + vector) * width);
+    let row = P * V * width;
+let place = |vector: usize, part: usize| (part * V + vector) * width;
     for (target, sums) in (0..width).zip(sums.chunks_exact_mut(row)) {
         let mut held = [[zero; P]; V];
         for i in 0..V * P {
@@ -73,8 +74,8 @@ fn run<S: Simd, T: Arithmetic, const P: usize, const V: usize>(
 #[inline(always)]
 fn add_group<S: Simd, T: Arithmetic, const P: usize>(
     simd: S,
-    (stage, limits): (&Stage<T>, [Lanes<S, T>; 2]),
-    heard: impl Iterator<Item = (usize, Receive<S, T>)>,
+    stage: &Stage<T>, limits: TimeLimits<S, T>,
+    received: impl Iterator<Item = (usize, Receive<S, T>)>,
     terms: &[Transmit<S, T>],
     list: &mut [Entry<T>; LIST],
     sums: &mut [T],
@@ -89,11 +90,11 @@ fn add_group<S: Simd, T: Arithmetic, const P: usize>(
                 1 => run::<S, T, P, 1>(simd, stage.data, &list[..count], sums),
                 2 => run::<S, T, P, 2>(simd, stage.data, &list[..count], sums),
                 3 => run::<S, T, P, 3>(simd, stage.data, &list[..count], sums),
-                _ => run::<S, T, P, MOST_VECTORS>(simd, stage.data, &list[..count], sums),
+                _ => run::<S, T, P, MAX_VECTORS>(simd, stage.data, &list[..count], sums),
             }
         };
     }
-    for (channel, receive) in heard {
+    for (channel, receive) in received {
         let [cos, sin] = receive.rotation;
         let base = T::of(((channel - stage.channels.start) * stage.rows) as i64 as f64);
         for term in terms {
@@ -152,9 +153,9 @@ pub fn add<S: Simd, T: Arithmetic, const P: usize>(
             }
             let groups = column.terms.chunks_exact(count).zip(sums.chunks_exact_mut(size));
             for (group, (terms, sums)) in groups.enumerate() {
-                let heard = channels.iter().zip(receives.chunks_exact(TALL));
-                let heard = heard.map(|(&channel, all)| (channel, all[group]));
-                add_group::<S, T, P>(simd, (stage, limits), heard, terms, &mut list, sums);
+                let received = channels.iter().zip(receives.chunks_exact(TALL));
+                let received = received.map(|(&channel, all)| (channel, all[group]));
+                add_group::<S, T, P>(simd, stage, limits, received, terms, &mut list, sums);
             }
         }
     }

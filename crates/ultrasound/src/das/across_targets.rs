@@ -7,8 +7,8 @@ use std::hint::cold_path;
 
 use fearless_simd::prelude::*;
 
-use super::geometry::{Element, Mask, Receive, Transmit};
-use super::passes::Stage;
+use super::geometry::{Element, Mask, Receive, TimeLimits, Transmit};
+use super::stage::Stage;
 use super::picking::{fetch, pick_among};
 use super::tiles::{Column, TALL};
 use crate::lanes::{Arithmetic, Lanes, accumulate, load, splat, store};
@@ -22,8 +22,10 @@ struct Near<S: Simd, T: Arithmetic> {
     row: u32,
     /// What each offset has beyond them, plus the group's leeway.
     rest: Lanes<S, T>,
-    /// The real part, the imaginary part, and their sum.
-    gain: [Lanes<S, T>; 3],
+    gain_re: Lanes<S, T>,
+gain_im: Lanes<S, T>,
+/// The sum of those two.
+gain_sum: Lanes<S, T>,
 }
 
 /// A column's terms, and for each of its groups what places their windows.
@@ -34,7 +36,8 @@ struct Windows<S: Simd, T: Arithmetic> {
     /// How far the distances may be from a centre, if one window is to hold each term.
     leeways: [T; TALL],
     /// The least and the greatest shift that keep those windows within the record.
-    bounds: [[T; TALL]; 2],
+    min_shifts: [T; TALL],
+max_shifts: [T; TALL],
 }
 
 impl<S: Simd, T: Arithmetic> Windows<S, T> {
@@ -46,32 +49,34 @@ impl<S: Simd, T: Arithmetic> Windows<S, T> {
         let far = splat(simd, T::of(FAR));
         let mut middles = [zeros; 3];
         let mut leeways = zeros;
-        let mut bounds = [zeros; 2];
+        let mut min_shifts = zeros;
+let mut max_shifts = zeros;
         for (group, own) in column.terms.chunks(stage.geometry.terms).enumerate() {
             let mut spread = splat(simd, T::of(0.0));
-            let mut least = 0;
-            let mut most = FAR as i64;
+            let mut min_shift = 0;
+            let mut max_shift = FAR as i64;
             for &Transmit { offset, row, gain: [re, im] } in own {
                 let regular = offset.abs().simd_lt(far) & row.simd_eq(splat(simd, row[0]));
                 let whole = regular.select(offset, far).floor().reduce_min();
                 let rest = offset - whole;
                 let first = i64::from(whole.cast::<i32>());
                 spread = spread.max(regular.select(rest, far));
-                least = least.max(stage.reach.start as i64 - first);
-                most = most.min(stage.reach.end as i64 - 1 - width as i64 - first);
+                min_shift = min_shift.max(stage.reach.start as i64 - first);
+                max_shift = max_shift.min(stage.reach.end as i64 - 1 - width as i64 - first);
                 let row = (row[0].cast::<i64>() + first) as u32;
-                terms.push(Near { row, rest, gain: [re, im, re + im] });
+                terms.push(Near { row, rest, gain_re: re, gain_im: im, gain_sum: re + im });
             }
-            let spread = if least <= most { spread.reduce_max().cast() } else { FAR };
+            let spread = if min_shift <= max_shift { spread.reduce_max().cast() } else { FAR };
             // Half of what the offsets leave of a window, less a little for rounding.
             leeways[group] = T::of(((width as f64 - spread) * 32.0 - 1.0).floor() / 64.0);
             terms[group * own.len()..].iter_mut().for_each(|term| term.rest += leeways[group]);
-            (bounds[0][group], bounds[1][group]) = (T::of(least as f64), T::of(most as f64));
+            min_shifts[group] = T::of(min_shift as f64);
+max_shifts[group] = T::of(max_shift as f64);
             for (middles, axis) in middles.iter_mut().zip(&column.places[group]) {
                 middles[group] = (axis[0] + axis[width - 1]) * T::of(0.5);
             }
         }
-        Self { terms, middles, leeways, bounds }
+        Self { terms, middles, leeways, min_shifts, max_shifts }
     }
 
     /// For each group, a shift in whole samples that brings its centre, a leeway further on,
@@ -84,9 +89,10 @@ impl<S: Simd, T: Arithmetic> Windows<S, T> {
         for at in (0..TALL).step_by(Lanes::<S, T>::LEN) {
             let place = [load(simd, x, at), load(simd, y, at), load(simd, z, at)];
             let leeway = load(simd, &self.leeways, at);
-            let [least, most] = &self.bounds;
-            let shift = (element.distance(simd, &place).0 - leeway).round_ties_even();
-            let shift = shift.max_precise(load(simd, least, at)).min(load(simd, most, at));
+            
+            let (distance, _) = element.distance(simd, &place);
+let shift = (distance - leeway).round_ties_even();
+            let shift = shift.max_precise(load(simd, &self.min_shifts, at)).min(load(simd, &self.max_shifts, at));
             T::indices::<S>(shift, &mut shifts[at..]);
             store::<S, T>(shift + leeway, &mut centres, at);
         }
@@ -98,8 +104,8 @@ impl<S: Simd, T: Arithmetic> Windows<S, T> {
     fn has_room(&self, group: usize, shift: u32) -> bool {
         let shift = f64::from(shift);
         let half = (Lanes::<S, T>::LEN / 2) as f64;
-        self.bounds[0][group].cast::<f64>() <= shift - half
-            && shift + half <= self.bounds[1][group].cast()
+        self.min_shifts[group].cast::<f64>() <= shift - half
+            && shift + half <= self.max_shifts[group].cast()
     }
 }
 
@@ -110,23 +116,26 @@ fn by_windows<S: Simd, T: Arithmetic, const P: usize, const W: usize>(
     simd: S,
     planes: [&[T]; P],
     terms: &[Near<S, T>],
-    (shift, rest): (u32, Lanes<S, T>),
+    shift: u32, rest: Lanes<S, T>,
 ) -> [Lanes<S, T>; P] {
     // Gauss's three real products, not four: they compete with the permutations, and sums do not.
-    let [mut reals, mut imaginaries, mut mixed] = [splat(simd, T::of(0.0)); 3];
+    let mut reals = splat(simd, T::of(0.0));
+let mut imaginaries = reals;
+let mut mixed = reals;
     for term in terms {
         let time = term.rest + rest;
         let start = term.row.wrapping_add(shift) as usize;
         let place = time.floor();
         let starts = start..start + W * Lanes::<S, T>::LEN;
         let value = pick_among(simd, planes, starts, place, time - place);
-        reals = value[0].mul_add(term.gain[0], reals);
-        imaginaries = value[P - 1].mul_add(term.gain[1], imaginaries);
-        mixed = (value[0] + value[P - 1]).mul_add(term.gain[2], mixed);
+        reals = value[0].mul_add(term.gain_re, reals);
+        imaginaries = value[P - 1].mul_add(term.gain_im, imaginaries);
+        mixed = (value[0] + value[P - 1]).mul_add(term.gain_sum, mixed);
     }
     let mut sum = [reals; P];
     if P == 2 {
-        (sum[0], sum[P - 1]) = (reals - imaginaries, mixed - (reals + imaginaries));
+        sum[0] = reals - imaginaries;
+sum[P - 1] = mixed - (reals + imaginaries);
     }
     sum
 }
@@ -138,7 +147,7 @@ fn by_terms<S: Simd, T: Arithmetic, const P: usize>(
     planes: [&[T]; P],
     terms: &[Transmit<S, T>],
     receive: &Receive<S, T>,
-    limits: [Lanes<S, T>; 2],
+    limits: TimeLimits<S, T>,
 ) -> ([Lanes<S, T>; P], Mask<S, T>) {
     let zero = splat(simd, T::of(0.0));
     let mut sum = [zero; P];
@@ -181,8 +190,8 @@ pub fn add<S: Simd, T: Arithmetic, const P: usize>(
         let (shifts, centres) = windows.shifts(simd, &element);
         stage.geometry.receive::<S, P>(simd, &column.places, element, receives);
         let groups = windows.terms.chunks_exact(count);
-        let heard = receives.iter().zip(sums.chunks_exact_mut(P * width));
-        for (group, (own, (receive, sums))) in (0..TALL).zip(groups.zip(heard)) {
+        let received = receives.iter().zip(sums.chunks_exact_mut(P * width));
+        for (group, (own, (receive, sums))) in (0..TALL).zip(groups.zip(received)) {
             if !receive.seen.any_true() {
                 continue;
             }
@@ -193,19 +202,19 @@ pub fn add<S: Simd, T: Arithmetic, const P: usize>(
             let leeway = windows.leeways[group];
             let half = T::of((width / 2) as f64);
             let (sum, used) = if !beyond(leeway) {
-                (by_windows::<S, T, P, 1>(simd, planes, own, (shift, rest)), receive.seen)
+                (by_windows::<S, T, P, 1>(simd, planes, own, shift, rest), receive.seen)
             } else if !beyond(leeway + half) && windows.has_room(group, shift) {
                 cold_path();
                 // A second window adds as much room on either side.
-                let wider = (shift - (width / 2) as u32, rest + half);
-                (by_windows::<S, T, P, 2>(simd, planes, own, wider), receive.seen)
+                let earlier = shift - (width / 2) as u32;
+                (by_windows::<S, T, P, 2>(simd, planes, own, earlier, rest + half), receive.seen)
             } else {
                 cold_path();
                 by_terms(simd, planes, &column.terms[group * count..][..count], receive, limits)
             };
-            let turned = accumulate::<S, T, P>([zero; P], receive.rotation, sum);
-            for (part, turned) in turned.into_iter().enumerate() {
-                let new = load(simd, sums, part * width) + used.select(turned, zero);
+            let rotated = accumulate::<S, T, P>([zero; P], receive.rotation, sum);
+            for (part, rotated) in rotated.into_iter().enumerate() {
+                let new = load(simd, sums, part * width) + used.select(rotated, zero);
                 store::<S, T>(new, sums, part * width);
             }
         }

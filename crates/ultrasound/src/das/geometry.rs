@@ -9,8 +9,8 @@ use fearless_simd::prelude::*;
 use wcflow_core::simd::prefetch;
 use wcflow_core::vectorized;
 
-use super::tiles::Group;
-use crate::lanes::{Arithmetic, Lanes, MOST, Rotation, load, splat};
+use super::group::Group;
+use crate::lanes::{Arithmetic, Lanes, MAX_LANES, Rotation, load, splat};
 
 pub type Mask<S, T> = <Lanes<S, T> as SimdBase<S>>::Mask;
 
@@ -71,9 +71,9 @@ impl<T: Arithmetic> Element<T> {
         let dy = place[1] - from[1];
         let dz = place[2] - from[2];
         let square = dx * dx + dy * dy + dz * dz;
-        let least = splat(simd, T::of(1e-7));
+        let min_square = splat(simd, T::of(1e-7));
         // If it is NaN, the distance may be anything, but the target is not seen.
-        let distance = square.max(least).sqrt();
+        let distance = square.max(min_square).sqrt();
         let seen = match self.cone {
             // Unfused, so that every processor and device decides alike on the cone's edge.
             Some([x, y, z, cosine]) => (dx * x + dy * y + dz * z).simd_gt(distance * cosine),
@@ -102,7 +102,8 @@ impl Bounds {
                 low = low.min_precise(place[axis]);
                 high = high.max_precise(place[axis]);
             }
-            let [low, high]: [f64; 2] = [low.reduce_min().cast(), high.reduce_max().cast()];
+            let low: f64 = low.reduce_min().cast();
+let high: f64 = high.reduce_max().cast();
             bounds.centre[axis] = (low + high) / 2.0;
             bounds.half[axis] = (high - low) / 2.0;
         }
@@ -116,16 +117,20 @@ impl Bounds {
         let half = self.half;
         let distance = (d[0] * d[0] + d[1] * d[1] + d[2] * d[2]).sqrt();
         // `d·normal - cosine·|d|` is concave, so it stays under its tangent plane at the centre.
-        let mut most = 0.0;
+        let mut bound = 0.0;
         let shrink = cosine / distance;
         for i in 0..3 {
             let slope = normal[i] - shrink * d[i];
             let rounding = 1e-5 * (normal[i].abs() + cosine) * (d[i].abs() + half[i]);
-            most += slope * d[i] + slope.abs() * half[i] + rounding;
+            bound += slope * d[i] + slope.abs() * half[i] + rounding;
         }
-        (cosine >= 0.0) & (most < 0.0)
+        (cosine >= 0.0) & (bound < 0.0)
     }
 }
+
+/// The times at which a term has both its samples: from `start` to below `end`.
+#[derive(Clone, Copy)]
+pub struct TimeLimits<S: Simd, T: Arithmetic> { pub start: Lanes<S, T>, pub end: Lanes<S, T> }
 
 /// Where the terms of a vector of targets fall.
 pub struct Tap<S: Simd, T: Arithmetic> {
@@ -137,11 +142,11 @@ pub struct Tap<S: Simd, T: Arithmetic> {
 }
 
 impl<S: Simd, T: Arithmetic> Transmit<S, T> {
-    /// A term is valid from `limits[0]` to below `limits[1]`, which NaN never is.
+    /// A term is valid within the limits, which NaN never is.
     #[inline(always)]
-    pub fn tap(&self, receive: &Receive<S, T>, limits: [Lanes<S, T>; 2]) -> Tap<S, T> {
+    pub fn tap(&self, receive: &Receive<S, T>, limits: TimeLimits<S, T>) -> Tap<S, T> {
         let time = self.offset + receive.distance;
-        let valid = receive.seen & time.simd_ge(limits[0]) & time.simd_lt(limits[1]);
+        let valid = receive.seen & time.simd_ge(limits.start) & time.simd_lt(limits.end);
         let whole = time.floor();
         Tap { valid, row: whole + self.row, fraction: time - whole }
     }
@@ -174,8 +179,9 @@ impl<T: Arithmetic> Geometry<'_, T> {
     /// At least two samples, among which are all that any term uses.
     pub fn reach(&self, samples: usize) -> Range<usize> {
         let [[earliest], [latest]] = extremes(self.offsets);
-        let [a, b] = [self.srcpos, self.dstpos].map(|p| extremes::<T, 3>(p.as_flattened()));
-        let side = |i: usize| (a[1][i] - b[0][i]).max(b[1][i] - a[0][i]);
+        let [source_low, source_high] = extremes::<T, 3>(self.srcpos.as_flattened());
+let [target_low, target_high] = extremes::<T, 3>(self.dstpos.as_flattened());
+let side = |i: usize| (source_high[i] - target_low[i]).max(target_high[i] - source_low[i]);
         let far = side(0).hypot(side(1)).hypot(side(2));
         let end = latest + far + 1e-5 * (latest.abs() + far) + 4.0;
         let first = (earliest as usize).min(samples - 2);
@@ -207,7 +213,7 @@ impl<T: Arithmetic> Geometry<'_, T> {
     /// The coordinates of a group.
     #[inline(always)]
     pub fn place<S: Simd>(&self, simd: S, group: &Group) -> [Lanes<S, T>; 3] {
-        let [mut x, mut y, mut z] = [[T::of(0.0); MOST]; 3];
+        let [mut x, mut y, mut z] = [[T::of(0.0); MAX_LANES]; 3];
         for lane in 0..Lanes::<S, T>::LEN {
             [x[lane], y[lane], z[lane]] = self.dstpos[group.target(lane)];
         }
@@ -220,14 +226,14 @@ impl<T: Arithmetic> Geometry<'_, T> {
         &self,
         simd: S,
         groups: &[Group],
-        [start, stride]: [usize; 2],
+        start: usize, stride: usize,
     ) -> Vec<Transmit<S, T>> {
         let row_of = |event: i64| T::of((event * stride as i64 - start as i64) as f64);
         let mut terms = Vec::with_capacity(groups.len() * self.terms);
         // No processor foresees these strides.
         for at in (0..self.terms).map(|j| j * self.dstpos.len()) {
             for group in groups {
-                let last = at + group.target(MOST);
+                let last = at + group.target(MAX_LANES);
                 [self.offsets, self.weights].iter().for_each(|values| prefetch(values, last));
             }
         }

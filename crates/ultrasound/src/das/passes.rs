@@ -7,82 +7,45 @@ use fearless_simd::prelude::*;
 use wcflow_core::prelude::*;
 use wcflow_core::{vectorized, with_simd};
 
-use super::across_frames::MOST_VECTORS;
-use super::geometry::{Bounds, Geometry};
-use super::staging::{self, Records};
-use super::tiles::{Column, Group, Order, TALL};
-use super::{Algorithm, Das, Problem, across_frames, across_targets};
-use crate::lanes::{self, Arithmetic, Lanes, MOST, Rotation, splat};
+use super::across_frames::MAX_VECTORS;
+use super::geometry::Geometry;
+use super::group::Group;
+use super::keys::{Algorithm, Das};
+use super::problem::Problem;
+use super::stage::Stage;
+use super::staging::{self, Record, Records};
+use super::tiles::{Order, TALL};
+use super::{across_frames, across_targets};
+use crate::lanes::{self, Arithmetic, Lanes, MAX_LANES, Rotation};
 
 /// The most staged rows that float32 counts safely.
-pub const MOST_ROWS: usize = 1 << 23;
+pub const MAX_ROWS: usize = 1 << 23;
 /// The bounds on a block of staged channels, which should stay in the last cache.
-const STAGE_BYTES: [usize; 2] = [8 << 20, 16 << 20];
-/// The most groups, and the most groups times terms, in a tile of many frames, whose sums and
-/// terms should stay in the second cache.
-const TILE: [usize; 2] = [4 * TALL, 1024];
+const MIN_STAGE_BYTES: usize = 8 << 20;
+const MAX_STAGE_BYTES: usize = 16 << 20;
+/// The most groups in a tile of many frames, whose sums should stay in the second cache.
+const MAX_TILE_GROUPS: usize = 4 * TALL;
+/// The most groups times terms in such a tile, for the same reason.
+const MAX_TILE_TERMS: usize = 1024;
 /// The most groups in a tile of one frame, which is summed a column at a time.
 const SINGLE_TILE: usize = 8 * TALL;
 
-/// A block of channels, ready for a kernel.
-pub struct Stage<'a, T> {
-    pub geometry: &'a Geometry<'a, T>,
-    /// `(channel, part, row)` for one frame, else `(channel, row, part, frame)`.
-    pub data: &'a [T],
-    pub channels: Range<usize>,
-    /// The staged samples of each event.
-    pub reach: Range<usize>,
-    /// Rows per event.
-    stride: usize,
-    /// Rows per channel.
-    pub rows: usize,
-    /// Places for frames; 1 for the kernel that works across targets.
-    pub width: usize,
-}
-
-impl<T: Arithmetic> Stage<'_, T> {
-    /// The times between which a term has both its samples.
+    /// Adds a block of channels to the sums of a tile.
     #[inline(always)]
-    pub fn limits<S: Simd>(&self, simd: S) -> [Lanes<S, T>; 2] {
-        [
-            splat(simd, T::of(self.reach.start as f64)),
-            splat(simd, T::of((self.reach.end - 1) as f64)),
-        ]
-    }
-
-    /// Nothing if no staged channel sees it.
-    #[inline(always)]
-    fn column<S: Simd>(&self, simd: S, groups: &[Group]) -> Option<Column<S, T>> {
-        let geometry = self.geometry;
-        let mut places = Vec::with_capacity(groups.len());
-        for group in groups {
-            places.push(geometry.place(simd, group));
-        }
-        let channels = geometry.seeing(&Bounds::of::<S, T>(simd, &places), self.channels.clone());
-        if channels.is_empty() {
-            return None;
-        }
-        let terms = geometry.transmit(simd, groups, [self.reach.start, self.stride]);
-        Some(Column { places, channels, terms })
-    }
-
-    /// Adds the block to the sums of a tile.
-    #[inline(always)]
-    fn add<S: Simd, const P: usize>(&self, simd: S, groups: &[Group], sums: &mut [T]) {
-        let size = TALL * Lanes::<S, T>::LEN * P * self.width;
+    fn add_to_tile<S: Simd, T: Arithmetic, const P: usize>(simd: S, stage: &Stage<T>, groups: &[Group], sums: &mut [T]) {
+        let size = TALL * Lanes::<S, T>::LEN * P * stage.width;
         let mut columns = Vec::new();
         for (groups, sums) in groups.chunks(TALL).zip(sums.chunks_mut(size)) {
-            let Some(column) = self.column(simd, groups) else { continue };
-            match self.width {
-                1 => across_targets::add::<S, T, P>(simd, self, &column, sums),
+            let Some(column) = stage.column(simd, groups) else { continue };
+            match stage.width {
+                1 => across_targets::add::<S, T, P>(simd, stage, &column, sums),
                 _ => columns.push((column, sums)),
             }
         }
         if !columns.is_empty() {
-            across_frames::add::<S, T, P>(simd, self, &mut columns);
+            across_frames::add::<S, T, P>(simd, stage, &mut columns);
         }
     }
-}
 
 struct Job<'a, T> {
     problem: &'a Problem<'a>,
@@ -98,7 +61,7 @@ impl<T: Arithmetic> Job<'_, T> {
         &self,
         frames: &Range<usize>,
         first: usize,
-        [stride, width]: [usize; 2],
+        stride: usize, width: usize,
         data: &mut [T],
         cx: &Context,
     ) {
@@ -116,7 +79,7 @@ impl<T: Arithmetic> Job<'_, T> {
                         for event in 0..events {
                             let im = im.get_mut(event * stride..).unwrap_or_default();
                             records.split(
-                                [frames.start, channel, event],
+                                Record { frame: frames.start, channel, event },
                                 &mut re[event * stride..],
                                 im,
                                 scratch,
@@ -127,8 +90,10 @@ impl<T: Arithmetic> Job<'_, T> {
             });
         }
         cx.for_each_init(data.chunks_mut(stride * parts * width).enumerate(), scratch, |scratch, (i, out)| {
-            let record = [first + i / events, i % events];
-            with_simd!(simd => records.interleave(simd, frames.clone(), record, width, out, scratch));
+            let channel = first + i / events;
+            let event = i % events;
+            let record = Record { frame: frames.start, channel, event };
+            with_simd!(simd => records.interleave(simd, record, frames.len(), width, out, scratch));
         });
     }
 
@@ -146,26 +111,27 @@ impl<T: Arithmetic> Job<'_, T> {
         let row = P * width;
         // A window may start at the last sample. An odd count of lines spreads over the cache.
         let stride = if width == 1 {
-            ((reach.len().div_ceil(MOST) + 1) | 1) * MOST
+            ((reach.len().div_ceil(MAX_LANES) + 1) | 1) * MAX_LANES
         } else {
             reach.len() | 1
         };
         let rows = events * stride;
         // Each block takes a pass over the sums, so large sums get large blocks.
-        let [least, most] = STAGE_BYTES.map(|bytes| bytes / (row * size_of::<T>()));
-        let fitting = ((groups.len() * lanes).clamp(least, most) / rows).max(16 / terms);
-        let block = channels.div_ceil(channels.div_ceil(fitting.min(MOST_ROWS / rows).max(1)));
+        let min_rows = MIN_STAGE_BYTES / (row * size_of::<T>());
+let max_rows = MAX_STAGE_BYTES / (row * size_of::<T>());
+        let fitting = ((groups.len() * lanes).clamp(min_rows, max_rows) / rows).max(16 / terms);
+        let block = channels.div_ceil(channels.div_ceil(fitting.min(MAX_ROWS / rows).max(1)));
         let mut all_sums = Array::blank(T::DTYPE, &[groups.len() * lanes, row])?;
         let mut data = Array::blank(T::DTYPE, &[block * rows + 2, row])?;
         let sums = all_sums.make_mut::<T>()?;
         let data = data.make_mut::<T>()?;
         // Many tiles, for the threads' sake, that do not cut across columns.
-        let most = if width == 1 { SINGLE_TILE } else { TILE[0].min(TILE[1] / terms) };
-        let tile = 1 << most.min(groups.len() / 32).max(1).ilog2();
+        let max_groups = if width == 1 { SINGLE_TILE } else { MAX_TILE_GROUPS.min(MAX_TILE_TERMS / terms) };
+let tile = 1 << max_groups.min(groups.len() / 32).max(1).ilog2();
         for first in (0..channels).step_by(block) {
             let channels = first..channels.min(first + block);
             let (staged, blank) = data.split_at_mut(channels.len() * rows * row);
-            self.stage(&frames, first, [stride, width], staged, cx);
+            self.stage(&frames, first, stride, width, staged, cx);
             blank[..2 * row].fill(T::of(0.0));
             let geometry = &self.geometry;
             let reach = reach.clone();
@@ -175,7 +141,7 @@ impl<T: Arithmetic> Job<'_, T> {
                 if first == 0 {
                     sums.fill(T::of(0.0));
                 }
-                with_simd!(simd => stage.add::<_, P>(simd, groups, sums));
+                with_simd!(simd => add_to_tile::<_, T, P>(simd, &stage, groups, sums));
             });
         }
         Ok(all_sums)
@@ -187,7 +153,7 @@ impl<T: Arithmetic> Job<'_, T> {
         let mut image = None;
         let mut first = 0;
         while first < frames {
-            let (width, end) = match together.saturating_sub(first).min(MOST_VECTORS * self.lanes) {
+            let (width, end) = match together.saturating_sub(first).min(MAX_VECTORS * self.lanes) {
                 0 => (1, first + 1),
                 count => (count.next_multiple_of(self.lanes), first + count),
             };
@@ -207,16 +173,17 @@ impl<T: Arithmetic> Job<'_, T> {
 
     /// Moves the sums into the image's order.
     fn unstage<const P: usize>(&self, sums: &[T], width: usize, image: &mut [T], cx: &Context) {
-        let Order { groups, band } = &self.order;
+        let Order { ref groups, band_targets, band_groups } = self.order;
         let size = self.lanes * P * width;
         // From one target, and from one part, to the next within a group's sums.
-        let [lane_step, part_step] = if width == 1 { [1, self.lanes] } else { [P * width, width] };
+        let lane_step = if width == 1 { 1 } else { P * width };
+let part_step = if width == 1 { self.lanes } else { width };
         let frames = image.as_chunks_mut::<P>().0.chunks_mut(self.problem.targets);
-        let mut frames: Vec<_> = frames.map(|frame| frame.chunks_mut(band[0])).collect();
+        let mut frames: Vec<_> = frames.map(|frame| frame.chunks_mut(band_targets)).collect();
         let pieces = std::iter::repeat_with(move || {
             frames.iter_mut().filter_map(Iterator::next).collect::<Vec<_>>()
         });
-        let bands = groups.chunks(band[1]).zip(sums.chunks(band[1] * size)).zip(pieces);
+        let bands = groups.chunks(band_groups).zip(sums.chunks(band_groups * size)).zip(pieces);
         cx.for_each(bands, |((groups, sums), mut frames)| {
             for (group, sums) in groups.iter().zip(sums.chunks(size)) {
                 let first = group.first - groups[0].first;
@@ -263,10 +230,9 @@ pub fn sum<T: Arithmetic>(
         terms,
         rotation: Rotation::new(if complex { keys.wavenum } else { 0.0 }),
     };
-    let [channel, event] = if keys.channels_trailing { [1, channels] } else { [events, 1] };
-    let steps = [channels * events, channel, event];
+    
     let parts = 1 + usize::from(complex);
-    let records = Records { x, steps, samples, parts, reach: geometry.reach(samples) };
+    let records = Records { x, frame_step: channels * events, channel_step: if keys.channels_trailing { 1 } else { events }, event_step: if keys.channels_trailing { channels } else { 1 }, samples, parts, reach: geometry.reach(samples) };
     let line = problem.offsets.shape()[1..].last().copied().unwrap_or(1);
     let lanes = lanes::width::<T>();
     let job = Job { problem, order: Order::new(&geometry, line, lanes), geometry, records, lanes };

@@ -8,10 +8,10 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 
 use super::geometry::Tap;
-use crate::lanes::{Arithmetic, Lanes, MOST, load, splat};
+use crate::lanes::{Arithmetic, Lanes, MAX_LANES, load, splat};
 
 /// Beyond this many windows, loading lane by lane is faster.
-const MOST_WINDOWS: usize = 6;
+const MAX_WINDOWS: usize = 6;
 
 /// The interpolated samples, for rows that lie `place` after `start` and within a window of it.
 #[inline(always)]
@@ -67,15 +67,15 @@ pub fn fetch<S: Simd, T: Arithmetic, const P: usize>(
     let rows = tap.valid.select(tap.row, splat(simd, last));
     let first = rows.reduce_min();
     let mut values = [zero; P];
-    if last - first < T::of((MOST_WINDOWS * Lanes::<S, T>::LEN) as f64) {
+    if last - first < T::of((MAX_WINDOWS * Lanes::<S, T>::LEN) as f64) {
         let starts = first.cast::<u32>() as usize..last.cast::<u32>() as usize + 1;
         values = pick_among(simd, planes, starts, rows - first, tap.fraction);
     } else {
-        let mut indices = [0; MOST];
+        let mut indices = [0; MAX_LANES];
         T::indices::<S>(rows, &mut indices);
         for (value, plane) in values.iter_mut().zip(planes) {
-            let mut early = [T::of(0.0); MOST];
-            let mut late = [T::of(0.0); MOST];
+            let mut early = [T::of(0.0); MAX_LANES];
+            let mut late = [T::of(0.0); MAX_LANES];
             for lane in 0..width {
                 early[lane] = plane[indices[lane] as usize];
                 late[lane] = plane[indices[lane] as usize + 1];

@@ -10,23 +10,29 @@ use half::slice::HalfFloatSliceExt;
 use wcflow_core::simd::transpose;
 use wcflow_core::{Array, DType, Real, f16};
 
-use crate::lanes::{Arithmetic, Lanes, MOST, load, splat, store};
+use crate::lanes::{Arithmetic, Lanes, MAX_LANES, load, splat, store};
 
 /// Numbers of one record that are converted at once.
 const RUN: usize = 1024;
 /// Their distance in the scratch; not a power of two, which would crowd one set of the cache.
-const PITCH: usize = RUN + MOST;
+const PITCH: usize = RUN + MAX_LANES;
 
 /// The scratch for staging `width` places for frames, or the two parts of one frame.
 pub fn scratch<T: Arithmetic>(width: usize) -> Vec<T> {
     vec![T::of(0.0); width.max(2) * PITCH]
 }
 
+/// Names the samples of one channel in one event of one frame.
+#[derive(Clone, Copy)]
+pub struct Record { pub frame: usize, pub channel: usize, pub event: usize }
+
 /// The channel data.
 pub struct Records<'a> {
     pub x: &'a Array,
-    /// The records from one frame, channel and event to the next.
-    pub steps: [usize; 3],
+    /// The records from one frame to the next.
+pub frame_step: usize,
+pub channel_step: usize,
+pub event_step: usize,
     pub samples: usize,
     /// Numbers per sample: 2 for complex data.
     pub parts: usize,
@@ -42,8 +48,8 @@ fn convert<A: Real, T: Real>(from: &[A], to: &mut [T]) {
 impl Records<'_> {
     /// Fills `out` with the numbers of a record, from `skip` after the first staged one.
     #[inline(always)]
-    fn read<T: Arithmetic>(&self, record: [usize; 3], skip: usize, out: &mut [T]) {
-        let record: usize = record.iter().zip(self.steps).map(|(index, step)| index * step).sum();
+    fn read<T: Arithmetic>(&self, record: Record, skip: usize, out: &mut [T]) {
+        let record = record.frame * self.frame_step + record.channel * self.channel_step + record.event * self.event_step;
         let at = (record * self.samples + self.reach.start) * self.parts + skip;
         let bytes = self.x.bytes();
         match self.x.dtype() {
@@ -60,8 +66,7 @@ impl Records<'_> {
     #[inline(always)]
     pub fn split<T: Arithmetic>(
         &self,
-        record: [usize; 3],
-        re: &mut [T],
+        record: Record, re: &mut [T],
         im: &mut [T],
         scratch: &mut [T],
     ) {
@@ -78,13 +83,13 @@ impl Records<'_> {
         }
     }
 
-    /// Stages a channel and an event as `(sample, part, frame)`, with `width` places for frames.
+    /// Stages the record `first` and its like in the next frames, `frames` in all, as
+/// `(sample, part, frame)` with `width` places for frames.
     #[inline(always)]
     pub fn interleave<S: Simd, T: Arithmetic>(
         &self,
         simd: S,
-        frames: Range<usize>,
-        [channel, event]: [usize; 2],
+        first: Record, frames: usize,
         width: usize,
         out: &mut [T],
         scratch: &mut [T],
@@ -93,13 +98,13 @@ impl Records<'_> {
         let out = &mut out[..self.reach.len() * self.parts * width];
         for (index, out) in out.chunks_mut(RUN * width).enumerate() {
             let len = out.len() / width;
-            for (frame, line) in frames.clone().zip(scratch.chunks_mut(PITCH)) {
-                self.read([frame, channel, event], index * RUN, &mut line[..len]);
+            for (frame, line) in (first.frame..first.frame + frames).zip(scratch.chunks_mut(PITCH)) {
+                self.read(Record { frame, ..first }, index * RUN, &mut line[..len]);
             }
             // Spare lanes hold stale numbers, which no frame's sum ever meets.
             for (block, out) in out.chunks_mut(lanes * width).enumerate() {
                 for first in (0..width).step_by(lanes) {
-                    let mut square = [splat(simd, T::of(0.0)); MOST];
+                    let mut square = [splat(simd, T::of(0.0)); MAX_LANES];
                     for (lane, vector) in square[..lanes].iter_mut().enumerate() {
                         *vector = load(simd, scratch, (first + lane) * PITCH + block * lanes);
                     }

@@ -6,48 +6,19 @@
 use fearless_simd::prelude::*;
 
 use super::geometry::{Geometry, Transmit};
-use crate::lanes::{Arithmetic, Lanes, MOST, load};
+use super::group::Group;
+use crate::lanes::{Arithmetic, Lanes};
 
 /// The most groups in a column.
 pub const TALL: usize = 16;
 
-/// The targets in the lanes of one vector.
-#[derive(Clone, Copy)]
-pub struct Group {
-    pub first: usize,
-    pub step: usize,
-    /// The lanes that have a target of their own.
-    pub count: usize,
-}
-
-impl Group {
-    /// Spare lanes repeat the last target.
-    #[inline(always)]
-    pub fn target(&self, lane: usize) -> usize {
-        self.first + lane.min(self.count - 1) * self.step
-    }
-
-    /// Its values, from one for each target.
-    #[inline(always)]
-    pub fn load<S: Simd, T: Arithmetic>(&self, simd: S, values: &[T]) -> Lanes<S, T> {
-        match self.step == 1 && self.count == Lanes::<S, T>::LEN {
-            true => load(simd, values, self.first),
-            false => load(simd, &self.gather(|target| values[target]), 0),
-        }
-    }
-
-    /// A value for each lane. Inlined, it would make the compiler split whole vectors too.
-    #[inline(never)]
-    pub fn gather<T>(&self, value: impl Fn(usize) -> T) -> [T; MOST] {
-        std::array::from_fn(|lane| value(self.target(lane)))
-    }
-}
-
 /// All groups, in bands that are consecutive in the image.
 pub struct Order {
     pub groups: Vec<Group>,
-    /// The targets and the groups of each band but the last.
-    pub band: [usize; 2],
+    /// The targets of each band but the last.
+pub band_targets: usize,
+/// The groups of each band but the last.
+pub band_groups: usize,
 }
 
 impl Order {
@@ -65,7 +36,7 @@ impl Order {
                 let count = lanes.min(lines - top);
                 groups.extend(firsts.map(|first| Group { first, step: line, count }));
             }
-            return Self { groups, band: [lanes * line, line] };
+            return Self { groups, band_targets: lanes * line, band_groups: line };
         }
         // Lines that would leave many lanes spare are run together.
         let is_wasteful = 4 * line.next_multiple_of(lanes) > 5 * line;
@@ -77,7 +48,7 @@ impl Order {
                 groups.extend(firsts.map(|first| Group { first, step: 1, count: count(first) }));
             }
         }
-        Self { groups, band: [TALL * line, TALL * line.div_ceil(lanes)] }
+        Self { groups, band_targets: TALL * line, band_groups: TALL * line.div_ceil(lanes) }
     }
 }
 

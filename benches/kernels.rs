@@ -10,7 +10,7 @@ use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 use wcflow::prelude::*;
 use wcflow_config::{Argument, Loader};
-use wcflow_core::{Description, Device, Item, Lone, Plan, Report, RunOptions};
+use wcflow_core::{Description, Device, Item, Plan, Report, RunOptions, SingleNode};
 use wcflow_insar::inversion::{Mask, Network, Problem, Rules, StackBlock, Weighting};
 use wcflow_insar::mask::{Grid, OffsetBlock, Swaths};
 use wcflow_io::{ArrayFile, Held};
@@ -147,7 +147,7 @@ fn lone_nodes(c: &mut Criterion) {
     let mut time = |name: &str, keys: Value, inputs: &dyn Fn() -> Vec<Item>| {
         let kind = name.split('/').next().unwrap();
         let keys = serde_json::from_value(keys).unwrap();
-        let mut node = Lone::open(&registry, kind, keys, Device::Cpu, threads()).unwrap();
+        let mut node = SingleNode::open(&registry, kind, keys, Device::Cpu, threads()).unwrap();
         let inputs = LazyCell::new(inputs);
         c.bench_function(name, |b| b.iter(|| node.call(Vec::clone(&inputs)).unwrap()));
     };

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use serde_json::{Value, json};
 use wcflow_config::Setting;
 use wcflow_core::prelude::*;
-use wcflow_core::{Buffer, Description, Device, Lone, Plan};
+use wcflow_core::{Buffer, Description, Device, SingleNode, Plan};
 use wcflow_io::{npy, raster, text};
 
 static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
@@ -28,7 +28,7 @@ fn saved(name: &str, bytes: &[u8]) -> Result<PathBuf> {
 }
 
 fn drain(kind: &str, keys: Value) -> Result<()> {
-    let mut source = Lone::open(&REGISTRY, kind, serde_json::from_value(keys)?, Device::Cpu, 1)?;
+    let mut source = SingleNode::open(&REGISTRY, kind, serde_json::from_value(keys)?, Device::Cpu, 1)?;
     while !source.call(Vec::new())?.is_empty() {}
     Ok(())
 }

@@ -31,7 +31,6 @@ def warn(texts: Iterable[str]) -> None:
 @contextmanager
 def warnings_of(native: Any) -> Iterator[None]:
     """Raises what an extension module warns of within the block, even if the block fails."""
-    native.collect_warnings()
     try:
         yield
     finally:

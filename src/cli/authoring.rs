@@ -4,9 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use clap::{Args, ValueEnum};
-use wcflow_core::{Outputs, Registry, did_you_mean, is_stream, listed, printable};
+use serde_json::json;
+use wcflow_core::{Entry, Outputs, did_you_mean, is_stream, listed, printable};
+use wcflow_run::Session;
 
-use super::graph_args::GraphArgs;
+use super::graph_args::{GraphArgs, evaluate, job_files, prepare};
 use super::{emit, print};
 
 /// Find every fault of a graph at once, without running it or writing anything
@@ -21,13 +23,14 @@ pub(super) struct Check {
 }
 
 impl Check {
-    pub fn run(self, registry: &Registry) -> Result<()> {
-        let plan = self.graph.plan(registry, &Outputs::default())?;
-        super::handover::if_needed(&plan, registry, None)?;
+    pub fn run(self, session: &Session) -> Result<()> {
+        let prepared = prepare(session, &self.graph.job(), &job_files()?)?;
+        let plan = prepared.plan();
+        super::handover::if_needed(plan, session.registry(), None)?;
         let outline = plan.outline();
         let warnings = plan.warnings().to_vec();
         plan.doubts().iter().for_each(|doubt| tracing::warn!(target: "config", "{doubt}"));
-        let mut faults = plan.probe(self.graph.search(), super::processors());
+        let mut faults = prepared.probe(super::processors());
         if self.graph.strict {
             faults.extend(warnings);
         } else {
@@ -55,9 +58,9 @@ pub(super) struct Eval {
 }
 
 impl Eval {
-    pub fn run(self, registry: &Registry) -> Result<()> {
-        let entry = |entry: wcflow_core::Entry| serde_json::json!({"type": entry.id.kind, "name": entry.id.name, "data": entry.data});
-        let description = self.graph.description(registry, &Outputs::default())?;
+    pub fn run(self, session: &Session) -> Result<()> {
+        let entry = |Entry { id, data }| json!({"type": id.kind, "name": id.name, "data": data});
+        let description = evaluate(session, &self.graph.job(), &job_files()?)?;
         let entries: Vec<_> = description.0.into_iter().map(entry).collect();
         print(&(escape_controls(&serde_json::to_string_pretty(&entries)?) + "\n"))
     }
@@ -97,20 +100,20 @@ pub(super) struct Graph {
 }
 
 impl Graph {
-    pub fn run(self, registry: &Registry) -> Result<()> {
-        let outputs = Outputs::default();
-        let plan = self.graph.plan(registry, &outputs)?;
-        plan.faults().first().map_or(Ok(()), |fault| bail!("{fault}"))?;
-        let named_svg = self
-            .output
-            .as_ref()
-            .and_then(|path| path.extension())
-            .is_some_and(|e| e.eq_ignore_ascii_case("svg"));
+    pub fn run(self, session: &Session) -> Result<()> {
+        let files = job_files()?;
+        let prepared = prepare(session, &self.graph.job(), &files)?;
+        let plan = prepared.plan();
+        if let Some(fault) = plan.faults().first() {
+            bail!("{fault}");
+        }
+        let ending = self.output.as_ref().and_then(|path| path.extension());
+        let named_svg = ending.is_some_and(|ending| ending.eq_ignore_ascii_case("svg"));
         let text = match self.format.unwrap_or(if named_svg { Format::Svg } else { Format::Dot }) {
             Format::Dot => wcflow_report::dot(&plan.outline()),
             Format::Svg => wcflow_report::svg(&plan.outline()),
         };
-        emit(self.output.as_deref(), &outputs, text.as_bytes())
+        emit(self.output.as_deref(), &files.outputs, text.as_bytes())
     }
 }
 
@@ -137,12 +140,9 @@ impl Graphs {
             let (_, text) = found.with_context(|| {
                 format!("{name:?}{} is not built in", did_you_mean(&name, names()))
             })?;
-            let existing = self.output.as_ref().filter(|path| path.exists() && !is_stream(path));
-            ensure!(
-                existing.is_none(),
-                "{:?} exists already",
-                existing.cloned().unwrap_or_default()
-            );
+            if let Some(path) = &self.output {
+                ensure!(!path.exists() || is_stream(path), "{path:?} exists already");
+            }
             return emit(self.output.as_deref(), &Outputs::default(), text.as_bytes());
         }
         let mut list = String::new();

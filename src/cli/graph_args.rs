@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result};
 use clap::Args;
-use wcflow_config::{Argument, Loader, Setting, Tap};
-use wcflow_core::{Description, Outputs, Placement, Plan, Registry, Request, SearchPath};
+use wcflow_core::{Description, Placement, Request};
+use wcflow_run::{Argument, Job, JobFiles, Prepared, Session, Setting, Tap};
+
+use super::{handover, limits};
 
 type Pair = (String, String);
 
@@ -77,40 +78,37 @@ fn arguments(texts: &[Pair], codes: &[Pair]) -> BTreeMap<String, Argument> {
 }
 
 impl GraphArgs {
-    pub fn search(&self) -> SearchPath {
-        SearchPath::with_environment(self.path.clone())
+    pub fn job(&self) -> Job {
+        let mut job = Job::default();
+        job.graphs = [&self.config[..], &self.graphs].concat();
+        job.arguments = arguments(&self.tla_str, &self.tla_code);
+        job.variables = arguments(&self.ext_str, &self.ext_code);
+        job.search_path = self.path.clone();
+        job.settings = self.set.clone();
+        job.taps = self.tap.clone();
+        job.apps = self.app.clone();
+        job.placement = Placement { device: self.device, rules: self.place.clone() };
+        job.strict = self.strict;
+        job
     }
+}
 
-    /// Evaluates the graph, and applies `--set` and `--tap`. `outputs` may not replace the files
-    /// that this reads, even if it fails.
-    pub fn description(&self, registry: &Registry, outputs: &Outputs) -> Result<Description> {
-        let names = [&self.config[..], &self.graphs].concat();
-        ensure!(!names.is_empty(), "no graph is named; try `wcflow run adc-to-spng.jsonnet`");
-        let pipes = super::handover::pipes()?;
-        let graph_files = Arc::new(Outputs::default());
-        let loader = Loader {
-            search: self.search().noted_in(Arc::clone(&graph_files)),
-            built_in: crate::GRAPHS,
-            arguments: arguments(&self.tla_str, &self.tla_code),
-            variables: arguments(&self.ext_str, &self.ext_code),
-            registry: Some(registry),
-        };
-        let loaded =
-            super::limits::evaluating(&names.join(", "), || loader.load_with(&names, pipes));
-        graph_files.inputs().iter().for_each(|path| outputs.protect(path));
-        let mut description = loaded?;
-        self.set.iter().try_for_each(|setting| setting.apply(&mut description, registry))?;
-        self.tap.iter().try_for_each(|tap| tap.apply(&mut description, registry))?;
-        Ok(description)
-    }
+/// The files of this process's job, with any pipes that it read before it was handed over.
+pub(super) fn job_files() -> Result<JobFiles> {
+    Ok(JobFiles { pipes: handover::pipes()?, ..JobFiles::default() })
+}
 
-    /// Evaluates and checks the graph.
-    pub fn plan<'r>(&self, registry: &'r Registry, outputs: &Outputs) -> Result<Plan<'r>> {
-        Ok(self.plan_of(self.description(registry, outputs)?, registry))
-    }
+/// Evaluates a job's graph, within the command's limits on time and memory.
+pub(super) fn evaluate(session: &Session, job: &Job, files: &JobFiles) -> Result<Description> {
+    limits::evaluating(&job.graphs.join(", "), || session.evaluate(job, files))
+}
 
-    pub fn plan_of<'r>(&self, description: Description, registry: &'r Registry) -> Plan<'r> {
-        let placement = Placement { device: self.device, rules: self.place.clone() };
-        Plan::new(description, &self.app, &placement, registry)
-    }
+/// Evaluates it so, and checks it.
+pub(super) fn prepare<'s>(
+    session: &'s Session,
+    job: &Job,
+    files: &JobFiles,
+) -> Result<Prepared<'s>> {
+    let description = evaluate(session, job, files)?;
+    Ok(session.prepare_evaluated(job, description, files))
 }

@@ -8,7 +8,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context as _, Error, Result, anyhow};
@@ -51,10 +51,10 @@ pub(super) fn prepare(twin: Option<Vec<OsString>>, words: &[OsString]) {
     }
 }
 
-static PIPES: OnceLock<Pipes> = OnceLock::new();
+static PIPES: OnceLock<Arc<Pipes>> = OnceLock::new();
 
 /// What the graph has read from pipes, in this process or in the one that it has replaced.
-pub(super) fn pipes() -> Result<&'static Pipes> {
+pub(super) fn pipes() -> Result<Arc<Pipes>> {
     let mut contents = BTreeMap::new();
     if PIPES.get().is_none()
         && let Some(path) = std::env::var_os(PIPED)
@@ -62,7 +62,7 @@ pub(super) fn pipes() -> Result<&'static Pipes> {
         let read = || anyhow::Ok(postcard::from_bytes(&std::fs::read(&path)?)?);
         contents = read().with_context(|| format!("{PIPED} is {path:?}"))?;
     }
-    Ok(PIPES.get_or_init(|| contents.into()))
+    Ok(Arc::clone(PIPES.get_or_init(|| Arc::new(contents.into()))))
 }
 
 /// A file without a name that holds the contents of the pipes, and stays open across `exec`.
@@ -92,14 +92,18 @@ fn gpu_likely() -> bool {
 pub(super) fn if_needed(plan: &Plan, registry: &Registry, started: Option<Duration>) -> Result<()> {
     let worth_trying =
         registry.backend().is_none() && (plan.faults().is_empty() || COMMAND.get().is_some());
-    plan.backend_needed(gpu_likely())
-        .filter(|_| worth_trying)
-        .map_or(Ok(()), |reason| Err(to_torch(&reason, started)))
+    if worth_trying && let Some(reason) = plan.backend_needed(gpu_likely()) {
+        return Err(to_torch(&reason, started));
+    }
+    Ok(())
 }
 
 /// Hands over if there is a twin.
 pub(super) fn if_possible() -> Result<()> {
-    COMMAND.get().map_or(Ok(()), |_| Err(to_torch("", None)))
+    if COMMAND.get().is_some() {
+        return Err(to_torch("", None));
+    }
+    Ok(())
 }
 
 /// Runs the same command line in the twin. It returns only if it cannot.

@@ -14,7 +14,7 @@ use super::signals;
 
 const SECONDS: &str = "WCFLOW_JSONNET_SECONDS";
 const USUAL_SECONDS: f64 = 30.0;
-const MOST_BYTES: u64 = 1 << 30;
+const MAX_BYTES: u64 = 1 << 30;
 
 /// What an error is to be blamed on.
 static EVALUATING: RwLock<String> = RwLock::new(String::new());
@@ -109,7 +109,7 @@ pub(super) fn evaluating<R>(name: &str, evaluate: impl FnOnce() -> Result<R>) ->
                 give_up(format_args!(
                     "evaluating it takes over {seconds} s; {SECONDS} sets that limit"
                 ));
-            } else if clock::peak_rss().saturating_sub(before) > MOST_BYTES {
+            } else if clock::peak_rss().saturating_sub(before) > MAX_BYTES {
                 give_up(format_args!("evaluating it takes more memory than the limit, 1 GiB"));
             }
         }

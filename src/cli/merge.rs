@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use clap::Args;
-use wcflow_core::{Context, Outputs, Shard};
+use wcflow_core::{Outputs, Shard};
+use wcflow_run::{Control, Session, Shards};
 
 use super::report::ReportArgs;
 use super::{processors, signals};
-use crate::shards::Shards;
 
 /// Join the outputs and the reports of a job that ran with --shard
 #[derive(Args)]
@@ -18,7 +18,7 @@ pub(super) struct Merge {
     /// The job's first output
     output: PathBuf,
     /// Pass over shards that are not among this many
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=Shard::MOST.into()))]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=Shard::MAX_COUNT.into()))]
     shards: Option<u32>,
     /// Keep the shards' files
     #[arg(long)]
@@ -28,18 +28,11 @@ pub(super) struct Merge {
 }
 
 impl Merge {
-    pub fn run(self) -> Result<()> {
+    pub fn run(self, session: &Session) -> Result<()> {
         let shards = Shards::open(&self.output, self.shards)?;
         let outputs = Arc::new(Outputs::default());
-        shards.protect(&outputs)?;
-        signals::watch(outputs.clone(), || ())?;
-        let report = shards.report();
-        let outcome = self.report.create(&outputs).and_then(|files| {
-            Context::writing(processors(), outputs.clone(), |cx| shards.join(cx))?;
-            files.write(&report).and_then(|()| outputs.commit())
-        });
-        outputs.discard();
-        outcome?;
+        signals::watch(Arc::clone(&outputs), Control::default(), || ())?;
+        let report = session.merge(&shards, &self.report.paths(), processors(), &outputs)?;
         // The outputs have changed, so nothing that follows may fail the command.
         if !self.keep
             && let Err(error) = shards.remove()

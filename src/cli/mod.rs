@@ -19,6 +19,7 @@ mod signals;
 
 use std::ffi::OsString;
 use std::io::Write;
+use std::mem::ManuallyDrop;
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -27,6 +28,7 @@ use anyhow::{Context as _, Result, bail};
 use clap::{ArgAction, CommandFactory, Parser, Subcommand};
 pub use limits::Allocator;
 use wcflow_core::{Outputs, Registry, printable};
+use wcflow_run::Session;
 use wcflow_tpc::views::Sizes;
 
 /// A dataflow runtime for scientific signal processing, with graphs written in Jsonnet.
@@ -106,35 +108,31 @@ fn view_sizes(numbers: &[usize]) -> Result<Option<Sizes>> {
 }
 
 fn devices(registry: &Registry) -> Result<()> {
-    let host = ("cpu".to_string(), "the host: native Rust, with SIMD and threads".to_string());
-    let (others, note) = match registry.backend() {
-        Some(backend) => (backend.devices(true), String::new()),
-        None => (
-            Vec::new(),
-            format!(
-                "\n{:#}\n",
-                handover::to_torch("Any other device is reached through PyTorch", None)
-            ),
-        ),
-    };
-    let others = others.into_iter().map(|(device, about)| (device.to_string(), about));
-    let lines =
-        [host].into_iter().chain(others).map(|(name, about)| format!("{name:<10} {about}\n"));
-    print(&(lines.collect::<String>() + &note))
+    let mut text = format!("{:<10} the host: native Rust, with SIMD and threads\n", "cpu");
+    if let Some(backend) = registry.backend() {
+        for (device, about) in backend.devices(true) {
+            text += &format!("{device:<10} {about}\n");
+        }
+    } else {
+        let why_not = handover::to_torch("Any other device is reached through PyTorch", None);
+        text += &format!("\n{why_not:#}\n");
+    }
+    print(&text)
 }
 
 impl Command {
-    fn run(self, registry: &Registry, started: Duration) -> Result<()> {
+    fn run(self, session: &Session, started: Duration) -> Result<()> {
+        let registry = session.registry();
         if !matches!(self, Command::Run(_)) {
             logging::LogArgs::default().start()?.release();
         }
         match self {
-            Command::Run(run) => run.run(registry, started),
-            Command::Merge(merge) => merge.run(),
+            Command::Run(run) => run.run(session, started),
+            Command::Merge(merge) => merge.run(session),
             Command::Report(report) => report.run(registry),
-            Command::Check(check) => check.run(registry),
-            Command::Eval(eval) => eval.run(registry),
-            Command::Graph(graph) => graph.run(registry),
+            Command::Check(check) => check.run(session),
+            Command::Eval(eval) => eval.run(session),
+            Command::Graph(graph) => graph.run(session),
             Command::Graphs(graphs) => graphs.run(),
             Command::Nodes(nodes) => nodes.run(registry),
             Command::Info(info) => info.run(),
@@ -197,7 +195,9 @@ pub fn main_with(registry: Registry, words: Vec<OsString>, twin: Option<Vec<OsSt
     if std::env::var_os("RUST_BACKTRACE").is_none_or(|value| value == "0") {
         std::panic::set_hook(Box::new(|panic| tracing::debug!("{panic}")));
     }
-    let outcome = wcflow_core::catch_panic(|| parse(&words).command.run(&registry, started));
+    // The process ends next, and frees the loaded components faster than dropping them would.
+    let session = ManuallyDrop::new(crate::session_with(registry));
+    let outcome = wcflow_core::catch_panic(|| parse(&words).command.run(&session, started));
     let Err(error) = outcome else { return 0 };
     logging::report_failure(&error);
     signals::status().unwrap_or(1)

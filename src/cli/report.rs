@@ -1,11 +1,11 @@
 //! `wcflow report`, and the flags by which other commands give their timers.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
 use clap::Args;
-use wcflow_core::{Context, Id, OutputFile, Outputs, Registry};
+use wcflow_core::{Context, Id, Outputs, Registry};
+use wcflow_run::ReportPaths;
 
 use super::{print, write};
 
@@ -75,19 +75,9 @@ pub(super) struct ReportArgs {
     pub quiet: bool,
 }
 
-/// The files of `--report` and `--trace`.
-pub(super) struct ReportFiles {
-    json: Option<OutputFile>,
-    trace: Option<OutputFile>,
-}
-
 impl ReportArgs {
-    pub fn create(&self, outputs: &Outputs) -> Result<ReportFiles> {
-        let create = |path: &Option<PathBuf>| path.as_ref().map(|p| outputs.create(p)).transpose();
-        Ok(ReportFiles {
-            json: create(&self.report).context("--report")?,
-            trace: create(&self.trace).context("--trace")?,
-        })
+    pub fn paths(&self) -> ReportPaths {
+        ReportPaths { json: self.report.clone(), trace: self.trace.clone() }
     }
 
     /// Prints the table. The run's outcome is settled by now, so a failure is only a warning.
@@ -97,20 +87,5 @@ impl ReportArgs {
         {
             tracing::warn!("the table is not printed: {error:#}");
         }
-    }
-}
-
-impl ReportFiles {
-    pub fn write(self, report: &wcflow_core::Report) -> Result<()> {
-        let Self { json, trace } = self;
-        if let Some(mut output) = json {
-            let text = serde_json::to_string(report)? + "\n";
-            output.file.write_all(text.as_bytes()).context("cannot write the --report file")?;
-        }
-        if let Some(mut output) = trace {
-            let text = wcflow_report::trace(report).to_string() + "\n";
-            output.file.write_all(text.as_bytes()).context("cannot write the --trace file")?;
-        }
-        Ok(())
     }
 }

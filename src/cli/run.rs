@@ -1,19 +1,17 @@
 //! `wcflow run`.
 
-use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use clap::{ArgAction, Args};
-use wcflow_core::{Graph, Outputs, Plan, Progress, Registry, Report, RunOptions, Shard, Tally};
+use wcflow_core::{Outputs, Shard};
+use wcflow_run::{Cancelled, Events, Job, Prepared, Session};
 
-use super::graph_args::GraphArgs;
+use super::graph_args::{self, GraphArgs};
 use super::logging::LogArgs;
-use super::progress::{Bar, Lines};
 use super::report::ReportArgs;
-use super::{handover, signals};
-use crate::shards::{Identity, Job};
+use super::{handover, progress, signals};
 
 /// Run a graph, and print how long each node took
 #[derive(Args)]
@@ -38,7 +36,7 @@ pub(super) struct Run {
     scheduler: Option<String>,
     /// The number of shards for --scheduler [default: one per thread of the cluster]
     #[arg(long, value_name = "N", requires = "scheduler")]
-    #[arg(value_parser = clap::value_parser!(u32).range(1..=Shard::MOST.into()))]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=Shard::MAX_COUNT.into()))]
     shards: Option<u32>,
     /// For the Python package: tell it the progress on standard error, and end if it does
     #[arg(long, hide = true)]
@@ -52,14 +50,17 @@ pub(super) struct Run {
     version: (),
 }
 
-/// How a run that has timers to show has ended.
-enum Ending {
-    Committed(Report),
-    Interrupted(Report),
-}
-
 impl Run {
-    pub fn run(self, registry: &Registry, started: Duration) -> Result<()> {
+    fn job(&self) -> Job {
+        let mut job = self.graph.job();
+        job.threads = self.threads.unwrap_or(0).into();
+        job.no_fuse = self.no_fuse;
+        job.shard = self.shard;
+        job.reports = self.report.paths();
+        job
+    }
+
+    pub fn run(self, session: &Session, started: Duration) -> Result<()> {
         ensure!(
             self.scheduler.is_none(),
             "--scheduler needs the command of the Python package: install wcflow[dask] with pip"
@@ -68,133 +69,66 @@ impl Run {
             signals::end_with_parent();
         }
         let log = self.log.start()?;
-        let outputs = Arc::new(Outputs::default());
-        let planned = self.plan(registry, &outputs, started);
-        // A graph that cannot be evaluated still has its error logged.
-        let opened = log.open_files(&outputs);
-        log.release();
-        let outcome = planned.and_then(|(plan, identity)| {
-            opened?;
-            self.run_plan(plan, identity, registry, &outputs, started)
+        let files = graph_args::job_files()?;
+        let prepared = graph_args::prepare(session, &self.job(), &files).and_then(|prepared| {
+            handover::if_needed(prepared.plan(), session.registry(), Some(started))?;
+            Ok(prepared.timed_from(started))
         });
-        outputs.discard();
+        // A graph that cannot be evaluated still has its error logged.
+        let opened = log.open_files(&files.outputs);
+        log.release();
+        let outcome = prepared.and_then(|prepared| {
+            opened?;
+            self.run_and_print(session, prepared, &files.outputs)
+        });
+        files.outputs.discard();
         if outcome.is_err() {
-            log.withdraw_from_inputs(&outputs);
+            log.withdraw_from_inputs(&files.outputs);
         }
         outcome
     }
 
-    /// Evaluates and checks the graph, and hands over if it needs libtorch. A shard also gets the
-    /// identity of its job.
-    fn plan<'r>(
+    fn run_and_print(
         &self,
-        registry: &'r Registry,
-        outputs: &Outputs,
-        started: Duration,
-    ) -> Result<(Plan<'r>, Option<Identity>)> {
-        let description = self.graph.description(registry, outputs)?;
-        let identity = self.shard.map(|_| Identity::new(&description));
-        let plan = self.graph.plan_of(description, registry);
-        handover::if_needed(&plan, registry, Some(started))?;
-        let identity = identity.map(|identity| identity.planned(&plan, !self.no_fuse));
-        Ok((plan, identity))
-    }
-
-    fn run_plan(
-        &self,
-        plan: Plan,
-        identity: Option<Identity>,
-        registry: &Registry,
+        session: &Session,
+        prepared: Prepared,
         outputs: &Arc<Outputs>,
-        started: Duration,
     ) -> Result<()> {
-        let warnings = [plan.warnings(), plan.doubts()].concat();
-        let logs_timers = plan.logs_timers();
-        let mut graph = plan.into_graph(self.graph.strict)?;
-        if !self.no_fuse {
-            graph.fuse();
-        }
-        warnings.iter().for_each(|warning| tracing::warn!(target: "config", "{warning}"));
-        let job = match self.shard.zip(identity) {
-            Some((shard, identity)) => {
-                Some(Job::new(&graph, shard, identity, self.graph.search())?)
-            }
-            None => None,
-        };
-        if self.child
-            && let Some(job) = &job
-        {
-            let folder = serde_json::json!(job.folder().to_string_lossy());
-            writeln!(std::io::stderr(), "shards: {folder}")?;
-        }
-
-        let (report, outcome) = match self.execute(graph, job.as_ref(), outputs, started)? {
-            Ending::Committed(report) => (report, Ok(())),
-            Ending::Interrupted(report) => (report, Err(anyhow!("interrupted"))),
-        };
-        outputs.discard();
-        if logs_timers {
-            let alias = |kind: &str| registry.get(kind)?.aliases().first().copied();
-            for line in wcflow_report::timer_lines(&report, alias) {
-                tracing::info!(target: "timer", "{line}");
-            }
-        }
-        self.report.print(&report);
-        outcome
-    }
-
-    fn execute(
-        &self,
-        graph: Graph,
-        job: Option<&Job>,
-        outputs: &Arc<Outputs>,
-        started: Duration,
-    ) -> Result<Ending> {
-        let tally = Arc::new(Tally::default());
         let print_partial_report = {
             let args = self.report.clone();
-            let tally = Arc::clone(&tally);
+            let control = prepared.control();
             move || {
-                if let Some(report) = tally.report() {
+                if let Some(report) = control.report_so_far() {
                     args.print(&report);
                 }
             }
         };
-        let cancel = signals::watch(Arc::clone(outputs), print_partial_report)?;
-        let files = self.report.create(outputs)?;
-        if let Some(job) = job {
-            if let Some(report) = job.finished(outputs) {
-                files.write(&report)?;
-                outputs.commit()?;
-                let folder = job.folder();
-                tracing::info!(target: "notice", "this shard is finished; remove {folder:?} to redo it");
-                return Ok(Ending::Committed(report));
-            }
-            job.begin(outputs);
-        }
+        signals::watch(Arc::clone(outputs), prepared.control(), print_partial_report)?;
 
-        let bar = Bar::new(!self.report.quiet && !self.child);
-        let lines = Lines::default();
-        let options = RunOptions {
-            threads: self.threads.unwrap_or(0).into(),
-            search: self.graph.search().noted_in(Arc::clone(outputs)),
-            outputs: Arc::clone(outputs),
-            started: Some(started),
-            cancel: Some(cancel),
-            progress: Some(if self.child { &lines as &dyn Progress } else { &bar }),
-            shard: self.shard,
-            tally: Some(&tally),
+        let logs_timers = prepared.plan().logs_timers();
+        let events = if self.child {
+            progress::lines()
+        } else if self.report.quiet {
+            Events::default()
+        } else {
+            progress::bar()
         };
-        let (report, outcome) = wcflow_core::run(graph, options);
-        if signals::status().is_some() {
-            return Ok(Ending::Interrupted(report));
+        let outcome = session.run(prepared, events);
+        progress::clear();
+
+        let report = match &outcome {
+            Ok(report) => Some(report),
+            Err(error) => error.downcast_ref().map(|Cancelled { report }| report),
+        };
+        if let Some(report) = report {
+            if logs_timers {
+                let alias = |kind: &str| session.registry().get(kind)?.aliases().first().copied();
+                for line in wcflow_report::timer_lines(report, alias) {
+                    tracing::info!(target: "timer", "{line}");
+                }
+            }
+            self.report.print(report);
         }
-        outcome?;
-        if let Some(job) = job {
-            job.end(outputs, &report)?;
-        }
-        files.write(&report)?;
-        outputs.commit()?;
-        Ok(Ending::Committed(report))
+        outcome.map(drop)
     }
 }

@@ -1,6 +1,6 @@
 //! Stopping cleanly on a signal.
 
-use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::SeqCst};
+use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -8,11 +8,11 @@ use anyhow::Result;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 use wcflow_core::Outputs;
+use wcflow_run::Control;
 
 /// How long the calls under way get to end.
 const GRACE: Duration = Duration::from_millis(1000);
 
-static CANCEL: AtomicBool = AtomicBool::new(false);
 static SIGNAL: AtomicI32 = AtomicI32::new(0);
 /// The outputs of the command, for whatever has to end the process at once.
 pub(super) static OUTPUTS: OnceLock<Arc<Outputs>> = OnceLock::new();
@@ -42,19 +42,20 @@ fn is_ignored(signal: i32) -> bool {
     }
 }
 
-/// Gives the flag that a signal sets. If the command does not end soon after, its outputs are
+/// Has a signal cancel the job. If the command does not end soon after, its outputs are
 /// removed, `last_words` is called, and the process ends.
 pub(super) fn watch(
     outputs: Arc<Outputs>,
+    control: Control,
     last_words: impl FnOnce() + Send + 'static,
-) -> Result<&'static AtomicBool> {
+) -> Result<()> {
     let hang_up = (!is_ignored(SIGHUP)).then_some(SIGHUP);
     let mut signals = Signals::new([SIGINT, SIGTERM].into_iter().chain(hang_up))?;
     let outputs = OUTPUTS.get_or_init(|| outputs);
     std::thread::Builder::new().name("signals".into()).spawn(move || {
         if let Some(signal) = signals.forever().next() {
             SIGNAL.store(signal, SeqCst);
-            CANCEL.store(true, SeqCst);
+            control.cancel();
             std::thread::sleep(GRACE);
             outputs.discard();
             last_words();
@@ -62,7 +63,7 @@ pub(super) fn watch(
             signal_hook::low_level::exit(128 + signal);
         }
     })?;
-    Ok(&CANCEL)
+    Ok(())
 }
 
 /// The shell's status for the signal that came, if one did.

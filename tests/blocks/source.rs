@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rand::{RngExt, SeedableRng};
 use wcflow::prelude::*;
-use wcflow_core::{Place, Shard, Share, c64};
+use wcflow_core::{Place, Shard, ShardRange, c64};
 
 /// The length of the axis that is cut. No other axis has a multiple of it, so it can be found.
 pub const TOTAL: usize = 13;
@@ -48,7 +48,7 @@ impl Source for Given {
         Ok(())
     }
 
-    fn take_share(&mut self, shard: Shard, _: &Context) -> Result<Option<Share>> {
+    fn take_share(&mut self, shard: Shard, _: &Context) -> Result<Option<ShardRange>> {
         let share = shard.share(TOTAL);
         self.left = share.range.clone();
         Ok(Some(share))

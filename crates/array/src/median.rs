@@ -8,7 +8,7 @@ use crate::fft::{Float, Lanes};
 /// Below this length, counting passes do not pay; above the other, float32 counts are inexact.
 const COUNTED: std::ops::Range<usize> = 256..1 << 24;
 const SAMPLE: usize = 48;
-const MOST_PASSES: usize = 16;
+const MAX_PASSES: usize = 16;
 
 /// The lower median; NaN if there is a NaN or no value. `scratch` is only for reuse.
 pub fn median<T: Float>(values: &[T], scratch: &mut Vec<T>) -> T {
@@ -39,7 +39,7 @@ fn by_counting<S: Simd, T: Float>(simd: S, values: &[T]) -> Option<T> {
     let mut high = T::of(f64::INFINITY);
     let mut below_low = 0;
     let mut up_to_high = values.len();
-    for _ in 0..MOST_PASSES {
+    for _ in 0..MAX_PASSES {
         let share = (rank - below_low) as f64 / (up_to_high - below_low) as f64;
         let guess = guesses.next().unwrap_or(low + (high - low) * T::of(share));
         let pivot = if low <= guess && guess < high { guess } else { low };

@@ -1,12 +1,15 @@
 //! Arrays between Python and Rust, without a copy.
 
+use numpy::ndarray::ArrayView1;
+use numpy::npyffi::{NPY_ARRAY_WRITEABLE, PyArrayObject};
+use numpy::{PyArray1, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
-use pyo3::types::{PyCapsule, PyDict, PyTuple};
+use pyo3::types::{PyCapsule, PyTuple};
 use pyo3::{Borrowed, ffi};
 use wcflow_core::prelude::*;
 use wcflow_core::{Buffer, Device, Memory, Request};
 
-use crate::{flavour, raised};
+use crate::{module_kind, raised};
 
 /// Recycled memory that may stay with the process between calls.
 const SPARE: usize = 512 << 20;
@@ -22,7 +25,7 @@ struct Lent {
 impl Memory for Lent {
     fn bytes(&self) -> &[u8] {
         let start = std::ptr::with_exposed_provenance(self.address.max(1));
-        // SAFETY: the array interface promises so many bytes for as long as the owner lives.
+        // SAFETY: NumPy keeps so many bytes for as long as the owner lives.
         unsafe { std::slice::from_raw_parts(start, self.len) }
     }
 
@@ -42,25 +45,31 @@ pub(crate) fn device(name: &str) -> PyResult<Device> {
 
 /// A NumPy array in row order. Unless it is to be `overwritten`, a node that changes it gets a copy.
 pub(crate) fn borrow(object: &Bound<PyAny>, overwritten: bool) -> PyResult<Array> {
-    let interface = object.getattr("__array_interface__")?;
-    let code: String = interface.get_item("typestr")?.extract()?;
-    let shape: Vec<usize> = interface.get_item("shape")?.extract()?;
-    let mut letters = code.trim_start_matches(['<', '|']).chars();
-    let dtype = letters.next().and_then(|kind| DType::of(kind, letters.as_str().parse().ok()?));
-    let dtype =
-        dtype.ok_or_else(|| raised(format!("an array has dtype {code:?}; expected numbers")))?;
-    if !interface.get_item("strides")?.is_none() {
+    let array = object.cast::<PyUntypedArray>()?;
+    let descriptor = array.dtype();
+    let is_swapped = descriptor.is_native_byteorder() == Some(false);
+    let Some(dtype) =
+        DType::of(descriptor.kind().into(), descriptor.itemsize()).filter(|_| !is_swapped)
+    else {
+        let code: String = descriptor.getattr("str")?.extract()?;
+        return Err(raised(format!("an array has dtype {code:?}; expected numbers")));
+    };
+    if !array.is_c_contiguous() {
         return Err(raised("an array is not in row order"));
     }
-    let (address, read_only): (usize, bool) = interface.get_item("data")?.extract()?;
-    let len = Array::size_of(dtype, &shape).map_err(raised)?;
-    let may_change = overwritten && !read_only;
+    let shape = array.shape();
+    // SAFETY: the object is a live NumPy array.
+    let &PyArrayObject { data, flags, .. } = unsafe { &*array.as_array_ptr() };
+    let len = Array::size_of(dtype, shape).map_err(raised)?;
+    let may_change = overwritten && flags & NPY_ARRAY_WRITEABLE != 0;
+    let address = data.expose_provenance();
     let memory = Lent { _owner: object.clone().unbind(), address, len, may_change };
-    Array::from_memory(dtype, &shape, memory, 0).map_err(raised)
+    Array::from_memory(dtype, shape, memory, 0).map_err(raised)
 }
 
 fn import(capsule: &Bound<PyCapsule>, device: Device) -> PyResult<Tensor> {
-    let dlpack = flavour().dlpack.as_ref().ok_or_else(|| raised("this module has no devices"))?;
+    let dlpack =
+        module_kind().dlpack.as_ref().ok_or_else(|| raised("this module has no devices"))?;
     let managed = capsule.pointer_checked(Some(c"dltensor"))?;
     // SAFETY: a capsule of that name holds a tensor, which renaming it makes ours.
     let array = unsafe {
@@ -85,46 +94,34 @@ impl<'py> FromPyObject<'_, 'py> for Given {
     }
 }
 
-/// An array that `numpy.asarray` takes over.
-#[pyclass(module = "wcflow._native")]
-pub(crate) struct HostArray {
-    array: Option<Array>,
-    address: usize,
-}
+/// The base of a NumPy array that a kernel has made.
+#[pyclass(module = "wcflow._native", frozen)]
+struct Owner(Option<Array>);
 
-impl HostArray {
-    pub fn new(mut array: Array) -> PyResult<Self> {
-        let address = array.bytes_mut().map_err(raised)?.as_mut_ptr().expose_provenance();
-        Ok(Self { array: Some(array), address })
-    }
-}
-
-impl Drop for HostArray {
+impl Drop for Owner {
     fn drop(&mut self) {
-        self.array = None;
+        self.0 = None;
         Buffer::trim(SPARE);
     }
 }
 
-#[pymethods]
-impl HostArray {
-    #[getter]
-    fn __array_interface__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        let array = self.array.as_ref().expect("not dropped");
-        let interface = PyDict::new(py);
-        interface.set_item("version", 3)?;
-        interface.set_item("shape", PyTuple::new(py, array.shape())?)?;
-        interface
-            .set_item("typestr", format!("<{}{}", array.dtype().kind(), array.dtype().size()))?;
-        interface.set_item("data", (self.address, false))?;
-        Ok(interface)
-    }
+/// A writable NumPy array on the same memory, unless something else shares that.
+pub(crate) fn to_numpy(py: Python, mut array: Array) -> PyResult<Py<PyAny>> {
+    let dtype = array.dtype().to_string();
+    let shape = array.shape().to_vec();
+    let bytes = array.bytes_mut().map_err(raised)?;
+    // SAFETY: the bytes stay where they are when the array moves, and its owner never touches them.
+    let bytes = unsafe {
+        let view = ArrayView1::from_shape_ptr(bytes.len(), bytes.as_mut_ptr());
+        PyArray1::borrow_from_array(&view, Bound::new(py, Owner(Some(array)))?.into_any())
+    };
+    Ok(bytes.call_method1("view", (dtype,))?.call_method1("reshape", (shape,))?.unbind())
 }
 
-/// A [`HostArray`]; or from a device, a DLPack capsule and the name of the element type.
+/// A NumPy array; or from a device, a DLPack capsule and the name of the element type.
 pub(crate) fn give(py: Python, tensor: Tensor) -> PyResult<Py<PyAny>> {
-    let (Ok(array), Some(dlpack)) = (tensor.on_device(), &flavour().dlpack) else {
-        return Ok(Py::new(py, HostArray::new(tensor.into_host().map_err(raised)?)?)?.into_any());
+    let (Ok(array), Some(dlpack)) = (tensor.on_device(), &module_kind().dlpack) else {
+        return to_numpy(py, tensor.into_host().map_err(raised)?);
     };
     let managed = (dlpack.export)(array).map_err(raised)?;
     // SAFETY: the name is static, and the package hands the capsule straight to its consumer.

@@ -5,10 +5,11 @@ use std::sync::Mutex;
 
 use pyo3::prelude::*;
 use wcflow_core::prelude::*;
-use wcflow_core::{Device, Item, Lone};
+use wcflow_core::{Device, Item, SingleNode};
 use wcflow_tpc::frame::{Block, Frame};
 
-use crate::arrays::{Given, HostArray};
+use crate::arrays::{Given, to_numpy};
+use crate::warnings::detached;
 use crate::{open, raised};
 
 /// Samples, channels, tbin, tag and summary.
@@ -16,20 +17,21 @@ type BlockOf<A> = (A, Vec<i32>, i32, String, Option<Vec<f64>>);
 /// Ident, time, tick, blocks and masks.
 type FrameOf<A> = (i32, f64, f64, Vec<BlockOf<A>>, BTreeMap<String, Vec<[i32; 3]>>);
 
-struct Open(Mutex<Option<Lone>>);
+struct Open(Mutex<Option<SingleNode>>);
 
 impl Open {
-    fn new(kind: &str, keys: &str, threads: usize) -> PyResult<Self> {
-        Ok(Self(Some(open(kind, keys, Device::Cpu, threads).map_err(raised)?).into()))
+    fn new(py: Python, kind: &str, keys: &str, threads: usize) -> PyResult<Self> {
+        let node = detached(py, || open(kind, keys, Device::Cpu, threads)).map_err(raised)?;
+        Ok(Self(Mutex::new(Some(node))))
     }
 
     fn with<R: Send>(
         &self,
         py: Python,
-        work: impl FnOnce(&mut Option<Lone>) -> Result<R> + Send,
+        work: impl FnOnce(&mut Option<SingleNode>) -> Result<R> + Send,
     ) -> PyResult<R> {
         let locked = || work(&mut *self.0.lock().map_err(|_| anyhow!("the file is broken"))?);
-        py.detach(locked).map_err(raised)
+        detached(py, locked).map_err(raised)
     }
 
     fn call(&self, py: Python, inputs: Vec<Item>) -> PyResult<Vec<Item>> {
@@ -43,15 +45,15 @@ pub(crate) struct FrameReader(Open);
 #[pymethods]
 impl FrameReader {
     #[new]
-    fn new(keys: &str, threads: usize) -> PyResult<Self> {
-        Open::new("FrameSource", keys, threads).map(Self)
+    fn new(py: Python, keys: &str, threads: usize) -> PyResult<Self> {
+        Open::new(py, "FrameSource", keys, threads).map(Self)
     }
 
-    fn read(&self, py: Python) -> PyResult<Option<FrameOf<HostArray>>> {
+    fn read(&self, py: Python) -> PyResult<Option<FrameOf<Py<PyAny>>>> {
         let Some(item) = self.0.call(py, Vec::new())?.pop() else { return Ok(None) };
         let Frame { ident, time, tick, blocks, masks, .. } = item.take().map_err(raised)?;
         let block = |Block { samples, channels, tbin, tag, summary }| {
-            Ok((HostArray::new(samples)?, channels, tbin, tag, summary))
+            Ok((to_numpy(py, samples)?, channels, tbin, tag, summary))
         };
         let blocks = blocks.into_iter().map(block).collect::<PyResult<_>>()?;
         Ok(Some((ident, time, tick, blocks, masks)))
@@ -64,8 +66,8 @@ pub(crate) struct FrameWriter(Open);
 #[pymethods]
 impl FrameWriter {
     #[new]
-    fn new(keys: &str, threads: usize) -> PyResult<Self> {
-        Open::new("FrameSink", keys, threads).map(Self)
+    fn new(py: Python, keys: &str, threads: usize) -> PyResult<Self> {
+        Open::new(py, "FrameSink", keys, threads).map(Self)
     }
 
     fn write(&self, py: Python, frame: FrameOf<Given>) -> PyResult<()> {
@@ -89,6 +91,6 @@ impl FrameWriter {
 
     /// Gives the file its name; or else removes it.
     fn close(&self, py: Python, keep: bool) -> PyResult<()> {
-        self.0.with(py, |node| node.take().filter(|_| keep).map_or(Ok(()), Lone::finish))
+        self.0.with(py, |node| node.take().filter(|_| keep).map_or(Ok(()), SingleNode::finish))
     }
 }

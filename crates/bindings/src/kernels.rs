@@ -14,7 +14,8 @@ use wcflow_optics::field_set::FieldSet;
 use wcflow_optics::overlap::Overlaps;
 
 use crate::arrays::{Given, borrow, device, give};
-use crate::{open, raised};
+use crate::warnings::detached;
+use crate::{SESSION, open, raised};
 
 /// The node's keys as JSON, its device, and the number of threads.
 type Call = (String, String, usize);
@@ -30,7 +31,7 @@ fn call(
         let mut items = open(kind, &keys, device, threads)?.call(inputs()?)?;
         items.pop().context("the node gave nothing")
     };
-    py.detach(|| catch_panic(work)).map_err(raised)
+    detached(py, || catch_panic(work)).map_err(raised)
 }
 
 fn give_all(py: Python, mut item: Item) -> PyResult<Vec<Py<PyAny>>> {
@@ -148,7 +149,7 @@ fn field_set(label: &str, (arrays, texts): Fields, threads: usize) -> Result<Fie
         .map(|(name, (given, reversed))| (name, Held::Numbers(given.0, reversed)));
     let texts = texts.into_iter().map(|(name, texts)| (name, Held::Texts(texts)));
     let file = ArrayFile::in_memory(label, arrays.chain(texts));
-    Context::standalone(threads, |cx| FieldSet::of(&file, cx))
+    SESSION.with_context(threads, |cx| FieldSet::of(&file, cx))
 }
 
 type Labelled = (Vec<Py<PyAny>>, Vec<String>, Vec<f64>, [Option<Vec<i64>>; 2]);

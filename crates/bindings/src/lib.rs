@@ -12,8 +12,9 @@ use std::sync::{LazyLock, OnceLock};
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use wcflow::Session;
 use wcflow_core::prelude::*;
-use wcflow_core::{Device, DeviceArray, Lone};
+use wcflow_core::{Device, DeviceArray, SingleNode};
 
 /// How device arrays cross to and from Python.
 pub struct DlPack {
@@ -24,7 +25,7 @@ pub struct DlPack {
 }
 
 /// What tells the two modules apart.
-pub struct Flavour {
+pub struct ModuleKind {
     /// The types for the command, which has the process to itself.
     pub command: fn() -> Registry,
     /// The types for functions, which must leave the process as they find it.
@@ -33,30 +34,33 @@ pub struct Flavour {
     pub dlpack: Option<DlPack>,
 }
 
-static FLAVOUR: OnceLock<Flavour> = OnceLock::new();
+static MODULE_KIND: OnceLock<ModuleKind> = OnceLock::new();
 
-fn flavour() -> &'static Flavour {
-    FLAVOUR.get().expect("the module has been filled")
+fn module_kind() -> &'static ModuleKind {
+    MODULE_KIND.get().expect("the module has been filled")
 }
 
 fn raised(error: impl std::fmt::Display) -> PyErr {
     PyValueError::new_err(format!("{error:#}"))
 }
 
-fn open(kind: &str, keys: &str, device: Device, threads: usize) -> Result<Lone> {
-    static REGISTRY: LazyLock<Registry> = LazyLock::new(|| (flavour().kernels)());
-    Lone::open(&REGISTRY, kind, serde_json::from_str(keys)?, device, threads)
+/// All functions share it, and with it their threads.
+static SESSION: LazyLock<Session> =
+    LazyLock::new(|| wcflow::session_with((module_kind().kernels)()));
+
+fn open(kind: &str, keys: &str, device: Device, threads: usize) -> Result<SingleNode> {
+    SESSION.open_node(kind, serde_json::from_str(keys)?, device, threads)
 }
 
 /// Runs the command with these words, and gives its status. `twin` starts it with libtorch.
 #[pyfunction]
 fn main(py: Python, words: Vec<OsString>, twin: Option<Vec<OsString>>) -> u8 {
-    py.detach(|| wcflow::cli::main_with((flavour().command)(), words, twin))
+    py.detach(|| wcflow::cli::main_with((module_kind().command)(), words, twin))
 }
 
 /// Adds everything to a module.
-pub fn fill(module: &Bound<PyModule>, flavour: Flavour) -> PyResult<()> {
-    FLAVOUR.get_or_init(|| flavour);
+pub fn fill(module: &Bound<PyModule>, module_kind: ModuleKind) -> PyResult<()> {
+    MODULE_KIND.get_or_init(|| module_kind);
     module.add("version", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(main, module)?)?;
     module.add_function(wrap_pyfunction!(kernels::tensor_node, module)?)?;
@@ -64,7 +68,6 @@ pub fn fill(module: &Bound<PyModule>, flavour: Flavour) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(kernels::insar_mask, module)?)?;
     module.add_function(wrap_pyfunction!(kernels::invert, module)?)?;
     module.add_function(wrap_pyfunction!(kernels::overlap, module)?)?;
-    module.add_function(wrap_pyfunction!(warnings::collect_warnings, module)?)?;
     module.add_function(wrap_pyfunction!(warnings::take_warnings, module)?)?;
     module.add_class::<frames::FrameReader>()?;
     module.add_class::<frames::FrameWriter>()

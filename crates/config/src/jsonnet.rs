@@ -26,7 +26,7 @@ struct File {
     origin: Option<Origin>,
 }
 
-struct Session<'a, 'p> {
+struct Evaluation<'a, 'p> {
     loader: &'a Loader<'a>,
     pipes: &'a Pipes,
     files: HashMap<SpanContextId, File>,
@@ -40,9 +40,12 @@ pub(crate) fn evaluate(
     pipes: &Pipes,
     origin: &Origin,
 ) -> Result<serde_json::Value> {
+    // The caller may listen to this job's warnings alone.
+    let log = tracing::dispatcher::get_default(tracing::Dispatch::clone);
+    let work = || tracing::dispatcher::with_default(&log, || manifest(loader, pipes, origin));
     let json = std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
-        let thread = thread.spawn_scoped(scope, || manifest(loader, pipes, origin))?;
+        let thread = thread.spawn_scoped(scope, work)?;
         thread.join().map_err(|_| anyhow!("{}: the evaluator failed", loader.name(origin)))?
     })?;
     crate::parse_json(&json, &loader.name(origin))
@@ -53,7 +56,7 @@ fn manifest(loader: &Loader, pipes: &Pipes, origin: &Origin) -> Result<String> {
     let program = &mut Program::new(&arena);
     program.set_max_stack(MAX_FRAMES);
     program.register_native_func(program.intern_str("ports"), &[program.intern_str("node")]);
-    let mut session = Session {
+    let mut evaluation = Evaluation {
         loader,
         pipes,
         files: HashMap::new(),
@@ -62,17 +65,17 @@ fn manifest(loader: &Loader, pipes: &Pipes, origin: &Origin) -> Result<String> {
     };
 
     for (name, value) in &loader.variables {
-        let thunk = session.argument(program, name, value)?;
+        let thunk = evaluation.argument(program, name, value)?;
         program.add_ext_var(program.intern_str(name), &thunk);
     }
     let mut arguments = Vec::new();
     for (name, value) in &loader.arguments {
-        arguments.push((program.intern_str(name), session.argument(program, name, value)?));
+        arguments.push((program.intern_str(name), evaluation.argument(program, name, value)?));
     }
-    let root = session.load(program, origin)?;
-    let json = program.eval_value(&root, &mut session).and_then(|mut value| {
+    let root = evaluation.load(program, origin)?;
+    let json = program.eval_value(&root, &mut evaluation).and_then(|mut value| {
         if value.is_function() {
-            value = program.eval_call(&root, &[], &arguments, &mut session)?;
+            value = program.eval_call(&root, &[], &arguments, &mut evaluation)?;
         } else if !arguments.is_empty() {
             let name = loader.name(origin);
             let unused = listed(loader.arguments.keys());
@@ -80,7 +83,7 @@ fn manifest(loader: &Loader, pipes: &Pipes, origin: &Origin) -> Result<String> {
         }
         program.manifest_json(&value, false)
     });
-    json.map_err(|error| session.explain(program, origin, &error))
+    json.map_err(|error| evaluation.explain(program, origin, &error))
 }
 
 /// The parameters of a file that is plainly a function, each with the code of its default.
@@ -110,7 +113,7 @@ pub fn parameters(text: &str) -> Option<Vec<(String, Option<String>)>> {
     )
 }
 
-impl<'p> Session<'_, 'p> {
+impl<'p> Evaluation<'_, 'p> {
     fn parse(&mut self, program: &mut Program<'p>, file: File) -> Result<Thunk<'p>> {
         crate::nesting::check(&file.text).with_context(|| file.name.clone())?;
         let (context, _) = program.span_manager_mut().insert_source_context(file.text.len());
@@ -171,7 +174,7 @@ impl<'p> Session<'_, 'p> {
     }
 
     fn explain(&mut self, program: &Program, root: &Origin, error: &EvalError) -> Error {
-        const MOST_CALLERS: usize = 5;
+        const MAX_CALLERS: usize = 5;
         let name = self.loader.name(root);
         let known = || self.loader.text(root, self.pipes).ok().and_then(|text| parameters(&text));
         match &error.kind {
@@ -206,7 +209,7 @@ impl<'p> Session<'_, 'p> {
         let places = span.into_iter().chain(callers).filter_map(|span| self.locate(program, span));
         let mut places: Vec<_> = places.take(50).collect();
         places.dedup();
-        let callers = places.iter().skip(1).take(MOST_CALLERS);
+        let callers = places.iter().skip(1).take(MAX_CALLERS);
         let callers: String = callers.map(|place| format!("\n  from {place}")).collect();
         anyhow!("{}: {message}{callers}", places.first().unwrap_or(&name))
     }
@@ -237,7 +240,7 @@ impl<'p> Session<'_, 'p> {
     }
 }
 
-impl<'p> Callbacks<'p> for Session<'_, 'p> {
+impl<'p> Callbacks<'p> for Evaluation<'_, 'p> {
     fn import(
         &mut self,
         program: &mut Program<'p>,

@@ -8,11 +8,11 @@ use rsjsonnet_lang::span::SpanManager;
 use rsjsonnet_lang::token::{STokenKind::*, TokenKind};
 
 /// Each level of recursion takes at least one token.
-const MOST_TOKENS: usize = 100_000;
+const MAX_TOKENS: usize = 100_000;
 
 /// Counts the tokens of the expressions that are open, which bounds the parser's depth.
 pub(crate) fn check(text: &str) -> Result<()> {
-    if text.len() <= MOST_TOKENS {
+    if text.len() <= MAX_TOKENS {
         return Ok(());
     }
     let arena = Arena::new();
@@ -40,10 +40,7 @@ pub(crate) fn check(text: &str) -> Result<()> {
             TokenKind::Simple(Comma) if innermost.1 == 0 => count = innermost.0,
             _ => {}
         }
-        ensure!(
-            count <= MOST_TOKENS,
-            "an expression is nested past the limit, {MOST_TOKENS} tokens"
-        );
+        ensure!(count <= MAX_TOKENS, "an expression is nested past the limit, {MAX_TOKENS} tokens");
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result};
 
 use crate::{
     Context, Cut, Data, Extent, Fusion, Item, Join, Map, Node, Outbox, Port, Ports, Separability,
-    Shard, Share, Sink, Source, Split,
+    Shard, ShardRange, Sink, Source, Split,
 };
 
 /// The most ports on one side of a node.
@@ -27,7 +27,38 @@ pub(crate) struct AsMap<N>(pub N);
 pub(crate) struct AsJoin<N>(pub N);
 pub(crate) struct AsSplit<N>(pub N);
 
+/// Passes the optional methods, but for `check`, on to the wrapped node.
+macro_rules! forward_optional_methods {
+    () => {
+        fn open(&mut self, cx: &Context) -> Result<()> {
+            self.0.open(cx)
+        }
+
+        fn output(&self) -> Option<PathBuf> {
+            self.0.output()
+        }
+
+        fn fusion(&self) -> Option<Fusion> {
+            self.0.fusion()
+        }
+
+        fn fuse(&mut self) {
+            self.0.fuse();
+        }
+
+        fn separability(&self, cut: &Cut) -> Separability {
+            self.0.separability(cut)
+        }
+
+        fn finish(&mut self, _: &mut Outbox, cx: &Context) -> Result<()> {
+            self.0.finish(cx)
+        }
+    };
+}
+
 impl<N: Source> Node for AsSource<N> {
+    forward_optional_methods!();
+
     fn ports(&self) -> Ports {
         Ports { inputs: vec![], outputs: vec![Port::of::<N::Out>()] }
     }
@@ -36,28 +67,29 @@ impl<N: Source> Node for AsSource<N> {
         self.0.check()
     }
 
-    fn open(&mut self, cx: &Context) -> Result<()> {
-        self.0.open(cx)
-    }
-
     fn extent(&self) -> Option<Extent> {
         self.0.extent()
     }
 
-    fn take_share(&mut self, shard: Shard, cx: &Context) -> Result<Option<Share>> {
+    fn take_share(&mut self, shard: Shard, cx: &Context) -> Result<Option<ShardRange>> {
         self.0.take_share(shard, cx)
     }
 
     fn call(&mut self, _: Vec<Item>, out: &mut Outbox, cx: &Context) -> Result<()> {
         match self.0.next(cx)? {
             Some(item) => out.send(0, item),
-            None => out.end(),
+            None => {
+                self.0.finish(cx)?;
+                out.end();
+            }
         }
         Ok(())
     }
 }
 
 impl<N: Sink> Node for AsSink<N> {
+    forward_optional_methods!();
+
     fn ports(&self) -> Ports {
         Ports { inputs: vec![Port::of::<N::In>()], outputs: vec![] }
     }
@@ -66,46 +98,20 @@ impl<N: Sink> Node for AsSink<N> {
         self.0.check()
     }
 
-    fn open(&mut self, cx: &Context) -> Result<()> {
-        self.0.open(cx)
-    }
-
-    fn output(&self) -> Option<PathBuf> {
-        self.0.output()
-    }
-
-    fn separability(&self, cut: &Cut) -> Separability {
-        self.0.separability(cut)
-    }
-
     fn call(&mut self, inputs: Vec<Item>, _: &mut Outbox, cx: &Context) -> Result<()> {
         self.0.take(only(inputs)?, cx)
-    }
-
-    fn finish(&mut self, _: &mut Outbox, cx: &Context) -> Result<()> {
-        self.0.finish(cx)
     }
 }
 
 impl<N: Map> Node for AsMap<N> {
+    forward_optional_methods!();
+
     fn ports(&self) -> Ports {
         Ports { inputs: vec![Port::of::<N::In>()], outputs: vec![Port::of::<N::Out>()] }
     }
 
     fn check(&self) -> Result<()> {
         self.0.check()
-    }
-
-    fn fusion(&self) -> Option<Fusion> {
-        self.0.fusion()
-    }
-
-    fn fuse(&mut self) {
-        self.0.fuse();
-    }
-
-    fn separability(&self, cut: &Cut) -> Separability {
-        self.0.separability(cut)
     }
 
     fn call(&mut self, inputs: Vec<Item>, out: &mut Outbox, cx: &Context) -> Result<()> {
@@ -115,6 +121,8 @@ impl<N: Map> Node for AsMap<N> {
 }
 
 impl<N: Join> Node for AsJoin<N> {
+    forward_optional_methods!();
+
     fn ports(&self) -> Ports {
         let input = |port| Port { kind: N::In::KIND, constant: self.0.is_constant(port) };
         let inputs = (0..self.0.inputs()).map(input).collect();
@@ -125,14 +133,6 @@ impl<N: Join> Node for AsJoin<N> {
         self.0.check().and_then(|()| check_port_count(self.0.inputs()))
     }
 
-    fn fusion(&self) -> Option<Fusion> {
-        self.0.fusion()
-    }
-
-    fn separability(&self, cut: &Cut) -> Separability {
-        self.0.separability(cut)
-    }
-
     fn call(&mut self, inputs: Vec<Item>, out: &mut Outbox, cx: &Context) -> Result<()> {
         let inputs = inputs.into_iter().map(Item::take).collect::<Result<_>>()?;
         out.send(0, self.0.join(inputs, cx)?);
@@ -141,6 +141,8 @@ impl<N: Join> Node for AsJoin<N> {
 }
 
 impl<N: Split> Node for AsSplit<N> {
+    forward_optional_methods!();
+
     fn ports(&self) -> Ports {
         let outputs = vec![Port::of::<N::Out>(); self.0.outputs()];
         Ports { inputs: vec![Port::of::<N::In>()], outputs }
@@ -148,14 +150,6 @@ impl<N: Split> Node for AsSplit<N> {
 
     fn check(&self) -> Result<()> {
         self.0.check().and_then(|()| check_port_count(self.0.outputs()))
-    }
-
-    fn fusion(&self) -> Option<Fusion> {
-        self.0.fusion()
-    }
-
-    fn separability(&self, cut: &Cut) -> Separability {
-        self.0.separability(cut)
     }
 
     fn call(&mut self, inputs: Vec<Item>, out: &mut Outbox, cx: &Context) -> Result<()> {

@@ -12,7 +12,7 @@ const LARGE: usize = PAGE / 2;
 const PAGE: usize = 2 << 20;
 /// Pages are moved only in a pool up to this size, as each may become one of a process's 65,530
 /// mappings.
-const MOST_MOVED: usize = PAGE << 14;
+const MAX_MOVED: usize = PAGE << 14;
 const ALIGN: usize = 64;
 
 /// Bytes that an [`Array`](crate::Array) can be built on, such as another library's tensor.
@@ -270,14 +270,14 @@ fn take(shared: &Mutex<Pool>, len: usize) -> Option<NonNull<u8>> {
     let mut pool = shared.lock();
     let start = pool.reuse(len).or_else(|| Some(Mapping::new(len)?.start))?;
     let surplus = pool.admit(len);
-    let may_move = pool.can_move && pool.most_used <= MOST_MOVED;
+    let may_move = pool.can_move && pool.most_used <= MAX_MOVED;
     drop(pool);
     if !may_move {
         surplus.into_iter().for_each(Mapping::unmap);
     } else if !(Mapping { start, len }).absorb(surplus) {
         let mut pool = shared.lock();
         pool.can_move = false;
-        pool.used = pool.used - len;
+        pool.used -= len;
         drop(pool);
         return take(shared, len);
     }

@@ -1,13 +1,13 @@
 //! What a node can ask of the runtime during a call.
 
-use std::any::type_name;
+use std::any::{Any, type_name};
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fmt::Display;
 use std::fs::File;
 use std::marker::PhantomData;
 use std::path::Path;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -16,9 +16,9 @@ use parking_lot::Mutex;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Deserialize;
 
-use crate::exec::Pool;
-use crate::registry::Loaded;
-use crate::{Device, OutputFile, Outputs, Place, SearchPath, Share, clock, keys};
+use crate::pool::Pool;
+use crate::threads::Threads;
+use crate::{Device, OutputFile, Outputs, Place, SearchPath, ShardRange, clock, keys};
 
 /// A key that names a [`Component`](crate::Component) which loads to a `T`, as `"Type:name"`.
 ///
@@ -47,15 +47,30 @@ impl<T> JsonSchema for Ref<T> {
     }
 }
 
+/// What loading a component gives.
+pub(crate) type Loaded = Arc<dyn Any + Send + Sync>;
+
+/// Holds a component once it is loaded.
+pub(crate) type Slot = Arc<OnceLock<Loaded>>;
+
 /// What all nodes of a run share.
-#[derive(Default)]
-pub(crate) struct Environment {
+#[derive(Clone, Default)]
+pub(crate) struct Environment<'a> {
     pub search: SearchPath,
     pub outputs: Arc<Outputs>,
     /// What the sources give, in a sharded run.
-    pub share: OnceLock<Share>,
+    pub share: OnceLock<ShardRange>,
     /// By every spelling that some key uses.
-    pub components: HashMap<String, Arc<OnceLock<Loaded>>>,
+    pub components: Arc<HashMap<String, Slot>>,
+    /// The caller's flag.
+    pub cancel: Option<&'a AtomicBool>,
+    pub has_failed: Arc<AtomicBool>,
+}
+
+impl Environment<'_> {
+    pub fn is_cancel_requested(&self) -> bool {
+        self.cancel.is_some_and(|flag| flag.load(Relaxed))
+    }
 }
 
 /// What one node has used besides its own thread's time.
@@ -73,9 +88,19 @@ fn add_time(counter: &AtomicU64, time: Duration) {
 }
 
 /// A node's view of the runtime: threads, files, components and its device.
+///
+/// ```
+/// # use wcflow_core::Context;
+/// let mut image = vec![1.0f32; 1000 * 600];
+/// Context::standalone(4, |cx| {
+///     // Idle workers join in, each with some rows of 600 samples.
+///     cx.for_chunks(&mut image, 600, |_first_row, rows| rows.iter_mut().for_each(|x| *x *= 2.0));
+/// });
+/// assert!(image.iter().all(|&x| x == 2.0));
+/// ```
 pub struct Context<'a> {
     pub(crate) pool: &'a Pool,
-    pub(crate) environment: &'a Environment,
+    pub(crate) environment: &'a Environment<'a>,
     pub(crate) meter: &'a Meter,
     pub(crate) label: &'a str,
     pub(crate) device: Device,
@@ -84,7 +109,7 @@ pub struct Context<'a> {
 /// Elements per piece in [`Context::for_chunks`]: enough to hide the cost of handing one out.
 const GRAIN: usize = 1 << 15;
 /// Warnings shown per node.
-const MOST_WARNINGS: u64 = 20;
+const MAX_WARNINGS: u64 = 20;
 
 impl Context<'_> {
     /// Calls `work` with a context of its own, for using kernels outside a graph.
@@ -100,11 +125,18 @@ impl Context<'_> {
         outputs: Arc<Outputs>,
         work: impl FnOnce(&Context) -> R,
     ) -> R {
-        let environment = Environment { outputs, ..Default::default() };
-        let meter = Meter::default();
-        Pool::with_helpers(threads, |pool| {
-            let environment = &environment;
-            let meter = &meter;
+        Self::on_threads(&Threads::default(), threads, outputs, work)
+    }
+
+    pub(crate) fn on_threads<R>(
+        threads: &Threads,
+        count: usize,
+        outputs: Arc<Outputs>,
+        work: impl FnOnce(&Context) -> R,
+    ) -> R {
+        let environment = &Environment { outputs, ..Default::default() };
+        let meter = &Meter::default();
+        Pool::with_helpers(threads, count, |pool| {
             work(&Context { pool, environment, meter, label: "wcflow", device: Device::Cpu })
         })
     }
@@ -129,6 +161,14 @@ impl Context<'_> {
         self.pool.threads()
     }
 
+    /// Whether the run has been cancelled, or another node has failed.
+    ///
+    /// A node that waits or loops for long should look now and then, and return at once if so.
+    /// Whatever it returns, the run fails and leaves no output.
+    pub fn is_cancelled(&self) -> bool {
+        self.environment.is_cancel_requested() || self.environment.has_failed.load(Relaxed)
+    }
+
     /// A loaded component.
     pub fn get<T: Send + Sync + 'static>(&self, reference: &Ref<T>) -> Result<Arc<T>> {
         let loaded = self.environment.components.get(&reference.target).and_then(|cell| cell.get());
@@ -139,6 +179,12 @@ impl Context<'_> {
     /// The folders that data files are looked for in.
     pub fn search(&self) -> &SearchPath {
         &self.environment.search
+    }
+
+    /// The run's files. Look for an optional file with [`Outputs::is_file`], so that a shard is
+    /// redone when the file appears.
+    pub fn files(&self) -> &Arc<Outputs> {
+        &self.environment.outputs
     }
 
     /// Opens an input file; the run will refuse to write over it.
@@ -169,8 +215,8 @@ impl Context<'_> {
     /// Logs a warning that names the node.
     pub fn warn(&self, message: impl Display) {
         match self.meter.warnings.fetch_add(1, Relaxed) {
-            MOST_WARNINGS => tracing::warn!("{}: further warnings are not shown", self.label),
-            count if count < MOST_WARNINGS => tracing::warn!("{}: {message}", self.label),
+            MAX_WARNINGS => tracing::warn!("{}: further warnings are not shown", self.label),
+            count if count < MAX_WARNINGS => tracing::warn!("{}: {message}", self.label),
             _ => {}
         }
     }
@@ -273,7 +319,7 @@ impl Context<'_> {
     /// and not the wait. Call it from the node's own thread, holding no lock.
     pub fn alone<R>(&self, work: impl FnOnce() -> R) -> R {
         let asked = Instant::now();
-        let _turn = self.pool.alone();
+        let _alone = self.pool.alone();
         add_time(&self.meter.waited_ns, asked.elapsed());
         let others = || clock::process_cpu().saturating_sub(clock::thread_cpu());
         let before = others();

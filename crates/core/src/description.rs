@@ -5,10 +5,10 @@ use std::fmt;
 use anyhow::{Result, bail, ensure};
 use serde_json::Value;
 
-use crate::Metadata;
+use crate::metadata::{Metadata, brief};
 
 /// The most nodes and components of one configuration.
-const MOST_ENTRIES: usize = 100_000;
+const MAX_ENTRIES: usize = 100_000;
 
 /// Identifies a component: its type and its name together.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -56,7 +56,7 @@ impl Description {
             bail!("expected an array of {{type, name, data}}, not {}", brief(&json));
         };
         let count = elements.len();
-        ensure!(count <= MOST_ENTRIES, "{count} entries are more than the limit, {MOST_ENTRIES}");
+        ensure!(count <= MAX_ENTRIES, "{count} entries are more than the limit, {MAX_ENTRIES}");
         let elements = elements.into_iter().enumerate().filter(|(_, element)| !element.is_null());
         elements.map(|(index, element)| entry(index, element)).collect::<Result<_>>().map(Self)
     }
@@ -78,14 +78,5 @@ fn entry(index: usize, mut element: Value) -> Result<Entry> {
         Value::Null => Ok(Entry { id, data: Metadata::new() }),
         Value::Object(data) => Ok(Entry { id, data }),
         other => bail!("{id}: \"data\" is {}; expected an object", brief(&other)),
-    }
-}
-
-/// A value as JSON, cut short for a message.
-pub(crate) fn brief(value: &Value) -> String {
-    let text = value.to_string();
-    match text.char_indices().nth(80) {
-        Some((end, _)) => format!("{}...", &text[..end]),
-        None => text,
     }
 }

@@ -4,7 +4,7 @@ use std::any::Any;
 
 use anyhow::{Result, anyhow};
 
-use crate::{Array, Tensor};
+use crate::{Array, Tensor, TensorSet};
 
 /// A type that an edge can carry. Cloning should share bulk data, not copy it.
 pub trait Data: Any + Clone + Send {
@@ -23,6 +23,30 @@ pub trait Data: Any + Clone + Send {
 
     /// The size of its bulk data, for reports.
     fn bytes(&self) -> usize;
+}
+
+impl Data for Tensor {
+    const KIND: &str = "tensor";
+
+    fn tensors_mut(&mut self) -> &mut [Tensor] {
+        std::slice::from_mut(self)
+    }
+
+    fn bytes(&self) -> usize {
+        self.size()
+    }
+}
+
+impl Data for TensorSet {
+    const KIND: &str = "tensor set";
+
+    fn tensors_mut(&mut self) -> &mut [Tensor] {
+        &mut self.tensors
+    }
+
+    fn bytes(&self) -> usize {
+        self.tensors.iter().map(Tensor::size).sum()
+    }
 }
 
 trait AnyData: Any + Send {

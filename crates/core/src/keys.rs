@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_path_to_error::Segment;
 
-use crate::description::brief;
+use crate::metadata::brief;
 use crate::{Usual, did_you_mean};
 
 /// The schema keyword that marks a [`Ref`](crate::Ref); its value names the loaded type.

@@ -36,9 +36,11 @@
 
 mod adapters;
 mod array;
+mod backend;
 mod buffer;
 mod claims;
 pub mod clock;
+mod component_cache;
 mod context;
 mod description;
 mod destination;
@@ -49,45 +51,60 @@ mod graph;
 mod item;
 mod keys;
 mod layout;
-mod lone;
 mod lookup;
+mod metadata;
 mod node;
 mod output;
+mod panic;
+mod place;
+mod pool;
 mod registry;
 mod report;
+mod resources;
 mod search;
 mod separability;
 mod shard;
 pub mod simd;
+mod single_node;
 mod suggest;
 mod tensor;
+mod threads;
 mod usual;
 
 pub use array::{Array, axis_index};
+pub use backend::{Backend, DeviceArray, DeviceData};
 pub use buffer::{Buffer, Memory};
 pub use context::{Context, Ref};
 pub use description::{Description, Entry, Id};
 pub use destination::is_stream;
-pub use device::{Backend, Device, DeviceArray, DeviceData, Request};
+pub use device::{Device, Request};
 pub use dtype::{Bool, DType, Element, Real, c32, c64, f16};
-pub use exec::{Progress, RunOptions, Tally, catch_panic, run};
+pub use exec::{LiveTimers, Progress, RunOptions, run, run_with};
 pub use graph::{Graph, Placement, Plan};
 pub use item::{Data, Item};
-pub use lone::Lone;
 pub use lookup::{Lookup, beside_target};
+pub use metadata::Metadata;
 pub use node::{
     Component, Extent, Fusion, Join, Map, Node, Outbox, Port, Ports, Sink, Source, Split,
 };
 pub use output::{OutputFile, Outputs, Part, is_local};
+pub use panic::catch_panic;
+pub use place::Place;
 pub use registry::{Keys, Registration, Registry};
 pub use report::{EdgeReport, LoadReport, NodeReport, Report, Span, TransferReport};
+pub use resources::Resources;
 pub use search::SearchPath;
 pub use separability::{Axes, Cut, Separability};
-pub use shard::{Shard, Share};
+pub use shard::{Shard, ShardRange};
 pub use simd::vectorized;
+pub use single_node::SingleNode;
 pub use suggest::{did_you_mean, listed, printable};
-pub use tensor::{Metadata, Place, Tensor, TensorSet};
+pub use tensor::{Tensor, TensorSet};
 pub use usual::Usual;
+
+// The names that the first release gave these.
+#[doc(hidden)]
+pub use {LiveTimers as Tally, ShardRange as Share, SingleNode as Lone};
 
 /// What a file that defines a node needs.
 pub mod prelude {

@@ -1,13 +1,14 @@
 //! The kinds of node. Each fixes how a node is called; the runtime does all the rest.
 //!
-//! Every kind has `check`, which refuses bad key values before any file is opened. A node is never
+//! Every kind has the same optional methods. The runtime calls them in this order: `check`,
+//! `fusion` and `fuse`, `open`, the kind's own method for each item, and `finish`. A node is never
 //! called twice at once.
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::{Context, Cut, Data, Item, Separability, Shard, Share};
+use crate::{Context, Cut, Data, Item, Separability, Shard, ShardRange};
 
 /// One input or output of a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,20 +92,91 @@ impl Outbox {
     }
 }
 
+/// The optional methods of every kind of node.
+macro_rules! optional_methods {
+    () => {
+        /// Refuses bad key values, before any file is opened.
+        fn check(&self) -> Result<()> {
+            Ok(())
+        }
+
+        /// Opens and creates files, before any node is called. Components are not loaded yet.
+        fn open(&mut self, _cx: &Context) -> Result<()> {
+            Ok(())
+        }
+
+        /// What it writes, if anything. A job's shards are kept beside its first output.
+        fn output(&self) -> Option<PathBuf> {
+            None
+        }
+
+        /// The form that it can give, pass or take on the host, if any.
+        fn fusion(&self) -> Option<Fusion> {
+            None
+        }
+
+        /// Its neighbours have agreed to the form of its `fusion`.
+        fn fuse(&mut self) {}
+
+        /// Whether it can work on an input block by block, along the axis of `cut`.
+        fn separability(&self, _cut: &Cut) -> Separability {
+            Separability::Undeclared
+        }
+    };
+}
+
+/// Those, and the `finish` of a kind that has no [`Outbox`].
+macro_rules! optional_methods_and_finish {
+    () => {
+        optional_methods!();
+
+        /// Completes its files, once its stream has ended.
+        fn finish(&mut self, _cx: &Context) -> Result<()> {
+            Ok(())
+        }
+    };
+}
+
 /// The general node: takes one item on every input and gives any number on any output.
 ///
 /// One without inputs is called until it calls [`Outbox::end`].
+///
+/// ```
+/// # use wcflow_core::prelude::*;
+/// use wcflow_core::{Item, Node, Outbox, Port, Ports};
+///
+/// /// Gives only the last tensor of its stream.
+/// struct Last(Option<Tensor>);
+///
+/// impl Node for Last {
+///     fn ports(&self) -> Ports {
+///         Ports { inputs: vec![Port::of::<Tensor>()], outputs: vec![Port::of::<Tensor>()] }
+///     }
+///
+///     fn call(&mut self, mut inputs: Vec<Item>, _: &mut Outbox, _: &Context) -> Result<()> {
+///         self.0 = Some(inputs.remove(0).take()?);
+///         Ok(())
+///     }
+///
+///     fn finish(&mut self, out: &mut Outbox, _: &Context) -> Result<()> {
+///         if let Some(last) = self.0.take() {
+///             out.send(0, last);
+///         }
+///         Ok(())
+///     }
+/// }
+/// ```
 pub trait Node: Send + 'static {
     /// Its ports, which may depend on its keys.
     fn ports(&self) -> Ports;
 
-    /// Refuses bad key values.
-    fn check(&self) -> Result<()> {
-        Ok(())
-    }
+    /// Handles one item from each input.
+    fn call(&mut self, inputs: Vec<Item>, out: &mut Outbox, cx: &Context) -> Result<()>;
 
-    /// Opens files, before any node is called. Components are not loaded yet.
-    fn open(&mut self, _cx: &Context) -> Result<()> {
+    optional_methods!();
+
+    /// Gives what it still holds, once its inputs have ended.
+    fn finish(&mut self, _out: &mut Outbox, _cx: &Context) -> Result<()> {
         Ok(())
     }
 
@@ -115,51 +187,43 @@ pub trait Node: Send + 'static {
 
     /// For a source, keeps only one shard's part of what it has to give; asked after `open`.
     /// The default declares that the job cannot be split.
-    fn take_share(&mut self, _shard: Shard, _cx: &Context) -> Result<Option<Share>> {
+    fn take_share(&mut self, _shard: Shard, _cx: &Context) -> Result<Option<ShardRange>> {
         Ok(None)
-    }
-
-    /// What it writes, if anything. A job's shards are kept beside its first output.
-    fn output(&self) -> Option<PathBuf> {
-        None
-    }
-
-    /// The form that it can give, pass or take on the host, if any.
-    fn fusion(&self) -> Option<Fusion> {
-        None
-    }
-
-    /// Its neighbours have agreed to the form of its `fusion`.
-    fn fuse(&mut self) {}
-
-    /// Whether it can work on an array block by block, along the axis of `cut`.
-    fn separability(&self, _cut: &Cut) -> Separability {
-        Separability::Undeclared
-    }
-
-    /// Handles one item from each input.
-    fn call(&mut self, inputs: Vec<Item>, out: &mut Outbox, cx: &Context) -> Result<()>;
-
-    /// Gives what it still holds, once its inputs have ended.
-    fn finish(&mut self, _out: &mut Outbox, _cx: &Context) -> Result<()> {
-        Ok(())
     }
 }
 
 /// Gives one item per call.
+///
+/// ```
+/// # use wcflow_core::prelude::*;
+/// /// Gives the numbers below `from`, downwards.
+/// #[derive(Deserialize, JsonSchema)]
+/// struct Countdown {
+///     from: u32,
+/// }
+///
+/// impl Source for Countdown {
+///     type Out = Tensor;
+///
+///     fn next(&mut self, _: &Context) -> Result<Option<Tensor>> {
+///         if self.from == 0 {
+///             return Ok(None);
+///         }
+///         self.from -= 1;
+///         Ok(Some(Array::from_slice(&[1], &[self.from])?.into()))
+///     }
+/// }
+///
+/// Registry::default().source::<Countdown>("Countdown");
+/// ```
 pub trait Source: Send + 'static {
     /// What it gives.
     type Out: Data;
 
-    /// Refuses bad key values.
-    fn check(&self) -> Result<()> {
-        Ok(())
-    }
+    /// The next item, or `None` at the end.
+    fn next(&mut self, cx: &Context) -> Result<Option<Self::Out>>;
 
-    /// Opens files, before any node is called. Components are not loaded yet.
-    fn open(&mut self, _cx: &Context) -> Result<()> {
-        Ok(())
-    }
+    optional_methods_and_finish!();
 
     /// What it has to give; asked after `open`.
     fn extent(&self) -> Option<Extent> {
@@ -168,12 +232,9 @@ pub trait Source: Send + 'static {
 
     /// Keeps only one shard's part of what it has to give; asked after `open`. The default
     /// declares that the job cannot be split.
-    fn take_share(&mut self, _shard: Shard, _cx: &Context) -> Result<Option<Share>> {
+    fn take_share(&mut self, _shard: Shard, _cx: &Context) -> Result<Option<ShardRange>> {
         Ok(None)
     }
-
-    /// The next item, or `None` at the end.
-    fn next(&mut self, cx: &Context) -> Result<Option<Self::Out>>;
 }
 
 /// Takes one item per call.
@@ -181,62 +242,23 @@ pub trait Sink: Send + 'static {
     /// What it takes.
     type In: Data;
 
-    /// Refuses bad key values.
-    fn check(&self) -> Result<()> {
-        Ok(())
-    }
-
-    /// Creates files, with [`Context::create`], before any node is called.
-    fn open(&mut self, _cx: &Context) -> Result<()> {
-        Ok(())
-    }
-
-    /// What it writes, if anything. A job's shards are kept beside its first output.
-    fn output(&self) -> Option<PathBuf> {
-        None
-    }
-
-    /// Whether it can work on an array block by block, along the axis of `cut`.
-    fn separability(&self, _cut: &Cut) -> Separability {
-        Separability::Undeclared
-    }
-
     /// Handles one item.
     fn take(&mut self, input: Self::In, cx: &Context) -> Result<()>;
 
-    /// Completes its files, once its input has ended.
-    fn finish(&mut self, _cx: &Context) -> Result<()> {
-        Ok(())
-    }
+    optional_methods_and_finish!();
 }
 
-/// Takes one item and gives one.
+/// Takes one item and gives one. The [crate's front page](crate) has an example.
 pub trait Map: Send + 'static {
     /// What it takes.
     type In: Data;
     /// What it gives.
     type Out: Data;
 
-    /// Refuses bad key values.
-    fn check(&self) -> Result<()> {
-        Ok(())
-    }
-
-    /// The form that it can give, pass or take on the host, if any.
-    fn fusion(&self) -> Option<Fusion> {
-        None
-    }
-
-    /// Its neighbours have agreed to the form of its `fusion`.
-    fn fuse(&mut self) {}
-
-    /// Whether it can work on an array block by block, along the axis of `cut`.
-    fn separability(&self, _cut: &Cut) -> Separability {
-        Separability::Undeclared
-    }
-
     /// Handles one item.
     fn map(&mut self, input: Self::In, cx: &Context) -> Result<Self::Out>;
+
+    optional_methods_and_finish!();
 }
 
 /// Takes one item on each of several inputs and gives one.
@@ -246,31 +268,18 @@ pub trait Join: Send + 'static {
     /// What it gives.
     type Out: Data;
 
-    /// Refuses bad key values.
-    fn check(&self) -> Result<()> {
-        Ok(())
-    }
-
     /// The number of inputs.
     fn inputs(&self) -> usize;
+
+    /// Handles one item from each input, in port order.
+    fn join(&mut self, inputs: Vec<Self::In>, cx: &Context) -> Result<Self::Out>;
+
+    optional_methods_and_finish!();
 
     /// Whether an input is [constant](Port::constant).
     fn is_constant(&self, _port: usize) -> bool {
         false
     }
-
-    /// The form that it can give, pass or take on the host, if any.
-    fn fusion(&self) -> Option<Fusion> {
-        None
-    }
-
-    /// Whether it can work on an array block by block, along the axis of `cut`.
-    fn separability(&self, _cut: &Cut) -> Separability {
-        Separability::Undeclared
-    }
-
-    /// Handles one item from each input, in port order.
-    fn join(&mut self, inputs: Vec<Self::In>, cx: &Context) -> Result<Self::Out>;
 }
 
 /// Takes one item and gives one on each of several outputs.
@@ -280,26 +289,13 @@ pub trait Split: Send + 'static {
     /// What it gives.
     type Out: Data;
 
-    /// Refuses bad key values.
-    fn check(&self) -> Result<()> {
-        Ok(())
-    }
-
     /// The number of outputs.
     fn outputs(&self) -> usize;
 
-    /// The form that it can give, pass or take on the host, if any.
-    fn fusion(&self) -> Option<Fusion> {
-        None
-    }
-
-    /// Whether it can work on an array block by block, along the axis of `cut`.
-    fn separability(&self, _cut: &Cut) -> Separability {
-        Separability::Undeclared
-    }
-
     /// Gives one item per output, in port order.
     fn split(&mut self, input: Self::In, cx: &Context) -> Result<Vec<Self::Out>>;
+
+    optional_methods_and_finish!();
 }
 
 /// Something that nodes share and name with a [`Ref`](crate::Ref): a geometry, a kernel, a model.

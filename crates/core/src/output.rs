@@ -1,10 +1,11 @@
 //! Output files, which appear under their names only when the whole run has succeeded.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context as _, Result, bail, ensure};
 use parking_lot::Mutex;
@@ -37,8 +38,33 @@ struct Pending {
     /// Removes the file when dropped.
     temporary: TempPath,
     /// Opened apart from the writer's, so that it hears of every failed write.
-    witness: File,
+    sync_handle: File,
     target: PathBuf,
+}
+
+/// What was under an output's name before it.
+struct Earlier {
+    path: PathBuf,
+    existed: bool,
+    /// A second name keeps the old file, and puts off the slow freeing of its blocks.
+    second_name: Option<tempfile::NamedTempFile<()>>,
+}
+
+impl Earlier {
+    fn keep(path: &Path) -> Self {
+        let link = |name: &Path| fs::hard_link(path, name);
+        let second_name = temporary_name().make_in(folder_of(path), link).ok();
+        Self { path: path.into(), existed: path.exists(), second_name }
+    }
+
+    /// The commit has already failed, so a further failure has nowhere to go.
+    fn put_back(self) {
+        if let Some(old) = self.second_name {
+            let _ = old.persist(&self.path);
+        } else if !self.existed {
+            let _ = fs::remove_file(&self.path);
+        }
+    }
 }
 
 #[derive(Default)]
@@ -56,7 +82,7 @@ type Observer = Box<dyn Fn(Lookup) + Send + Sync>;
 /// The files that a run reads and writes. Dropping it removes every output not yet committed.
 #[derive(Default)]
 pub struct Outputs {
-    files: Mutex<Files>,
+    files: Arc<Mutex<Files>>,
     observer: OnceLock<Observer>,
 }
 
@@ -125,6 +151,24 @@ impl Outputs {
         self.files.lock().claims.inputs.extend(real);
     }
 
+    /// Like [`Path::exists`]. The run depends on the answer, and no output may replace the file.
+    pub fn exists(&self, path: &Path) -> bool {
+        self.note(Lookup::File(path));
+        self.add_input(path);
+        path.exists()
+    }
+
+    /// Like [`Outputs::exists`], for a regular file.
+    pub fn is_file(&self, path: &Path) -> bool {
+        self.exists(path) && path.is_file()
+    }
+
+    /// An environment variable that the run's result depends on.
+    pub fn variable(&self, name: &str) -> Option<OsString> {
+        self.note(Lookup::Variable(name));
+        std::env::var_os(name)
+    }
+
     /// Refuses to let the run replace a file that the command itself reads or writes.
     pub fn protect(&self, path: &Path) {
         let real = RealFile::existing(path);
@@ -144,6 +188,20 @@ impl Outputs {
     /// Has `observer` told of every later [`Lookup`]. Only the first observer counts.
     pub fn observe(&self, observer: impl Fn(Lookup) + Send + Sync + 'static) {
         self.observer.get_or_init(|| Box::new(observer));
+    }
+
+    /// The same files, with an observer that hears only of the lookups made through the result.
+    pub(crate) fn also_observed(
+        self: &Arc<Self>,
+        observer: impl Fn(Lookup) + Send + Sync + 'static,
+    ) -> Self {
+        let view = Self { files: Arc::clone(&self.files), observer: OnceLock::new() };
+        let whole = Arc::clone(self);
+        view.observe(move |lookup| {
+            whole.note(lookup);
+            observer(lookup);
+        });
+        view
     }
 
     /// Whether anything hears of lookups.
@@ -240,7 +298,7 @@ impl Outputs {
             .map_err(|error| std::io::Error::from(error.kind()))?
             .into_parts();
         let output = OutputFile { file, temporary: temporary.to_path_buf() };
-        files.pending.push(Pending { witness: File::open(&temporary)?, temporary, target });
+        files.pending.push(Pending { sync_handle: File::open(&temporary)?, temporary, target });
         Ok(output)
     }
 
@@ -253,27 +311,18 @@ impl Outputs {
         files.claims.settle()?;
         let mut done = Vec::new();
         // A network file system may report a full disk only when the file is flushed.
-        for Pending { witness, target, .. } in pending.iter().filter(|p| !is_local(&p.witness)) {
-            witness.sync_data().with_context(|| format!("cannot write {target:?}"))?;
+        for Pending { sync_handle, target, .. } in
+            pending.iter().filter(|p| !is_local(&p.sync_handle))
+        {
+            sync_handle.sync_data().with_context(|| format!("cannot write {target:?}"))?;
         }
-        // A second name keeps an old file, and puts off the slow freeing of its blocks.
-        let keep = |Pending { target, .. }: &Pending| {
-            let link = |name: &Path| fs::hard_link(target, name);
-            (target.exists(), temporary_name().make_in(folder_of(target), link).ok())
-        };
-        let earlier: Vec<_> = pending.iter().map(keep).collect();
+        let earlier: Vec<_> = pending.iter().map(|file| Earlier::keep(&file.target)).collect();
         for (Pending { temporary, target, .. }, earlier) in pending.into_iter().zip(earlier) {
             if let Err(failure) = temporary.persist(&target) {
-                for (target, earlier) in done {
-                    match earlier {
-                        (_, Some(old)) => drop(tempfile::NamedTempFile::persist(old, target)),
-                        (false, None) => drop(fs::remove_file(target)),
-                        (true, None) => {}
-                    }
-                }
+                done.into_iter().for_each(Earlier::put_back);
                 return Err(failure.error).context(format!("cannot write {target:?}"));
             }
-            done.push((target, earlier));
+            done.push(earlier);
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! The node and component types that a program knows.
 
-use std::any::{Any, type_name};
+use std::any::type_name;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, OnceLock};
 
@@ -10,18 +10,23 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::adapters::{AsJoin, AsMap, AsSink, AsSource, AsSplit};
+use crate::context::Loaded;
 use crate::{
     Backend, Component, Context, Data, Id, Join, Map, Node, Ports, Sink, Source, Split, keys,
 };
 
-pub(crate) type Loaded = Arc<dyn Any + Send + Sync>;
 pub(crate) type Loader = Box<dyn FnOnce(&Context) -> Result<Loaded> + Send>;
 pub(crate) type NodeFactory = Box<dyn Fn(&Value) -> Result<Box<dyn Node>> + Send + Sync>;
 
+type SemaphoreRule = fn(&str, &Value) -> Option<String>;
+
 pub(crate) enum Factory {
     Node(NodeFactory),
-    /// With the name of the type that loading gives.
-    Component(fn(&Value) -> Result<Loader>, &'static str),
+    Component {
+        make: fn(&Value) -> Result<Loader>,
+        /// The name of the type that loading gives.
+        loaded_type: &'static str,
+    },
 }
 
 /// One registered type.
@@ -32,6 +37,7 @@ pub struct Registration {
     pub(crate) structural: bool,
     pub(crate) needs_backend: bool,
     pub(crate) shardable: bool,
+    pub(crate) reusable: bool,
     signature: String,
     make_schema: fn() -> Value,
     schema: OnceLock<Value>,
@@ -64,6 +70,14 @@ impl Registration {
         self
     }
 
+    /// Lets later runs with the same [`Resources`](crate::Resources) have this component without
+    /// loading it again, until its keys or its files change. It must read only through its
+    /// [`Context`], and write no output.
+    pub fn reusable(&mut self) -> &mut Self {
+        self.reusable = true;
+        self
+    }
+
     /// What it takes and gives, in words.
     pub fn signature(&self) -> &str {
         &self.signature
@@ -78,7 +92,7 @@ impl Registration {
     /// Where it runs, in words; nothing for a component.
     pub fn devices(&self) -> Option<&'static str> {
         match self.factory {
-            Factory::Component(..) => None,
+            Factory::Component { .. } => None,
             _ if self.structural => Some("any: it leaves tensors where they are"),
             _ if self.device_factory.is_some() => Some("cpu, and every libtorch device"),
             _ => Some("cpu"),
@@ -127,6 +141,7 @@ pub struct Registry {
     /// Every name and alias, to the plain name; built on first use.
     names: OnceLock<HashMap<&'static str, &'static str>>,
     pub(crate) backend: Option<Arc<dyn Backend>>,
+    pub(crate) default_semaphore: Option<SemaphoreRule>,
 }
 
 impl Registry {
@@ -139,6 +154,7 @@ impl Registry {
             structural: false,
             needs_backend: false,
             shardable: true,
+            reusable: false,
             signature: "as its keys say".into(),
             make_schema: schema_of::<K>,
             schema: OnceLock::new(),
@@ -149,6 +165,52 @@ impl Registry {
     /// Registers a general [`Node`].
     pub fn node<N: Node + Keys>(&mut self, name: &'static str) -> &mut Registration {
         self.add::<N>(name, Factory::Node(node_factory::<N, N>(|node| node))).shardable(false)
+    }
+
+    /// Registers a general [`Node`] that is known only at run time, such as one in a plugin.
+    ///
+    /// `schema` is the JSON schema of its keys, and `factory` makes a node from them. The name is
+    /// kept for the life of the process.
+    ///
+    /// ```
+    /// # use wcflow_core::{Item, Node, Outbox, Port, Ports, prelude::*};
+    /// struct Discard {
+    ///     inputs: usize,
+    /// }
+    ///
+    /// impl Node for Discard {
+    ///     fn ports(&self) -> Ports {
+    ///         Ports { inputs: vec![Port::ANY; self.inputs], outputs: Vec::new() }
+    ///     }
+    ///
+    ///     fn call(&mut self, _: Vec<Item>, _: &mut Outbox, _: &Context) -> Result<()> {
+    ///         Ok(())
+    ///     }
+    /// }
+    ///
+    /// let schema = serde_json::json!({"properties": {"inputs": {"type": "integer"}}});
+    /// let mut registry = Registry::default();
+    /// registry.dynamic(String::from("Discard"), schema, |keys| {
+    ///     let inputs = keys["inputs"].as_u64().context("key \"inputs\" is not a count")?;
+    ///     Ok(Box::new(Discard { inputs: inputs as usize }))
+    /// });
+    /// let ports = registry.ports("Discard", &serde_json::json!({"inputs": 3}));
+    /// assert_eq!(ports.unwrap().inputs.len(), 3);
+    /// ```
+    pub fn dynamic(
+        &mut self,
+        name: impl Into<String>,
+        schema: Value,
+        factory: impl Fn(&Value) -> Result<Box<dyn Node>> + Send + Sync + 'static,
+    ) -> &mut Registration {
+        let checked = move |keys: &Value| {
+            let node = factory(keys)?;
+            node.check()?;
+            Ok(node)
+        };
+        let registration = self.add::<Value>(name.into().leak(), Factory::Node(Box::new(checked)));
+        registration.schema = schema.into();
+        registration.shardable(false)
     }
 
     /// Registers a [`Source`].
@@ -193,8 +255,9 @@ impl Registry {
 
     /// Registers a [`Component`].
     pub fn component<C: Component + Keys>(&mut self, name: &'static str) -> &mut Registration {
-        self.add::<C>(name, Factory::Component(loader::<C>, type_name::<C::Loaded>()))
-            .ports("none: a component, which nodes name")
+        let factory =
+            Factory::Component { make: loader::<C>, loaded_type: type_name::<C::Loaded>() };
+        self.add::<C>(name, factory).ports("none: a component, which nodes name")
     }
 
     fn add_device(&mut self, name: &str, factory: NodeFactory) {
@@ -219,6 +282,12 @@ impl Registry {
     /// Like [`Registry::device_node`], for a [`Join`].
     pub fn device_join<N: Join + DeserializeOwned>(&mut self, name: &str) {
         self.add_device(name, node_factory(AsJoin::<N>));
+    }
+
+    /// Sets the rule that names the semaphore of an entry without the key `semaphore`. It is given
+    /// the entry's type, as written, and its keys.
+    pub fn set_default_semaphore(&mut self, rule: fn(&str, &Value) -> Option<String>) {
+        self.default_semaphore = Some(rule);
     }
 
     /// Sets the library that drives devices.

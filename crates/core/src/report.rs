@@ -30,7 +30,7 @@ pub struct Report {
     pub transfers: Vec<TransferReport>,
     /// In a sharded run, its part of the job.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub share: Option<crate::Share>,
+    pub share: Option<crate::ShardRange>,
 }
 
 impl Report {

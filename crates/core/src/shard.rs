@@ -20,12 +20,14 @@ pub struct Shard {
 
 impl Shard {
     /// The most shards of one job.
-    pub const MOST: u32 = 100_000;
+    pub const MAX_COUNT: u32 = 100_000;
+    #[doc(hidden)]
+    pub const MOST: u32 = Self::MAX_COUNT;
 
     /// Its run of `total` events, rows or frames. Shard 0 has some if there are any.
-    pub fn share(self, total: usize) -> Share {
+    pub fn share(self, total: usize) -> ShardRange {
         let bound = |index: u32| (total as u128 * index as u128).div_ceil(self.count.into());
-        Share { range: bound(self.index) as usize..bound(self.index + 1) as usize, total }
+        ShardRange { range: bound(self.index) as usize..bound(self.index + 1) as usize, total }
     }
 }
 
@@ -37,7 +39,7 @@ impl FromStr for Shard {
         let (index, count) = numbers
             .and_then(|(index, count)| index.ok().zip(count.ok()))
             .context("expected I/N, such as 0/8")?;
-        ensure!((1..=Self::MOST).contains(&count), "expected 1 to {} shards", Self::MOST);
+        ensure!((1..=Self::MAX_COUNT).contains(&count), "expected 1 to {} shards", Self::MAX_COUNT);
         ensure!(index < count, "shards are numbered from 0 to {}", count - 1);
         Ok(Self { index, count })
     }
@@ -51,14 +53,14 @@ impl fmt::Display for Shard {
 
 /// What a source gives in one shard.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Share {
+pub struct ShardRange {
     /// Its events, rows or frames.
     pub range: Range<usize>,
     /// Those of the whole job.
     pub total: usize,
 }
 
-impl Share {
+impl ShardRange {
     /// Whether it is all of the job, so that other shards have nothing to do.
     pub(crate) fn is_whole(&self) -> bool {
         self.range.len() == self.total

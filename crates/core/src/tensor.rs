@@ -5,21 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result, bail};
 use parking_lot::Mutex;
 
-use crate::{Array, Backend, DType, Data, Device, DeviceArray};
-
-/// The JSON object that travels with a tensor or a set.
-pub type Metadata = serde_json::Map<String, serde_json::Value>;
-
-/// Where a block belongs in a larger array that flows in pieces.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Place {
-    /// The axis that the array is cut along.
-    pub axis: usize,
-    /// The block's first index on that axis.
-    pub start: usize,
-    /// The length of that axis in the whole array.
-    pub total: usize,
-}
+use crate::{Array, Backend, DType, Device, DeviceArray, Metadata, Place};
 
 #[derive(Clone)]
 enum Storage {
@@ -37,6 +23,22 @@ impl Storage {
 }
 
 /// An array, on the host or on a device, with its metadata. Clones share the array.
+///
+/// ```
+/// # use wcflow_core::prelude::*;
+/// let mut tensor = Tensor::from(Array::from_slice(&[2, 2], &[1.0f32, 2.0, 3.0, 4.0])?);
+/// tensor.metadata.insert("unit".into(), "mV".into());
+///
+/// let negated = tensor.clone().map_host(|mut array| {
+///     array.make_mut::<f32>()?.iter_mut().for_each(|x| *x = -*x);
+///     Ok(array)
+/// })?;
+/// assert_eq!(negated.host()?.as_slice::<f32>()?, [-1.0, -2.0, -3.0, -4.0]);
+/// assert_eq!(negated.text("unit"), Some("mV"));
+/// // The array was shared, so `make_mut` changed a copy.
+/// assert_eq!(tensor.host()?.as_slice::<f32>()?[0], 1.0);
+/// # anyhow::Ok(())
+/// ```
 #[derive(Clone)]
 pub struct Tensor {
     storage: Storage,
@@ -160,18 +162,6 @@ impl Tensor {
     }
 }
 
-impl Data for Tensor {
-    const KIND: &str = "tensor";
-
-    fn tensors_mut(&mut self) -> &mut [Tensor] {
-        std::slice::from_mut(self)
-    }
-
-    fn bytes(&self) -> usize {
-        self.size()
-    }
-}
-
 /// An ordered list of tensors that belong together.
 #[derive(Clone, Default)]
 pub struct TensorSet {
@@ -181,16 +171,4 @@ pub struct TensorSet {
     pub metadata: Metadata,
     /// The members.
     pub tensors: Vec<Tensor>,
-}
-
-impl Data for TensorSet {
-    const KIND: &str = "tensor set";
-
-    fn tensors_mut(&mut self) -> &mut [Tensor] {
-        &mut self.tensors
-    }
-
-    fn bytes(&self) -> usize {
-        self.tensors.iter().map(Tensor::size).sum()
-    }
 }

@@ -160,6 +160,14 @@ impl ArchiveWriter {
         added.with_context(|| format!("cannot write {name:?} to {:?}", self.path))
     }
 
+    /// The zip's own writer, which can keep a member open.
+    pub(crate) fn zip(&mut self) -> Option<&mut ZipWriter> {
+        match &mut self.format {
+            Format::Zip(zip) => Some(zip),
+            Format::Tar(_) => None,
+        }
+    }
+
     /// Completes the archive.
     pub fn finish(self) -> Result<()> {
         let close = || match self.format {

@@ -9,7 +9,7 @@ use wcflow_core::{Buffer, did_you_mean, listed};
 
 use crate::{ArchiveWriter, ZipReader, hdf5, npy};
 
-fn ends_in(path: &Path, endings: &[&str]) -> bool {
+pub(crate) fn ends_in(path: &Path, endings: &[&str]) -> bool {
     path.extension()
         .is_some_and(|own| endings.iter().any(|ending| own.eq_ignore_ascii_case(ending)))
 }
@@ -227,49 +227,5 @@ impl ArrayFile {
     /// Reads several arrays in parallel.
     pub fn read_all(&self, names: &[String], cx: &Context) -> Result<Vec<Tensor>> {
         cx.collect(names, |name| Ok(self.read(name, cx)?.into())).into_iter().collect()
-    }
-}
-
-/// Writes named arrays into the kind of file that the name's ending asks for.
-pub(crate) enum ArrayWriter {
-    Archive(Box<ArchiveWriter>),
-    /// The file is gone once it has its one array.
-    Npy(PathBuf, Option<File>),
-    Hdf5(hdf5::Writer),
-}
-
-impl ArrayWriter {
-    pub fn create(path: &Path, level: u32, cx: &Context) -> Result<Self> {
-        Ok(if is_hdf5(path) {
-            Self::Hdf5(hdf5::Writer::create(path, cx)?)
-        } else if ends_in(path, &["npy"]) {
-            Self::Npy(path.into(), Some(cx.create(path)?.file))
-        } else {
-            Self::Archive(Box::new(ArchiveWriter::create(path, level, cx)?))
-        })
-    }
-
-    pub fn add(&mut self, name: &str, array: &Array, cx: &Context) -> Result<()> {
-        match self {
-            Self::Archive(archive) => archive.add_array(name, array, cx),
-            Self::Hdf5(file) => file.write(name, array),
-            Self::Npy(path, file) => {
-                let mut file = file.take().with_context(|| {
-                    format!("{path:?} holds one array, so {name:?} does not fit")
-                })?;
-                let written = file.write_all(&npy::header(array.dtype(), array.shape()));
-                written
-                    .and_then(|()| file.write_all(array.bytes()))
-                    .with_context(|| format!("cannot write {path:?}"))
-            }
-        }
-    }
-
-    pub fn finish(self) -> Result<()> {
-        match self {
-            Self::Archive(archive) => archive.finish(),
-            Self::Hdf5(file) => file.finish(),
-            Self::Npy(path, file) => file.map_or(Ok(()), |_| bail!("no array came for {path:?}")),
-        }
     }
 }

@@ -2,6 +2,7 @@
 
 mod archive;
 mod array_file;
+mod array_writer;
 mod bzip;
 pub mod hdf5;
 mod join;
@@ -21,6 +22,7 @@ mod zip_writer;
 
 pub use archive::{ArchiveWriter, Codec, Container};
 pub use array_file::{ArrayFile, Held, is_hdf5};
+pub use array_writer::ArrayWriter;
 pub use join::join;
 pub use mapped::file_mapped_at;
 pub use nodes::is_absent;
@@ -30,7 +32,7 @@ use wcflow_core::Registry;
 pub use zip_reader::ZipReader;
 
 /// Deflate cannot shrink data more than this, so a header that claims more is damaged.
-const MOST_RATIO: u64 = 1032;
+const MAX_RATIO: u64 = 1032;
 
 /// Registers this crate's nodes.
 pub fn register(registry: &mut Registry) {

@@ -1,12 +1,12 @@
 //! Sources and sinks for plain named arrays in `.npz`, `.npy` and HDF5 files.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use wcflow_core::prelude::*;
-use wcflow_core::{Item, Node, Outbox, Place, Port, Ports, Shard, Share};
+use wcflow_core::{Item, Node, Outbox, Place, Port, Ports, Shard, ShardRange};
 
-use crate::array_file::{ArrayFile, ArrayWriter};
+use crate::{ArrayFile, ArrayWriter};
 
 /// The metadata key that marks the stand-in for an optional array that a file lacks.
 const ABSENT: &str = "absent";
@@ -32,7 +32,7 @@ pub(crate) struct ArraySource {
     #[serde(skip)]
     file: Option<ArrayFile>,
     #[serde(skip)]
-    share: Option<Share>,
+    share: Option<ShardRange>,
 }
 
 /// Arrays whose first axis counts frames that the graph treats apart.
@@ -47,7 +47,7 @@ struct Batch {
 impl ArraySource {
     fn read(&self, file: &ArrayFile, name: &str, cx: &Context) -> Result<Tensor> {
         let batched = self.batch.iter().any(|batch| batch.arrays.iter().any(|own| own == name));
-        let Some(Share { range, total }) = self.share.as_ref().filter(|_| batched) else {
+        let Some(ShardRange { range, total }) = self.share.as_ref().filter(|_| batched) else {
             return Ok(file.read(name, cx)?.into());
         };
         let (_, shape) = file.describe(file.find(name)?, cx)?;
@@ -73,7 +73,7 @@ impl Node for ArraySource {
         required.try_for_each(|name| file.find(name).map(drop))
     }
 
-    fn take_share(&mut self, shard: Shard, cx: &Context) -> Result<Option<Share>> {
+    fn take_share(&mut self, shard: Shard, cx: &Context) -> Result<Option<ShardRange>> {
         let (Some(file), Some(Batch { arrays, rank })) = (&self.file, &self.batch) else {
             return Ok(None);
         };
@@ -134,50 +134,27 @@ struct ArrayOutput {
     compression: u32,
     #[serde(skip)]
     writer: Option<ArrayWriter>,
-    /// How often each name has been written.
-    #[serde(skip)]
-    written: HashMap<String, usize>,
-    /// The blocks so far of arrays that come in pieces.
-    #[serde(skip)]
-    blocks: HashMap<String, Vec<Array>>,
 }
 
 impl ArrayOutput {
+    fn create(&self, cx: &Context) -> Result<ArrayWriter> {
+        ArrayWriter::create(&self.filename, self.compression, cx)
+    }
+
     fn open(&mut self, cx: &Context) -> Result<()> {
-        self.writer = Some(ArrayWriter::create(&self.filename, self.compression, cx)?);
+        self.writer = Some(self.create(cx)?);
         Ok(())
     }
 
     fn write(&mut self, named: impl Iterator<Item = (String, Tensor)>, cx: &Context) -> Result<()> {
         let writer = self.writer.as_mut().context("not open")?;
         for (name, tensor) in named {
-            let mut array = tensor.host()?.clone();
-            if let Some(place) = cx.place_in(&self.filename, &name, tensor.place)? {
-                let last = array
-                    .shape()
-                    .get(place.axis)
-                    .is_none_or(|len| place.start + len >= place.total);
-                self.blocks.entry(name.clone()).or_default().push(array);
-                if !last {
-                    continue;
-                }
-                array = Array::concatenate(
-                    &self.blocks.remove(&name).unwrap_or_default(),
-                    place.axis,
-                    cx,
-                )?;
-            }
-            let count = self.written.entry(name.clone()).or_default();
-            writer.add(&if *count == 0 { name } else { format!("{name}_{count}") }, &array, cx)?;
-            *count += 1;
+            writer.write(&name, &tensor, cx)?;
         }
         Ok(())
     }
 
     fn finish(&mut self) -> Result<()> {
-        if let Some(name) = self.blocks.keys().next() {
-            bail!("the stream ended before the last block of {name:?}");
-        }
         self.writer.take().context("not open")?.finish()
     }
 }
@@ -205,7 +182,10 @@ impl Node for ArraySink {
     }
 
     fn open(&mut self, cx: &Context) -> Result<()> {
-        self.output.open(cx)
+        let writer = self.output.create(cx)?;
+        let has_one_input = self.arrays.len() == 1;
+        self.output.writer = Some(if has_one_input { writer.one_at_a_time() } else { writer });
+        Ok(())
     }
 
     fn output(&self) -> Option<PathBuf> {

@@ -7,18 +7,9 @@ use serde::de::DeserializeOwned;
 use wcflow_core::Lookup;
 use wcflow_core::prelude::*;
 
-/// Decodes UTF-8, or UTF-16 with a byte-order mark; failing that, Latin-1.
-pub fn decode(mut bytes: Vec<u8>) -> String {
-    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&rest.as_chunks().0.iter().map(|&b| unit(b)).collect::<Vec<_>>())
-    };
-    match bytes.as_slice() {
-        [0xff, 0xfe, rest @ ..] => return wide(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => return wide(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, ..] => drop(bytes.drain(..3)),
-        _ => {}
-    }
-    String::from_utf8(bytes).unwrap_or_else(|e| e.as_bytes().iter().map(|&b| b as char).collect())
+/// Decodes UTF-8, or UTF-16 with a byte-order mark. Any other byte becomes U+FFFD.
+pub fn decode(bytes: Vec<u8>) -> String {
+    encoding_rs::UTF_8.decode(&bytes).0.into_owned()
 }
 
 /// A file's bytes.
@@ -64,9 +55,13 @@ mod tests {
             format!("\u{feff}{text}").into_bytes(),
             utf16(u16::to_le_bytes),
             utf16(u16::to_be_bytes),
-            text.chars().map(|c| c as u8).collect(),
         ] {
             assert_eq!(decode(bytes), text);
         }
+    }
+
+    #[test]
+    fn a_stray_byte_spoils_only_itself() {
+        assert_eq!(decode(b"// caf\xe9\n1".into()), "// caf\u{fffd}\n1");
     }
 }

@@ -9,7 +9,7 @@ use rawzip::{CompressionMethod, FileReader, ZipArchive, ZipArchiveEntryWayfinder
 use wcflow_core::Buffer;
 use wcflow_core::prelude::*;
 
-use crate::{MOST_RATIO, npy};
+use crate::{MAX_RATIO, npy};
 
 /// Bytes read and summed at once: they stay in cache between the two.
 const PIECE: usize = 1 << 19;
@@ -120,7 +120,7 @@ impl ZipReader {
                 method == CompressionMethod::DEFLATE,
                 "it is packed by {method}, not by deflate"
             );
-            ensure!(len / MOST_RATIO <= packed_len, "{packed_len} bytes cannot inflate to {len}");
+            ensure!(len / MAX_RATIO <= packed_len, "{packed_len} bytes cannot inflate to {len}");
             let packed = std::mem::replace(&mut bytes, Buffer::new(len as usize)?);
             let inflated = libdeflater::Decompressor::new().deflate_decompress(&packed, &mut bytes);
             ensure!(inflated == Ok(bytes.len()), "its deflated data are damaged");

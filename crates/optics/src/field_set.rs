@@ -6,7 +6,6 @@ use std::sync::Arc;
 use wcflow_core::prelude::*;
 use wcflow_core::{Data, c64};
 
-
 pub(crate) const LETTERS: [&str; 3] = ["x", "y", "z"];
 pub(crate) const FREQUENCY: &str = "f";
 pub(crate) const MODE: &str = "mode_index";
@@ -79,10 +78,15 @@ pub(crate) fn numbers<T: Real>(name: &str, array: Array, cx: &Context) -> Result
 
 /// A named axis of an array.
 #[derive(Clone)]
-pub(crate) struct Dim { pub name: String, pub len: usize }
+pub(crate) struct Dim {
+    pub name: String,
+    pub len: usize,
+}
 
 impl Dim {
-pub fn new(name: &str, len: usize) -> Self { Self { name: name.into(), len } }
+    pub fn new(name: &str, len: usize) -> Self {
+        Self { name: name.into(), len }
+    }
 }
 
 /// All of a set but its bulk.
@@ -107,15 +111,20 @@ pub(crate) struct Description {
 impl Description {
     /// The length of a stored axis; 1 if there is none.
     pub fn length(&self, name: &str) -> usize {
-        self.component_length(0, name) }
+        self.component_length(0, name)
+    }
 
-/// The same, for any component.
-pub fn component_length(&self, component: usize, name: &str) -> usize { self.dims[component].iter().find(|dim| dim.name == name).map_or(1, |dim| dim.len) }
+    /// The same, for any component.
+    pub fn component_length(&self, component: usize, name: &str) -> usize {
+        self.dims[component].iter().find(|dim| dim.name == name).map_or(1, |dim| dim.len)
+    }
 
     /// A component's stride along an axis; 0 if it broadcasts.
     pub fn stride(&self, component: usize, name: &str) -> usize {
         let dims = &self.dims[component];
-        let Some(at) = dims.iter().position(|dim| dim.name == name && dim.len != 1) else { return 0 };
+        let Some(at) = dims.iter().position(|dim| dim.name == name && dim.len != 1) else {
+            return 0;
+        };
         let faster = if self.reversed[component] { &dims[..at] } else { &dims[at + 1..] };
         faster.iter().map(|dim| dim.len).product()
     }

@@ -10,4 +10,3 @@ pub struct Labels {
     /// The left and the right set's mode labels, where it has modes.
     pub modes: [Option<Vec<i64>>; 2],
 }
-

@@ -24,7 +24,8 @@ impl<T: Float> Product<'_, T> {
     fn tile<S: Simd, const V: usize, const C: usize>(
         &mut self,
         simd: S,
-        i: usize, j: usize,
+        i: usize,
+        j: usize,
         next: &mut &[usize],
     ) {
         let lanes = Lanes::<S, T>::LEN;
@@ -33,7 +34,9 @@ impl<T: Float> Product<'_, T> {
         let rows = self.left.chunks_exact(m).zip(self.right.chunks_exact(n));
         let own = next.split_off(..next.len().min(rows.len().div_ceil(2))).unwrap_or_default();
         for (k, (left, right)) in rows.enumerate() {
-            if let Some(&line) = own.get(k / 2) { prefetch_later(line); }
+            if let Some(&line) = own.get(k / 2) {
+                prefetch_later(line);
+            }
             let left = &left[i..i + V * lanes];
             let right = &right[j..j + C];
             let mut a = sums[0];

@@ -25,9 +25,11 @@ impl Source for FieldSource {
     }
 
     fn next(&mut self, cx: &Context) -> Result<Option<FieldSet>> {
-        if self.done { return Ok(None); }
-self.done = true;
-FieldSet::read(&self.filename, cx).map(Some)
+        if self.done {
+            return Ok(None);
+        }
+        self.done = true;
+        FieldSet::read(&self.filename, cx).map(Some)
     }
 }
 

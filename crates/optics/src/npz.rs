@@ -109,7 +109,9 @@ pub(crate) fn read(file: &ArrayFile, cx: &Context) -> Result<FieldSet> {
     let description = Description {
         path: file.path().into(),
         normal,
-        dims: std::array::from_fn(|_| dims.iter().zip(&shape).map(|(name, &len)| Dim::new(name, len)).collect()),
+        dims: std::array::from_fn(|_| {
+            dims.iter().zip(&shape).map(|(name, &len)| Dim::new(name, len)).collect()
+        }),
         reversed: std::array::from_fn(|c| reversed[c]),
         frequencies,
         modes,

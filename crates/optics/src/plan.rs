@@ -129,13 +129,15 @@ impl<'a> Plan<'a> {
 
         let extra = extra_axes(sets)?;
         let mut axes = extra.clone();
-axes.push(Dim::new(FREQUENCY, f.len()));
-let slices = Array::size_of(DType::U8, &Vec::from_iter(axes.iter().map(|axis| axis.len)))?;
-let modes = sets.map(|set| set.modes.clone());
-for (side, labels) in modes.iter().enumerate() {
-if let Some(labels) = labels { axes.push(Dim::new(&format!("{MODE}_{side}"), labels.len())); }
-}
-let (dims, shape) = axes.into_iter().map(|axis| (axis.name, axis.len)).unzip();
+        axes.push(Dim::new(FREQUENCY, f.len()));
+        let slices = Array::size_of(DType::U8, &Vec::from_iter(axes.iter().map(|axis| axis.len)))?;
+        let modes = sets.map(|set| set.modes.clone());
+        for (side, labels) in modes.iter().enumerate() {
+            if let Some(labels) = labels {
+                axes.push(Dim::new(&format!("{MODE}_{side}"), labels.len()));
+            }
+        }
+        let (dims, shape) = axes.into_iter().map(|axis| (axis.name, axis.len)).unzip();
 
         let ([first, second], unit) =
             quadrature::build(left, right, keys.truncate_to_monitor_bounds, cx);

@@ -26,7 +26,10 @@ const PIECE: usize = 8_000_000;
 
 /// An element of a stored component, and its share in a node's value.
 #[derive(Clone, Copy, Default)]
-struct Tap { index: usize, weight: f64 }
+struct Tap {
+    index: usize,
+    weight: f64,
+}
 
 /// Where a node's value comes from: up to four elements with their weights.
 #[derive(Clone, Copy, Default)]
@@ -51,8 +54,10 @@ impl Blocking {
     fn new(plan: &Plan, size: usize, budget: usize) -> Self {
         let mut max_modes = MAX_TILE_MODES;
         loop {
-            let tile =
-                plan.sides.each_ref().map(|side| side.modes.div_ceil(side.modes.div_ceil(max_modes)));
+            let tile = plan
+                .sides
+                .each_ref()
+                .map(|side| side.modes.div_ceil(side.modes.div_ceil(max_modes)));
             let pitch = tile.map(|modes| modes.next_multiple_of(64 / size));
             let sums = 3 * pitch[0] * pitch[1] * size;
             if sums <= budget / 2 {
@@ -94,7 +99,9 @@ impl Scratch {
 fn pack<A: Real, T: Float>(
     field: &[[A; 2]],
     points: &[Point],
-    step: usize, modes: usize, pitch: usize,
+    step: usize,
+    modes: usize,
+    pitch: usize,
     conjugate: bool,
     out: &mut [T],
 ) {
@@ -108,7 +115,10 @@ fn pack<A: Real, T: Float>(
         let at = point.taps[0].index;
         let weight = T::of(point.taps[0].weight);
         // Reading on to a whole vector fills only columns that are never used.
-        if point.count == 1 && step == 1 && let Some(line) = field.get(at..at + whole) {
+        if point.count == 1
+            && step == 1
+            && let Some(line) = field.get(at..at + whole)
+        {
             let re = re.as_chunks_mut::<LANES>().0;
             let im = im.as_chunks_mut::<LANES>().0;
             let sum = sum.as_chunks_mut::<LANES>().0;
@@ -153,7 +163,9 @@ struct Operand<'a> {
     side: &'a Side<'a>,
     component: usize,
     field: &'a Array,
-    u_stride: usize, v_stride: usize, mode_stride: usize,
+    u_stride: usize,
+    v_stride: usize,
+    mode_stride: usize,
     start: usize,
     modes: usize,
 }
@@ -165,7 +177,10 @@ impl<'a> Operand<'a> {
             side,
             component,
             field: side.fields[component].host().expect("checked to be on the host"),
-            u_stride, v_stride, mode_stride, start: side.start(component, slice) + modes.start * mode_stride,
+            u_stride,
+            v_stride,
+            mode_stride,
+            start: side.start(component, slice) + modes.start * mode_stride,
             modes: modes.len(),
         }
     }
@@ -177,7 +192,7 @@ impl<'a> Operand<'a> {
         for (u, a) in along_u[node[0]].into_iter().filter(|&(_, weight)| weight != 0.0) {
             for (v, b) in along_v[node[1]].into_iter().filter(|&(_, weight)| weight != 0.0) {
                 let index = self.start + u * self.u_stride + v * self.v_stride;
-point.taps[point.count] = Tap { index, weight: a * b };
+                point.taps[point.count] = Tap { index, weight: a * b };
                 point.count += 1;
             }
         }
@@ -203,17 +218,31 @@ point.taps[point.count] = Tap { index, weight: a * b };
 
     fn pack<T: Float>(&self, points: &[Point], pitch: usize, out: &mut [u8]) {
         let step = self.mode_stride;
-let modes = self.modes;
+        let modes = self.modes;
         let conjugate = self.side.conjugate;
         let bytes = self.field.bytes();
         let out = bytemuck::cast_slice_mut(out);
         vectorized(
             #[inline(always)]
             || match self.field.dtype() {
-                DType::C32 => {
-                    pack::<f32, T>(bytemuck::cast_slice(bytes), points, step, modes, pitch, conjugate, out)
-                }
-                _ => pack::<f64, T>(bytemuck::cast_slice(bytes), points, step, modes, pitch, conjugate, out),
+                DType::C32 => pack::<f32, T>(
+                    bytemuck::cast_slice(bytes),
+                    points,
+                    step,
+                    modes,
+                    pitch,
+                    conjugate,
+                    out,
+                ),
+                _ => pack::<f64, T>(
+                    bytemuck::cast_slice(bytes),
+                    points,
+                    step,
+                    modes,
+                    pitch,
+                    conjugate,
+                    out,
+                ),
             },
         )
     }
@@ -275,7 +304,8 @@ impl Kernel<'_> {
     /// Adds one half of the integral over some points, for one tile of modes.
     fn add_tile<T: Float>(
         &self,
-        slice: usize, half: usize,
+        slice: usize,
+        half: usize,
         points: &Range<usize>,
         modes: [Range<usize>; 2],
         scratch: &mut Scratch,
@@ -291,9 +321,10 @@ impl Kernel<'_> {
             let line = plan.nodes()[inner];
             let mut node = [0; 2];
             node[inner] = points.start % line;
-node[1 - inner] = points.start / line;
-let mut remaining = points.len();
-while remaining > 0 { scratch.points.iter_mut().for_each(Vec::clear);
+            node[1 - inner] = points.start / line;
+            let mut remaining = points.len();
+            while remaining > 0 {
+                scratch.points.iter_mut().for_each(Vec::clear);
                 while remaining > 0 && scratch.points[0].len() < blocking.points {
                     let a = pair[0].point(node);
                     let b = pair[1].point(node);
@@ -302,10 +333,10 @@ while remaining > 0 { scratch.points.iter_mut().for_each(Vec::clear);
                         scratch.points[1].push(b);
                     }
                     node[inner] += 1;
-remaining -= 1;
+                    remaining -= 1;
                     if node[inner] == line {
                         node[inner] = 0;
-node[1 - inner] += 1;
+                        node[1 - inner] += 1;
                     }
                 }
                 if scratch.points[0].is_empty() {
@@ -390,7 +421,7 @@ pub(crate) fn integrate(plan: &Plan, budget: usize, cx: &Context) -> Result<Arra
             for (i, j) in (0..m).flat_map(|i| (0..=i).map(move |j| (i, j))) {
                 let sum = out[i * n + j] + flip(out[j * n + i]);
                 out[j * n + i] = flip(sum);
-out[i * n + j] = sum;
+                out[i * n + j] = sum;
             }
         }
     }

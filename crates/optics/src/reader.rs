@@ -33,11 +33,10 @@ impl FieldSet {
     }
 
     /// Makes an error name the file, once.
-fn named(set: Result<Self>, path: &Path) -> Result<Self> {
+    fn named(set: Result<Self>, path: &Path) -> Result<Self> {
         let name = format!("{path:?}");
         set.map_err(
             |error| if format!("{error:#}").contains(&name) { error } else { error.context(name) },
         )
     }
-
 }

@@ -53,10 +53,12 @@ fn correction(
     let value = &json[name];
     if !value.is_string() {
         let factor = match value {
-Value::Null => Some(c64::from(1.0)),
-Value::Number(real) => real.as_f64().map(c64::from),
-_ => value["real"].as_f64().zip(value["imag"].as_f64()).map(|(re, im)| c64::new(re, im)),
-};
+            Value::Null => Some(c64::from(1.0)),
+            Value::Number(real) => real.as_f64().map(c64::from),
+            _ => {
+                value["real"].as_f64().zip(value["imag"].as_f64()).map(|(re, im)| c64::new(re, im))
+            }
+        };
         return Ok(vec![
             factor.with_context(|| format!("{name} is {value}; expected a number or an array"))?,
         ]);
@@ -113,7 +115,8 @@ pub(crate) fn read(file: &ArrayFile, cx: &Context) -> Result<FieldSet> {
 
     let frequencies = list(file, &format!("{}/{FREQUENCY}", names[0]), cx)?;
     let labels = format!("{}/{MODE}", names[0]);
-    let modes: Option<Vec<i64>> = if file.has(&labels) { Some(list(file, &labels, cx)?) } else { None };
+    let modes: Option<Vec<i64>> =
+        if file.has(&labels) { Some(list(file, &labels, cx)?) } else { None };
     let coordinates = |name: &str, axis: usize| {
         let name = format!("{name}/{}", LETTERS[axis]);
         let stored = list(file, &name, cx)?;

@@ -12,7 +12,7 @@ const HEIGHT: f64 = 32.0;
 const LAYER: f64 = 52.0;
 /// Of the monospaced font.
 const LETTER: f64 = 6.1;
-const MOST_LETTERS: usize = 24;
+const MAX_LETTERS: usize = 24;
 /// The width of the margin that very long edges run down.
 const BYPASS: f64 = 24.0;
 
@@ -79,7 +79,7 @@ pub fn svg(report: &Report) -> String {
     let timed = report.wall_s > 0.0;
     let lines = |node: &NodeReport| {
         let time = if timed { format!(" {:.3}s", node.wall_s) } else { String::new() };
-        [shortened(&node.kind, MOST_LETTERS) + &time, shortened(&node.name, MOST_LETTERS)]
+        [shortened(&node.kind, MAX_LETTERS) + &time, shortened(&node.name, MAX_LETTERS)]
     };
     let width = |node| {
         14.0 + LETTER

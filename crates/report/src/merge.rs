@@ -3,13 +3,13 @@
 use wcflow_core::{Report, Span};
 
 /// The spans kept of all shards together.
-const MOST_SPANS: usize = 200_000;
+const MAX_SPANS: usize = 200_000;
 
 /// Adds up runs of one graph as if they had begun together, each on workers of its own.
 pub fn merged<'a>(reports: impl IntoIterator<Item = &'a Report>) -> Report {
     let mut reports = reports.into_iter();
     let mut sum = Report { share: None, ..reports.next().cloned().unwrap_or_default() };
-    let mut room = MOST_SPANS;
+    let mut room = MAX_SPANS;
     for report in reports {
         let offset = sum.threads;
         let mut extend = |to: &mut Vec<Span>, spans: &[Span]| {

@@ -24,7 +24,7 @@ pub fn register(registry: &mut Registry) {
 /// Like [`register`], with a back end of the caller's choice.
 pub fn register_with(registry: &mut Registry, backend: Torch) {
     registry.set_backend(backend);
-    registry.component::<forward::TensorForwardTS>("TensorForwardTS");
+    registry.component::<forward::TensorForwardTS>("TensorForwardTS").reusable();
     registry.map::<forward::TensorForward>("TensorForward");
     registry.device_map::<forward::TensorForward>("TensorForward");
     kernels::register(registry);

@@ -37,15 +37,21 @@ pub fn register(registry: &mut Registry) {
     registry.join::<frame::MergeFrames>("MergeFrames");
     conditioning::register(registry);
 
-    registry.component::<geometry::WireSchemaFile>("WireSchemaFile");
-    registry.component::<geometry::AnodePlane>("AnodePlane");
-    registry.component::<response::FieldResponse>("FieldResponse");
-    registry.component::<response::ColdElecResponse>("ColdElecResponse");
-    registry.component::<response::FilterKernel>("FilterKernel").alias("SPNGFilterKernel");
-    registry.component::<response::ResponseKernel>("ResponseKernel").alias("SPNGResponseKernel");
-    registry.component::<response::DeconKernel>("DeconKernel").alias("SPNGDeconKernel");
-    registry.component::<response::KernelByPlane>("KernelByPlane");
-    registry.component::<response::DriftDelay>("DriftDelay");
+    registry.component::<geometry::WireSchemaFile>("WireSchemaFile").reusable();
+    registry.component::<geometry::AnodePlane>("AnodePlane").reusable();
+    registry.component::<response::FieldResponse>("FieldResponse").reusable();
+    registry.component::<response::ColdElecResponse>("ColdElecResponse").reusable();
+    registry
+        .component::<response::FilterKernel>("FilterKernel")
+        .alias("SPNGFilterKernel")
+        .reusable();
+    registry
+        .component::<response::ResponseKernel>("ResponseKernel")
+        .alias("SPNGResponseKernel")
+        .reusable();
+    registry.component::<response::DeconKernel>("DeconKernel").alias("SPNGDeconKernel").reusable();
+    registry.component::<response::KernelByPlane>("KernelByPlane").reusable();
+    registry.component::<response::DriftDelay>("DriftDelay").reusable();
 
     registry.map::<convolve::KernelConvolve>("KernelConvolve").alias("SPNGKernelConvolve");
     registry.map::<cell_views::CellViews>("CellViews").alias("SPNGCellViews");
@@ -55,6 +61,13 @@ pub fn register(registry: &mut Registry) {
     registry.join::<roi::RoiRefiner>("RoiRefiner");
     registry.map::<roi::ChannelNoise>("ChannelNoise");
     sim::register(registry);
+    registry.set_default_semaphore(spng_semaphore);
+}
+
+/// In Wire-Cell, SPNG's nodes on one device share a semaphore that none of them names.
+fn spng_semaphore(kind: &str, keys: &serde_json::Value) -> Option<String> {
+    let device = keys["device"].as_str().unwrap_or("cpu");
+    kind.starts_with("SPNG").then(|| format!("Semaphore:torch-{device}"))
 }
 
 /// Finds a file of detector data, or says where to get it.

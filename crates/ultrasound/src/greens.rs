@@ -5,8 +5,8 @@ use ndarray::{ArrayViewMut3, Axis};
 use wcflow_core::prelude::*;
 use wcflow_core::{c32, with_simd};
 
-use crate::lanes::{MAX_LANES, Rotation, splat};
 use crate::checks::{points, require_real};
+use crate::lanes::{MAX_LANES, Rotation, splat};
 
 /// Sources whose waves are held at once.
 const SOURCES: usize = 128;

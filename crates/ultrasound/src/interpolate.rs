@@ -5,9 +5,9 @@ use wcflow_array::with_scalar;
 use wcflow_core::c64;
 use wcflow_core::prelude::*;
 
-use crate::tetrahedra::Mesh;
 use crate::checks::points;
 use crate::number::Number;
+use crate::tetrahedra::Mesh;
 
 /// How the four vertices round a query are combined.
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]

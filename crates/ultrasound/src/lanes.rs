@@ -152,7 +152,10 @@ pub fn width<T: Float>() -> usize {
 
 /// A wavenumber in turns, as a sum of two so that rounding it costs no phase.
 #[derive(Clone, Copy)]
-pub struct Rotation<T> { high: T, low: T }
+pub struct Rotation<T> {
+    high: T,
+    low: T,
+}
 
 impl<T: Arithmetic> Rotation<T> {
     pub fn new(wavenum: f64) -> Self {

@@ -26,4 +26,3 @@ pub fn register(registry: &mut Registry) {
     registry.node::<plane_wave::PlaneWaveDelays>("PlaneWaveDelays");
     registry.map::<truncate_rank::TruncateRank>("TruncateRank");
 }
-

@@ -27,4 +27,3 @@ impl Number {
         Ok(c64::new(re, im))
     }
 }
-

@@ -66,7 +66,8 @@ fn project<T: Scalar, W: Scalar>(x: &Array, kept: Range<usize>, cx: &Context) ->
     // Subtracting the dropped components is less work when they are the fewer.
     let subtract = 2 * kept.len() > side;
     let chosen: Vec<_> = (0..side).filter(|i| kept.contains(i) != subtract).collect();
-    let vectors = eigenvectors(gram.iter().map(|x| x.widen()).collect(), side, &chosen, cx)?;
+    let gram: Vec<_> = gram.iter().map(|x| x.widen()).collect();
+    let vectors = eigenvectors(&gram, side, &chosen)?;
     let basis = Array2::from_shape_vec((chosen.len(), side), vectors)?;
     let onto = basis.mapv(|z| W::narrow(z.conj()));
     let back = basis.mapv(|z| W::narrow(if subtract { -z } else { z }));

@@ -2,7 +2,7 @@
 
 use pyo3::prelude::*;
 use wcflow::Registry;
-use wcflow_bindings::{DlPack, Flavour};
+use wcflow_bindings::{DlPack, ModuleKind};
 use wcflow_torch::{Torch, dlpack};
 
 #[global_allocator]
@@ -16,10 +16,10 @@ fn registry(backend: Torch) -> Registry {
 
 #[pymodule]
 fn _native_torch(module: &Bound<PyModule>) -> PyResult<()> {
-    let flavour = Flavour {
+    let module_kind = ModuleKind {
         command: || registry(Torch::new()),
         kernels: || registry(Torch::guest()),
         dlpack: Some(DlPack { import: dlpack::import, export: dlpack::export }),
     };
-    wcflow_bindings::fill(module, flavour)
+    wcflow_bindings::fill(module, module_kind)
 }

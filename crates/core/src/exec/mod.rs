@@ -2,11 +2,10 @@
 
 mod blocks;
 mod edge;
-mod pool;
+mod live_timers;
 mod record;
 mod runner;
 mod schedule;
-mod tally;
 mod transfers;
 
 use std::sync::Arc;
@@ -16,15 +15,12 @@ use std::time::Duration;
 use anyhow::{Error, Result, anyhow, bail};
 use parking_lot::Mutex;
 
-pub(crate) use self::pool::Pool;
-use self::pool::Ticket;
-pub use self::runner::catch_panic;
+pub use self::live_timers::LiveTimers;
 use self::runner::{Runner, Runtime};
 use self::schedule::Schedule;
-use self::tally::Running;
-pub use self::tally::Tally;
 use crate::context::Environment;
-use crate::{Extent, Graph, Outputs, Report, SearchPath, Shard, clock};
+use crate::pool::{Pool, ReadyTask};
+use crate::{Extent, Graph, Outputs, Report, Resources, SearchPath, Shard, clock};
 
 /// Hears how far the graph's longest source has got.
 pub trait Progress: Sync {
@@ -52,7 +48,7 @@ pub struct RunOptions<'a> {
     /// Runs only this part of the job; see [`Graph::sharded_output`] and [`Outputs::divert`].
     pub shard: Option<Shard>,
     /// Kept up to date during the run.
-    pub tally: Option<&'a Tally>,
+    pub tally: Option<&'a LiveTimers>,
 }
 
 struct Executor<'a> {
@@ -62,24 +58,26 @@ struct Executor<'a> {
     schedule: Mutex<Schedule>,
     /// The first error, which is the cause of any others.
     failure: Mutex<Option<Error>>,
-    cancel: Option<&'a AtomicBool>,
     progress: Option<(usize, &'a dyn Progress)>,
 }
 
 impl Executor<'_> {
-    fn task(&self, task: usize) -> Vec<Ticket> {
+    fn task(&self, task: usize) -> Vec<ReadyTask> {
         self.try_task(task).unwrap_or_else(|error| {
             self.failure.lock().get_or_insert(error);
+            self.runtime.environment.has_failed.store(true, Relaxed);
             self.runtime.pool.stop();
             Vec::new()
         })
     }
 
-    fn try_task(&self, task: usize) -> Result<Vec<Ticket>> {
-        anyhow::ensure!(!self.cancel.is_some_and(|flag| flag.load(Relaxed)), "interrupted");
+    fn try_task(&self, task: usize) -> Result<Vec<ReadyTask>> {
+        anyhow::ensure!(!self.runtime.environment.is_cancel_requested(), "interrupted");
         let (step, unblocked) = self.schedule.lock().begin(task);
         self.runtime.pool.submit(unblocked);
         let out = self.runners[task].lock().step(task, step, self.runtime)?;
+        // A node that has seen the flag may have given only part of its result.
+        anyhow::ensure!(!self.runtime.environment.is_cancel_requested(), "interrupted");
         match self.progress {
             Some((source, progress)) if source == task && !out.items.is_empty() => {
                 progress.advance()
@@ -138,6 +136,11 @@ impl Executor<'_> {
 
 /// Runs a graph. The report holds what was measured even if the run failed.
 pub fn run(graph: Graph, options: RunOptions) -> (Report, Result<()>) {
+    run_with(&Resources::default(), graph, options)
+}
+
+/// Like [`run`], on threads and with components that other runs share.
+pub fn run_with(resources: &Resources, graph: Graph, options: RunOptions) -> (Report, Result<()>) {
     let RunOptions { threads, search, outputs, started, cancel, progress, shard, tally } = options;
     let core_before = if started.is_some() { Duration::ZERO } else { clock::process_cpu() };
     let started = started.unwrap_or_else(clock::monotonic);
@@ -147,28 +150,31 @@ pub fn run(graph: Graph, options: RunOptions) -> (Report, Result<()>) {
     let processors = std::thread::available_parallelism().map_or(1, usize::from);
     let threads = [threads, graph.max_threads].into_iter().find(|&n| n > 0).unwrap_or(processors);
     let pool = Pool::new(threads);
-    let environment =
-        Environment { search, outputs, components: graph.components, share: Default::default() };
+    let environment = Environment {
+        search,
+        outputs,
+        components: Arc::new(graph.components),
+        cancel,
+        ..Default::default()
+    };
     let (units, wirings): (Vec<_>, Vec<_>) = graph.tasks.into_iter().unzip();
     let runners: Vec<_> = units.into_iter().map(|unit| Runner::new(unit, wirings.len())).collect();
     if let Some(tally) = tally {
-        let running =
-            |runner: &Runner| Mutex::new(Running { timers: runner.heading(), since: None });
-        tally.0.get_or_init(|| (started, runners.iter().map(running).collect()));
+        tally.start(started, runners.iter().map(Runner::heading));
     }
     let mut executor = Executor {
         runtime: Runtime {
             pool: &pool,
             environment: &environment,
             backend: graph.backend.as_deref(),
+            components: &resources.components,
             started,
-            tally,
+            live: tally,
         },
         labels: runners.iter().map(|runner| runner.label().into()).collect(),
         runners: runners.into_iter().map(Mutex::new).collect(),
         schedule: Mutex::new(Schedule::new(wirings, &graph.links, &graph.gates, graph.capacity)),
         failure: Mutex::default(),
-        cancel,
         progress: None,
     };
 
@@ -186,10 +192,10 @@ pub fn run(graph: Graph, options: RunOptions) -> (Report, Result<()>) {
             progress.start(extent);
             executor.progress = Some((task, progress));
         }
-        let tickets = executor.schedule.lock().start();
-        if !tickets.is_empty() {
-            pool.submit(tickets);
-            pool.run(&|task| executor.task(task));
+        let ready_tasks = executor.schedule.lock().start();
+        if !ready_tasks.is_empty() {
+            pool.submit(ready_tasks);
+            pool.run(&resources.threads, &|task| executor.task(task));
         }
         executor.outcome()
     });

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::{NodeReport, Span};
 
 /// The spans kept over all tasks of a run, however long it is.
-const MOST_SPANS: usize = 40_000;
+const MAX_SPANS: usize = 40_000;
 
 /// One call.
 pub(super) struct Event {
@@ -28,7 +28,7 @@ pub(super) struct Record {
 
 impl Record {
     pub fn new(tasks: usize) -> Self {
-        Self { most_spans: (MOST_SPANS / tasks).max(8), calls_per_span: 1, ..Self::default() }
+        Self { most_spans: (MAX_SPANS / tasks).max(8), calls_per_span: 1, ..Self::default() }
     }
 
     pub fn add(&mut self, Event { start, end, core, worker }: Event) {
@@ -49,7 +49,7 @@ impl Record {
             let last = &mut self.spans[kept];
             if last.calls + next.calls <= self.calls_per_span {
                 last.end_us = next.end_us;
-                last.calls = last.calls + next.calls;
+                last.calls += next.calls;
             } else {
                 kept += 1;
                 self.spans[kept] = next;
@@ -59,8 +59,9 @@ impl Record {
     }
 
     pub fn summarise(self, node: &mut NodeReport) {
-        [node.wall_s, node.core_s, node.slowest_s] =
-            [self.wall, self.core, self.slowest].map(|time| time.as_secs_f64());
+        node.wall_s = self.wall.as_secs_f64();
+        node.core_s = self.core.as_secs_f64();
+        node.slowest_s = self.slowest.as_secs_f64();
         node.spans = self.spans;
     }
 }
@@ -80,7 +81,7 @@ mod tests {
                 core: us(1),
                 worker: 0,
             });
-            assert!(record.spans.capacity() <= 2 * MOST_SPANS / 100);
+            assert!(record.spans.capacity() <= 2 * MAX_SPANS / 100);
         }
         let mut node = NodeReport::default();
         record.summarise(&mut node);

@@ -1,22 +1,22 @@
 //! Makes one task's calls: transfers, timers, panics and error context.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 
 use super::blocks::{Admission, Blocks, Receiver, Results};
-use super::pool::{self, Pool};
+use super::live_timers::LiveTimers;
 use super::record::{Event, Record};
 use super::schedule::Step;
-use super::tally::Tally;
 use super::transfers::Transfers;
+use crate::component_cache::ComponentCache;
 use crate::context::{Environment, Meter};
-use crate::graph::{Unit, Work};
+use crate::graph::{Load, Unit, Work};
+use crate::pool::{self, Pool};
 use crate::{
-    Backend, Context, Device, Extent, Item, LoadReport, NodeReport, Outbox, Report, Shard, Share,
-    clock,
+    Backend, Context, Device, Extent, Item, LoadReport, NodeReport, Outbox, Report, Shard,
+    ShardRange, catch_panic, clock,
 };
 
 /// A call with more host reads than this may be reading element by element.
@@ -26,11 +26,12 @@ const MANY_READS: u64 = 64;
 #[derive(Clone, Copy)]
 pub(super) struct Runtime<'a> {
     pub pool: &'a Pool,
-    pub environment: &'a Environment,
+    pub environment: &'a Environment<'a>,
+    pub components: &'a ComponentCache,
     pub backend: Option<&'a dyn Backend>,
     /// When the job began, by [`clock::monotonic`].
     pub started: Duration,
-    pub tally: Option<&'a Tally>,
+    pub live: Option<&'a LiveTimers>,
 }
 
 pub(super) struct Runner {
@@ -83,15 +84,6 @@ impl ReadWatch {
     }
 }
 
-/// Turns a panic into an error.
-pub fn catch_panic<R>(work: impl FnOnce() -> Result<R>) -> Result<R> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let text = panic.downcast_ref::<String>().map(String::as_str);
-        let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
-        Err(anyhow!("internal error (a panic): {text}"))
-    })
-}
-
 impl Runner {
     pub fn new(mut unit: Unit, tasks: usize) -> Self {
         let timers = NodeReport {
@@ -124,7 +116,7 @@ impl Runner {
     }
 
     /// Opens a node's files, and gives a source's share of a sharded job.
-    pub fn open(&mut self, shard: Option<Shard>, runtime: Runtime) -> Result<Option<Share>> {
+    pub fn open(&mut self, shard: Option<Shard>, runtime: Runtime) -> Result<Option<ShardRange>> {
         let Unit { work: Work::Node(node, ports), label, device, .. } = &mut self.unit else {
             return Ok(None);
         };
@@ -154,7 +146,9 @@ impl Runner {
             // Copies cost the receiver CPU time, but their real time is the edge's.
             let start = if runtime.backend.is_some() { clock::monotonic() } else { start };
             let start = start.saturating_sub(runtime.started);
-            runtime.tally.inspect(|tally| tally.begin(task, start));
+            if let Some(live) = runtime.live {
+                live.begin(task, start);
+            }
             let out = self.call(action, bytes, runtime);
             let now = clock::monotonic();
             let end = now.saturating_sub(runtime.started);
@@ -164,7 +158,9 @@ impl Runner {
             let core = own_core + taken(&self.meter.helper_ns);
             tracing::debug!(target: "flow", "{}: {bytes} bytes in, {:.6} s", self.unit.label, (end - start).as_secs_f64());
             let event = Event { start, end, core, worker: pool::worker() };
-            runtime.tally.inspect(|tally| tally.end(task, &event, self.timers.calls));
+            if let Some(live) = runtime.live {
+                live.end(task, &event, self.timers.calls);
+            }
             self.record.add(event);
             Ok(Outbox { unread, ..out? })
         });
@@ -210,9 +206,13 @@ impl Runner {
         let mut out = Outbox::default();
         let (node, ports) = match work {
             Work::Node(node, ports) => (node, ports),
-            Work::Load(loader, cell) => {
-                let loaded = loader.take().context("loaded twice")?(&cx)?;
-                cell.get_or_init(|| loaded);
+            Work::Load(Load { loader, recipe, slot }) => {
+                let load = loader.take().context("loaded twice")?;
+                let loaded = match recipe.take() {
+                    Some(recipe) => runtime.components.get_or_load(recipe, &cx, load)?,
+                    None => load(&cx)?,
+                };
+                slot.get_or_init(|| loaded);
                 out.end();
                 return Ok(out);
             }

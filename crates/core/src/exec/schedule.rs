@@ -7,8 +7,8 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use super::edge::{Edge, Supply};
-use super::pool::Ticket;
 use crate::graph::{Link, Wiring};
+use crate::pool::ReadyTask;
 use crate::{Item, Outbox};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -110,7 +110,7 @@ impl Schedule {
     }
 
     /// The tasks that can run at the start.
-    pub fn start(&mut self) -> Vec<Ticket> {
+    pub fn start(&mut self) -> Vec<ReadyTask> {
         self.offer(0..self.tasks.len())
     }
 
@@ -183,13 +183,13 @@ impl Schedule {
     }
 
     /// Schedules those of the candidates that can run.
-    fn offer(&mut self, candidates: impl IntoIterator<Item = usize>) -> Vec<Ticket> {
+    fn offer(&mut self, candidates: impl IntoIterator<Item = usize>) -> Vec<ReadyTask> {
         let ready = |task: usize| {
             if self.tasks[task].phase != Phase::Waiting {
                 return None;
             }
             match self.obstacle(task) {
-                None => return self.ticket(task),
+                None => return self.try_schedule(task),
                 wait => self.note_wait(task, wait),
             }
             None
@@ -197,7 +197,7 @@ impl Schedule {
         candidates.into_iter().filter_map(ready).collect()
     }
 
-    fn ticket(&mut self, index: usize) -> Option<Ticket> {
+    fn try_schedule(&mut self, index: usize) -> Option<ReadyTask> {
         self.note_wait(index, None);
         let task = &mut self.tasks[index];
         let shut = task.wiring.gates.iter().find(|&&gate| self.gates[gate].permits == 0);
@@ -209,20 +209,20 @@ impl Schedule {
         task.wiring.gates.iter().for_each(|&gate| self.gates[gate].permits -= 1);
         task.phase = Phase::Scheduled;
         self.scheduled += 1;
-        Some(Ticket { rank: task.wiring.rank, task: index })
+        Some(ReadyTask { rank: task.wiring.rank, task: index })
     }
 
     /// Schedules tasks from a semaphore's queue while it has permits.
-    fn admit(&mut self, gate: usize, tickets: &mut Vec<Ticket>) {
+    fn admit(&mut self, gate: usize, ready_tasks: &mut Vec<ReadyTask>) {
         while self.gates[gate].permits > 0
             && let Some(task) = self.gates[gate].queue.pop_front()
         {
-            tickets.extend(self.ticket(task));
+            ready_tasks.extend(self.try_schedule(task));
         }
     }
 
     /// Takes the inputs of a scheduled task. Also gives the tasks that now have room.
-    pub fn begin(&mut self, task: usize) -> (Step, Vec<Ticket>) {
+    pub fn begin(&mut self, task: usize) -> (Step, Vec<ReadyTask>) {
         match self.inputs(task) {
             Inputs::Ready => {
                 let mut items = Vec::new();
@@ -264,7 +264,7 @@ impl Schedule {
     }
 
     /// Ends a task's step, and gives the tasks that can run because of it.
-    pub fn end(&mut self, index: usize, out: Outbox) -> Result<Vec<Ticket>, Link> {
+    pub fn end(&mut self, index: usize, out: Outbox) -> Result<Vec<ReadyTask>, Link> {
         self.deliver(index, out.items)?;
         for (port, item) in out.unread {
             self.change_edge(self.tasks[index].inputs[port], |edge| edge.put_back(item));
@@ -285,13 +285,13 @@ impl Schedule {
                 candidates.push(dependent);
             }
         }
-        let mut tickets = self.offer(candidates);
-        gates.into_iter().for_each(|gate| self.admit(gate, &mut tickets));
-        tickets.extend(self.offer([index]));
+        let mut ready_tasks = self.offer(candidates);
+        gates.into_iter().for_each(|gate| self.admit(gate, &mut ready_tasks));
+        ready_tasks.extend(self.offer([index]));
         if self.is_idle() {
-            tickets.extend(self.stalled().and_then(|task| self.ticket(task)));
+            ready_tasks.extend(self.stalled().and_then(|task| self.try_schedule(task)));
         }
-        Ok(tickets)
+        Ok(ready_tasks)
     }
 
     /// When nothing can run but the graph has not ended, the task to run though an output is full.

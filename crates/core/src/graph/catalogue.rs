@@ -9,8 +9,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Findings;
-use crate::description::brief;
+use super::findings::Findings;
+use crate::metadata::brief;
 use crate::registry::{Factory, Keys, Loader, schema_of};
 use crate::{
     Description, Device, Entry, Id, Node, Ports, Registration, Registry, Request, did_you_mean,
@@ -248,7 +248,7 @@ impl<'r> Catalogue<'r> {
                 ensure!(count <= MAX_PORTS, "{count} ports are more than the limit, {MAX_PORTS}");
                 Ok(Built::Node(node, ports))
             }),
-            Factory::Component(make, _) => make(data).map(Built::Component),
+            Factory::Component { make, .. } => make(data).map(Built::Component),
         };
         let built = built.unwrap_or_else(|error| {
             // A misspelt key is the likely cause of a missing one.
@@ -283,7 +283,10 @@ impl<'r> Catalogue<'r> {
     }
 
     fn resolve(&self, reference: &keys::Reference) -> Result<usize, String> {
-        let fits = |registration: &Registration| matches!(registration.factory, Factory::Component(_, loads) if loads == reference.loaded_type);
+        let fits = |registration: &Registration| match registration.factory {
+            Factory::Component { loaded_type, .. } => loaded_type == reference.loaded_type,
+            Factory::Node(_) => false,
+        };
         let component = self.find(&reference.target)?;
         if self.members[component].registration.is_none_or(fits) {
             return Ok(component);
@@ -306,10 +309,11 @@ impl<'r> Catalogue<'r> {
             let Member { data, label, .. } = &self.members[index];
             let name = match &data["semaphore"] {
                 Value::String(name) => name.clone(),
-                Value::Null if label.starts_with("SPNG") => {
-                    format!("Semaphore:torch-{}", data["device"].as_str().unwrap_or("cpu"))
+                Value::Null => {
+                    let Some(rule) = self.registry.default_semaphore else { continue };
+                    let Some(name) = rule(&Id::parse(label).kind, data) else { continue };
+                    name
                 }
-                Value::Null => continue,
                 other => {
                     let value = brief(other);
                     let fault = format!("{label}: key \"semaphore\" is {value}; expected a string");

@@ -1,13 +1,13 @@
 //! The rewrite that lets neighbours pass data in a cheaper form, such as a spectrum that one would
 //! transform back and the next transform again. Every node stays, with its own timers.
 
-use super::{Graph, Work};
+use super::tasks::{Graph, Unit, Work};
 use crate::{Device, Fusion};
 
 impl Graph {
     /// Fuses the nodes on the host whose neighbours, all of them, understand the same form.
     pub fn fuse(&mut self) {
-        let role = |(unit, _): &(super::Unit, _)| match &unit.work {
+        let role = |(unit, _): &(Unit, _)| match &unit.work {
             Work::Node(node, _) if unit.device == Device::Cpu => node.fusion(),
             _ => None,
         };

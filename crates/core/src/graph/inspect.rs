@@ -4,9 +4,11 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
 use super::catalogue::Built;
-use super::{Link, Plan};
+use super::link::Link;
+use super::plan::Plan;
 use crate::context::{Environment, Meter};
-use crate::exec::Pool;
+use crate::pool::Pool;
+use crate::threads::Threads;
 use crate::{Context, Device, NodeReport, Report, Request, SearchPath, catch_panic, listed};
 
 /// What is wrong with a node or a component, without the key that leads to an unlisted name.
@@ -95,9 +97,10 @@ impl Plan<'_> {
         let spellings = self.catalogue.spellings.iter();
         let components =
             spellings.map(|(spelling, &index)| (spelling.clone(), cells[index].clone())).collect();
-        let environment = &Environment { search, components, ..Default::default() };
+        let environment =
+            &Environment { search, components: Arc::new(components), ..Default::default() };
         let meter = &Meter::default();
-        Pool::with_helpers(threads, |pool| {
+        Pool::with_helpers(&Threads::default(), threads, |pool| {
             for index in self.topology.used() {
                 let member = &mut members[index];
                 let cx =

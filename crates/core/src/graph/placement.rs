@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use anyhow::{Result, bail};
 
-use super::Findings;
 use super::catalogue::{Catalogue, Member};
+use super::findings::Findings;
 use crate::{Backend, Device, Request, did_you_mean, listed};
 
 /// Choices of device that override the graph's own.

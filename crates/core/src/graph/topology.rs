@@ -6,7 +6,8 @@ use petgraph::algo::{kosaraju_scc, toposort};
 use petgraph::graph::{DiGraph, NodeIndex};
 
 use super::catalogue::{Built, Catalogue, End};
-use super::{Findings, Link};
+use super::findings::Findings;
+use super::link::Link;
 use crate::{Port, listed, printable};
 
 /// How the members of a catalogue are connected; all numbers are indices of members.
@@ -40,9 +41,13 @@ fn edges_by_port(ports: usize, ends: &[usize]) -> Vec<usize> {
 impl Topology {
     pub fn new(catalogue: &Catalogue, findings: &mut Findings) -> Self {
         let count = catalogue.members.len();
-        let (links, nodes, components) = Default::default();
-        let mut topology =
-            Self { links, nodes, components, stage: vec![None; count], rank: vec![0; count] };
+        let mut topology = Self {
+            links: Vec::new(),
+            nodes: Vec::new(),
+            components: Vec::new(),
+            stage: vec![None; count],
+            rank: vec![0; count],
+        };
         let faults_before = findings.faults.len();
         for (stage, (app, edges)) in catalogue.apps.iter().enumerate() {
             if edges.is_empty() && faults_before == 0 {

@@ -149,7 +149,7 @@ impl<'a> Batch<'a> {
         let mut full_rank = [true; LANES];
         for lane in 0..LANES {
             if solvable[lane] && (cut[lane] || subsets.0[lane] > 1.0) {
-                full_rank[lane] = self.mend(lane, cut[lane], observed, weighted.then_some(roots));
+                full_rank[lane] = self.repair(lane, cut[lane], observed, weighted.then_some(roots));
             }
         }
         if rules.is_phase {
@@ -188,7 +188,7 @@ impl<'a> Batch<'a> {
 
     /// Lines up a pixel's subsets, or solves it afresh if it may be `cut`. Gives whether its rank
     /// is full.
-    fn mend(&mut self, lane: usize, cut: bool, observed: Rows, roots: Option<Rows>) -> bool {
+    fn repair(&mut self, lane: usize, cut: bool, observed: Rows, roots: Option<Rows>) -> bool {
         let network = self.problem.network();
         let velocity = self.problem.rules().min_norm_velocity;
         let value = |rows: Rows, m: usize| rows.values[m * rows.stride][lane];

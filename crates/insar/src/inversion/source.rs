@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use wcflow_core::prelude::*;
-use wcflow_core::{Extent, Shard, Share, listed};
+use wcflow_core::{Extent, Shard, ShardRange, listed};
 use wcflow_io::hdf5::{Dataset, File};
 
 use super::median::medians;
@@ -292,7 +292,7 @@ impl Source for IfgramStackSource {
         Some(Extent { unit: "blocks", count: self.stream.as_ref().map(|own| own.blocks.len()) })
     }
 
-    fn take_share(&mut self, shard: Shard, _: &Context) -> Result<Option<Share>> {
+    fn take_share(&mut self, shard: Shard, _: &Context) -> Result<Option<ShardRange>> {
         let stream = self.stream.as_mut().context("not open")?;
         let share = shard.share(stream.stack.shape[1]);
         let cut =

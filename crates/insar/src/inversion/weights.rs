@@ -52,7 +52,9 @@ impl Weighting {
     /// Lower coherence, and NaN, count as this.
     pub const LEAST_COHERENCE: f32 = 0.05;
     /// For the Fisher information, higher coherence counts as this.
-    pub const MOST_COHERENCE: f64 = 0.999;
+    pub const MAX_COHERENCE: f64 = 0.999;
+    #[doc(hidden)]
+    pub const MOST_COHERENCE: f64 = Self::MAX_COHERENCE;
     /// A lower standard deviation counts as this.
     pub const LEAST_DEVIATION: f32 = 0.005;
     /// A standard deviation of NaN counts as this.
@@ -95,7 +97,7 @@ impl Weighting {
             }
             Self::Fisher(looks) => {
                 for (out, &value) in out.iter_mut().zip(values) {
-                    let c = at_most(coherence(value), Self::MOST_COHERENCE);
+                    let c = at_most(coherence(value), Self::MAX_COHERENCE);
                     *out = (2.0 * looks * (c * c) / (1.0 - c * c)).sqrt() as f32;
                 }
             }

@@ -2,7 +2,6 @@
 
 mod exceptions;
 mod kernel;
-mod npz;
 mod rounding;
 mod rslc;
 mod sink;

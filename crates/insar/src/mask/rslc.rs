@@ -78,8 +78,8 @@ impl Rslc {
         let mut count = 1.0;
         if let Some(dataset) = self.optional("numberOfSubSwaths")? {
             count = scalar(&dataset, cx)?;
-            let fits = (1.0..=Swaths::MOST as f64).contains(&count) && count.fract() == 0.0;
-            ensure!(fits, "{dataset} is {count}; expected 1 to {}", Swaths::MOST);
+            let fits = (1.0..=Swaths::MAX_COUNT as f64).contains(&count) && count.fract() == 0.0;
+            ensure!(fits, "{dataset} is {count}; expected 1 to {}", Swaths::MAX_COUNT);
         }
         let mut tables = Vec::new();
         for number in 1..=count as usize {

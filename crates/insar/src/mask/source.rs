@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use wcflow_core::prelude::*;
-use wcflow_core::{Extent, Place, Shard, Share, with_types};
+use wcflow_core::{Extent, Place, Shard, ShardRange, with_types};
 use wcflow_io::raster::Raster;
 
 use super::exceptions::{self, Exceptions};
@@ -215,7 +215,7 @@ impl Source for OffsetSource {
         Some(Extent { unit: "blocks", count })
     }
 
-    fn take_share(&mut self, shard: Shard, _: &Context) -> Result<Option<Share>> {
+    fn take_share(&mut self, shard: Shard, _: &Context) -> Result<Option<ShardRange>> {
         let stream = self.stream.as_mut().context("not open")?;
         let share = shard.share(stream.rows.len());
         stream.left = share.range.clone();

@@ -5,7 +5,7 @@ use std::ops::Range;
 use wcflow_core::prelude::*;
 
 /// The most lines of a table that are worth searching for its extremes.
-const MOST_LINES: usize = 256;
+const MAX_LINES: usize = 256;
 /// The pixels that are looked up together or not at all.
 const RUN: usize = 32;
 
@@ -42,7 +42,7 @@ impl Table {
     /// Samples that it has on all of these lines, and a range round those that it has on any.
     #[inline(always)]
     fn bounds(&self, lines: Range<usize>) -> [Range<i32>; 2] {
-        if lines.len() > MOST_LINES {
+        if lines.len() > MAX_LINES {
             return [0..0, 0..i32::MAX];
         }
         let (first_start, last_start) = extremes(&self.starts[lines.clone()]);
@@ -53,13 +53,15 @@ impl Table {
 
 impl Swaths {
     /// The most sub-swaths, since each image has one decimal digit.
-    pub const MOST: usize = 9;
+    pub const MAX_COUNT: usize = 9;
+    #[doc(hidden)]
+    pub const MOST: usize = Self::MAX_COUNT;
 
     /// Takes each sub-swath's `[start, end)` on every line. One without a table has all the rest.
     pub fn new(lines: usize, samples: usize, tables: &[Option<Vec<[i64; 2]>>]) -> Result<Self> {
         let fits = |len| (1..i32::MAX as usize).contains(&len);
         ensure!(fits(lines) && fits(samples), "an image cannot have {lines} x {samples} pixels");
-        ensure!(tables.len() <= Self::MOST, "{} sub-swaths are too many", tables.len());
+        ensure!(tables.len() <= Self::MAX_COUNT, "{} sub-swaths are too many", tables.len());
         let mut own = Vec::new();
         for table in tables {
             let Some(table) = table else {

@@ -183,7 +183,7 @@ impl Sources {
             self.missing_filter = Some(name);
         }
         let has_zstd = filters.iter().any(|own| matches!(own.id, filters::BLOSC | filters::ZSTD));
-        self.add_file(file, if has_zstd { filters::MAX_ZSTD_RATIO } else { crate::MOST_RATIO })?;
+        self.add_file(file, if has_zstd { filters::MAX_ZSTD_RATIO } else { crate::MAX_RATIO })?;
 
         let creation = dataset.dcpl()?;
         if !matches!(ask!(h5p::H5Pget_layout(creation.id())), H5D_layout_t::H5D_VIRTUAL) {

@@ -10,7 +10,7 @@ use super::blocks::blocks;
 use crate::{dims, kind, unwrap, upload, wrap};
 
 /// The most points that are summed in float32.
-const MOST_SINGLE: usize = 1 << 13;
+const MAX_SINGLE: usize = 1 << 13;
 
 /// The host's node, for sets whose fields are on a device.
 #[derive(Deserialize)]
@@ -95,7 +95,7 @@ fn integrate(plan: &Plan, budget: usize, cx: &Context) -> Result<tch::Tensor> {
     let [rows, line] = plan.nodes();
     // A total, a gathered part and its converted copy exist at once.
     let points = (budget / (48 * (left.modes + right.modes))).max(1);
-    let points = if plan.single { points.min(MOST_SINGLE) } else { points };
+    let points = if plan.single { points.min(MAX_SINGLE) } else { points };
     let device = unwrap(&left.fields[0])?.device();
     let mut out = tch::Tensor::f_zeros(
         dims(&[plan.slices, left.modes, right.modes]),

@@ -2,12 +2,11 @@
 
 use std::fs::File;
 use std::path::Path;
-use std::sync::Arc;
 
 use serde_json::{Value, json};
-use wcflow_config::{Argument, Loader};
+use wcflow::{Argument, Events, Job, Session};
 use wcflow_core::prelude::*;
-use wcflow_core::{Outputs, Placement, Plan, Report, RunOptions};
+use wcflow_core::{Placement, Report};
 use wcflow_io::{ArchiveWriter, ArrayFile, Container};
 
 pub fn device() -> String {
@@ -18,6 +17,10 @@ pub fn registry() -> Registry {
     let mut registry = wcflow::registry();
     wcflow_torch::register(&mut registry);
     registry
+}
+
+pub fn session() -> Session {
+    wcflow::session_with(registry())
 }
 
 pub fn on(device: &str) -> Placement {
@@ -35,16 +38,16 @@ pub fn save(path: &Path, arrays: &[Array]) {
 
 /// Runs a graph with these arguments and an `output`, and gives the arrays that it wrote.
 pub fn run(
-    registry: &Registry,
+    session: &Session,
     graph: &str,
     arguments: Value,
     placement: &Placement,
 ) -> Result<(Vec<Array>, Report)> {
-    run_fused_or_not(registry, graph, arguments, placement, true)
+    run_fused_or_not(session, graph, arguments, placement, true)
 }
 
 fn run_fused_or_not(
-    registry: &Registry,
+    session: &Session,
     graph: &str,
     mut arguments: Value,
     placement: &Placement,
@@ -54,24 +57,13 @@ fn run_fused_or_not(
     let output = folder.path().join("out.npz");
     arguments["output"] = json!(output);
     let code = |(key, value): (&String, &Value)| (key.clone(), Argument::Code(value.to_string()));
-    let arguments = arguments.as_object().unwrap().iter().map(code).collect();
-    let loader = Loader {
-        built_in: wcflow::GRAPHS,
-        arguments,
-        registry: Some(registry),
-        ..Loader::default()
-    };
-    let mut graph =
-        Plan::new(loader.load(&[graph.into()])?, &[], placement, registry).into_graph(true)?;
-    if fuse {
-        graph.fuse();
-    }
-    let outputs = Arc::new(Outputs::default());
-    let (report, outcome) = wcflow_core::run(
-        graph,
-        RunOptions { threads: 2, outputs: outputs.clone(), ..Default::default() },
-    );
-    outcome.and_then(|()| outputs.commit())?;
+    let mut job = Job::new(graph);
+    job.arguments = arguments.as_object().unwrap().iter().map(code).collect();
+    job.placement = placement.clone();
+    job.no_fuse = !fuse;
+    job.strict = true;
+    job.threads = 2;
+    let report = session.run(session.prepare(&job)?, Events::default())?;
     Context::standalone(1, |cx| {
         let file = ArrayFile::open(&output, cx)?;
         Ok((file.names().map(|name| file.read(name, cx)).collect::<Result<_>>()?, report))
@@ -106,13 +98,13 @@ impl Trial {
         Self { kind, keys, uses: json!([]), inputs, next: Vec::new(), fuse: true }
     }
 
-    pub fn run_with(&self, registry: &Registry, device: &str) -> Result<(Vec<Array>, Report)> {
+    pub fn run_with(&self, session: &Session, device: &str) -> Result<(Vec<Array>, Report)> {
         let input = tempfile::NamedTempFile::new()?;
         save(input.path(), &self.inputs);
         let node = json!({"type": self.kind, "data": self.keys});
         if self.next.is_empty() {
             let arguments = json!({"input": input.path(), "node": node, "uses": self.uses});
-            return run(registry, "one-node.jsonnet", arguments, &on(device));
+            return run(session, "one-node.jsonnet", arguments, &on(device));
         }
         let graph = tempfile::Builder::new().suffix(".jsonnet").tempfile()?;
         std::fs::write(&graph, CHAIN)?;
@@ -123,11 +115,11 @@ impl Trial {
             "uses": self.uses,
         });
         let graph = graph.path().to_str().unwrap();
-        run_fused_or_not(registry, graph, arguments, &on(device), self.fuse)
+        run_fused_or_not(session, graph, arguments, &on(device), self.fuse)
     }
 
     pub fn run(&self, device: &str) -> Result<(Vec<Array>, Report)> {
-        self.run_with(&registry(), device)
+        self.run_with(&session(), device)
     }
 }
 

@@ -6,7 +6,7 @@ use std::process::Command;
 use serde_json::json;
 use wcflow_core::prelude::*;
 
-use crate::harness::{Trial, device, on, registry, run, values};
+use crate::harness::{Trial, device, on, run, session, values};
 
 /// libtorch refuses to save under a name that has no stem.
 fn model_file() -> tempfile::NamedTempFile {
@@ -15,7 +15,7 @@ fn model_file() -> tempfile::NamedTempFile {
 
 /// Saves the trace of `forward` on an input of this shape.
 fn trace(path: &Path, shape: &[i64], forward: impl Fn(&tch::Tensor) -> tch::Tensor) {
-    drop(registry());
+    drop(session());
     let example = [tch::Tensor::zeros(shape, tch::kind::FLOAT_CPU)];
     let module = tch::CModule::create_by_tracing("Model", "forward", &example, &mut |x| {
         vec![forward(&x[0])]
@@ -81,9 +81,9 @@ fn adc_to_spng_stays_on_the_device_from_source_to_sink() {
     roi_model(file.path());
     let arguments = json!({"model": file.path(), "nticks": 1001, "events": 2});
     let (want, report) =
-        run(&registry(), "adc-to-spng.jsonnet", arguments.clone(), &on("cpu")).unwrap();
+        run(&session(), "adc-to-spng.jsonnet", arguments.clone(), &on("cpu")).unwrap();
     assert!(report.nodes.iter().any(|node| node.fused.is_some()));
-    let (got, report) = run(&registry(), "adc-to-spng.jsonnet", arguments, &on(&device())).unwrap();
+    let (got, report) = run(&session(), "adc-to-spng.jsonnet", arguments, &on(&device())).unwrap();
 
     let copies = |up: bool| {
         report.transfers.iter().filter(|t| (t.from == "cpu") == up).map(|t| t.count).sum::<u64>()

@@ -6,7 +6,7 @@ use serde_json::json;
 use wcflow_core::prelude::*;
 use wcflow_core::{Placement, Report};
 
-use crate::harness::{Trial, device, on, registry, run, save, values};
+use crate::harness::{Trial, device, on, registry, run, save, session, values};
 
 /// `a` and `b` both read the source; `c` and `d` both read `a` through a fan; `e` reads `b`.
 const GRAPH: &str = "
@@ -29,7 +29,7 @@ fn mixed(placement: &Placement) -> Result<Report> {
     std::fs::write(&graph, GRAPH)?;
     save(&input, &[Array::from_slice(&[5], &[1f32; 5])?]);
     let (arrays, report) = run(
-        &registry(),
+        &session(),
         graph.to_str().unwrap(),
         json!({"input": input, "device": device()}),
         placement,
@@ -141,7 +141,7 @@ fn a_node_that_reads_element_by_element_is_counted_and_named() {
     registry.map::<Peek>("Peek");
     registry.device_map::<Peek>("Peek");
     let trial = Trial::new("Peek", json!({}), vec![Array::zeros(DType::F32, &[500]).unwrap()]);
-    let (_, report) = trial.run_with(&registry, &device()).unwrap();
+    let (_, report) = trial.run_with(&wcflow::session_with(registry), &device()).unwrap();
     assert_eq!(report.nodes[1].host_reads, 500);
     assert!(warnings.lock().unwrap().contains("Peek: 500 host reads"));
 }
@@ -179,8 +179,13 @@ fn the_findings_name_each_planted_fault() {
     std::fs::write(&graph, text).unwrap();
     save(&input, &[Array::zeros(DType::F32, &[300]).unwrap()]);
     let arguments = json!({"input": input, "device": device()});
-    let (_, report) =
-        run(&registry, graph.to_str().unwrap(), arguments, &Placement::default()).unwrap();
+    let (_, report) = run(
+        &wcflow::session_with(registry),
+        graph.to_str().unwrap(),
+        arguments,
+        &Placement::default(),
+    )
+    .unwrap();
     let findings = wcflow_report::findings(&report).join("\n");
     for want in [
         "Nap:slow is the slowest node",

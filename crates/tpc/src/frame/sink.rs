@@ -23,7 +23,7 @@ struct Dense {
 }
 
 /// The most rows that `dense` may ask for.
-const MOST_CHANNELS: i64 = 1 << 24;
+const MAX_CHANNELS: i64 = 1 << 24;
 
 impl Dense {
     fn ranges(&self) -> Result<Option<[i32; 4]>> {
@@ -32,7 +32,7 @@ impl Dense {
             [Some(chbeg), Some(chend), Some(tbbeg), Some(tbend)] => {
                 let rows = chend as i64 - chbeg as i64;
                 ensure!(rows >= 0, "chbeg, {chbeg}, is past chend, {chend}");
-                ensure!(rows <= MOST_CHANNELS, "{rows} channels are more than {MOST_CHANNELS}");
+                ensure!(rows <= MAX_CHANNELS, "{rows} channels are more than {MAX_CHANNELS}");
                 ensure!(tbbeg <= tbend, "tbbeg, {tbbeg}, is past tbend, {tbend}");
                 Ok(Some([chbeg, chend, tbbeg, tbend]))
             }

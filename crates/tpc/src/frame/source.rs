@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
 
 use wcflow_core::prelude::*;
-use wcflow_core::{Extent, Shard, Share, did_you_mean, listed};
+use wcflow_core::{Extent, Shard, ShardRange, did_you_mean, listed};
 use wcflow_io::{Container, IndexedTar, TarEvent, TarReader, ZipReader};
 
 use super::Frame;
@@ -241,7 +241,7 @@ impl Source for FrameSource {
         Some(Extent { unit: "events", count })
     }
 
-    fn take_share(&mut self, shard: Shard, _: &Context) -> Result<Option<Share>> {
+    fn take_share(&mut self, shard: Shard, _: &Context) -> Result<Option<ShardRange>> {
         let Some(Reader::Listed { events, .. }) = &mut self.reader else {
             bail!("{:?} is a pipe, which cannot be read in shards", self.inname);
         };

@@ -19,10 +19,10 @@ use wcflow_core::Data;
 use wcflow_core::prelude::*;
 
 pub(crate) fn register(registry: &mut Registry) {
-    registry.component::<detector::GeneratedWires>("GeneratedWires");
-    registry.component::<detector::AnalyticResponse>("AnalyticResponse");
-    registry.component::<noise::AnalyticNoise>("AnalyticNoise");
-    registry.component::<noise::NoiseFile>("NoiseFile");
+    registry.component::<detector::GeneratedWires>("GeneratedWires").reusable();
+    registry.component::<detector::AnalyticResponse>("AnalyticResponse").reusable();
+    registry.component::<noise::AnalyticNoise>("AnalyticNoise").reusable();
+    registry.component::<noise::NoiseFile>("NoiseFile").reusable();
     registry.source::<depo_file::DepoSource>("DepoSource").alias("DepoFileSource");
     registry.map::<truth::TrueCharge>("TrueCharge");
     registry.source::<tracks::TrackSource>("TrackSource");

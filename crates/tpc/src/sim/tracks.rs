@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rand::{Rng, RngExt};
 use rand_distr::Exp1;
 use wcflow_core::prelude::*;
-use wcflow_core::{Extent, Shard, Share};
+use wcflow_core::{Extent, Shard, ShardRange};
 
 use super::{Depo, DepoSet, Purpose, random};
 use crate::geometry::{Anode, Face};
@@ -178,7 +178,7 @@ impl Source for TrackSource {
         Some(Extent { unit: "events", count: Some((self.events - self.given).into()) })
     }
 
-    fn take_share(&mut self, shard: Shard, _: &Context) -> Result<Option<Share>> {
+    fn take_share(&mut self, shard: Shard, _: &Context) -> Result<Option<ShardRange>> {
         let share = shard.share(self.events.into());
         self.given = share.range.start as u16;
         self.events = share.range.end as u16;

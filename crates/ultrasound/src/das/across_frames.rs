@@ -40,7 +40,7 @@ fn run<S: Simd, T: Arithmetic, const P: usize, const V: usize>(
     let width = Lanes::<S, T>::LEN;
     let zero = splat(simd, T::of(0.0));
     let row = P * V * width;
-let place = |vector: usize, part: usize| (part * V + vector) * width;
+    let place = |vector: usize, part: usize| (part * V + vector) * width;
     for (target, sums) in (0..width).zip(sums.chunks_exact_mut(row)) {
         let mut held = [[zero; P]; V];
         for i in 0..V * P {
@@ -74,7 +74,8 @@ let place = |vector: usize, part: usize| (part * V + vector) * width;
 #[inline(always)]
 fn add_group<S: Simd, T: Arithmetic, const P: usize>(
     simd: S,
-    stage: &Stage<T>, limits: TimeLimits<S, T>,
+    stage: &Stage<T>,
+    limits: TimeLimits<S, T>,
     received: impl Iterator<Item = (usize, Receive<S, T>)>,
     terms: &[Transmit<S, T>],
     list: &mut [Entry<T>; LIST],

@@ -8,8 +8,8 @@ use std::hint::cold_path;
 use fearless_simd::prelude::*;
 
 use super::geometry::{Element, Mask, Receive, TimeLimits, Transmit};
-use super::stage::Stage;
 use super::picking::{fetch, pick_among};
+use super::stage::Stage;
 use super::tiles::{Column, TALL};
 use crate::lanes::{Arithmetic, Lanes, accumulate, load, splat, store};
 
@@ -23,9 +23,9 @@ struct Near<S: Simd, T: Arithmetic> {
     /// What each offset has beyond them, plus the group's leeway.
     rest: Lanes<S, T>,
     gain_re: Lanes<S, T>,
-gain_im: Lanes<S, T>,
-/// The sum of those two.
-gain_sum: Lanes<S, T>,
+    gain_im: Lanes<S, T>,
+    /// The sum of those two.
+    gain_sum: Lanes<S, T>,
 }
 
 /// A column's terms, and for each of its groups what places their windows.
@@ -37,7 +37,7 @@ struct Windows<S: Simd, T: Arithmetic> {
     leeways: [T; TALL],
     /// The least and the greatest shift that keep those windows within the record.
     min_shifts: [T; TALL],
-max_shifts: [T; TALL],
+    max_shifts: [T; TALL],
 }
 
 impl<S: Simd, T: Arithmetic> Windows<S, T> {
@@ -50,7 +50,7 @@ impl<S: Simd, T: Arithmetic> Windows<S, T> {
         let mut middles = [zeros; 3];
         let mut leeways = zeros;
         let mut min_shifts = zeros;
-let mut max_shifts = zeros;
+        let mut max_shifts = zeros;
         for (group, own) in column.terms.chunks(stage.geometry.terms).enumerate() {
             let mut spread = splat(simd, T::of(0.0));
             let mut min_shift = 0;
@@ -71,7 +71,7 @@ let mut max_shifts = zeros;
             leeways[group] = T::of(((width as f64 - spread) * 32.0 - 1.0).floor() / 64.0);
             terms[group * own.len()..].iter_mut().for_each(|term| term.rest += leeways[group]);
             min_shifts[group] = T::of(min_shift as f64);
-max_shifts[group] = T::of(max_shift as f64);
+            max_shifts[group] = T::of(max_shift as f64);
             for (middles, axis) in middles.iter_mut().zip(&column.places[group]) {
                 middles[group] = (axis[0] + axis[width - 1]) * T::of(0.5);
             }
@@ -89,10 +89,14 @@ max_shifts[group] = T::of(max_shift as f64);
         for at in (0..TALL).step_by(Lanes::<S, T>::LEN) {
             let place = [load(simd, x, at), load(simd, y, at), load(simd, z, at)];
             let leeway = load(simd, &self.leeways, at);
-            
+
             let (distance, _) = element.distance(simd, &place);
-let shift = (distance - leeway).round_ties_even();
-            let shift = shift.max_precise(load(simd, &self.min_shifts, at)).min(load(simd, &self.max_shifts, at));
+            let shift = (distance - leeway).round_ties_even();
+            let shift = shift.max_precise(load(simd, &self.min_shifts, at)).min(load(
+                simd,
+                &self.max_shifts,
+                at,
+            ));
             T::indices::<S>(shift, &mut shifts[at..]);
             store::<S, T>(shift + leeway, &mut centres, at);
         }
@@ -116,12 +120,13 @@ fn by_windows<S: Simd, T: Arithmetic, const P: usize, const W: usize>(
     simd: S,
     planes: [&[T]; P],
     terms: &[Near<S, T>],
-    shift: u32, rest: Lanes<S, T>,
+    shift: u32,
+    rest: Lanes<S, T>,
 ) -> [Lanes<S, T>; P] {
     // Gauss's three real products, not four: they compete with the permutations, and sums do not.
     let mut reals = splat(simd, T::of(0.0));
-let mut imaginaries = reals;
-let mut mixed = reals;
+    let mut imaginaries = reals;
+    let mut mixed = reals;
     for term in terms {
         let time = term.rest + rest;
         let start = term.row.wrapping_add(shift) as usize;
@@ -135,7 +140,7 @@ let mut mixed = reals;
     let mut sum = [reals; P];
     if P == 2 {
         sum[0] = reals - imaginaries;
-sum[P - 1] = mixed - (reals + imaginaries);
+        sum[P - 1] = mixed - (reals + imaginaries);
     }
     sum
 }

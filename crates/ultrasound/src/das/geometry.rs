@@ -103,7 +103,7 @@ impl Bounds {
                 high = high.max_precise(place[axis]);
             }
             let low: f64 = low.reduce_min().cast();
-let high: f64 = high.reduce_max().cast();
+            let high: f64 = high.reduce_max().cast();
             bounds.centre[axis] = (low + high) / 2.0;
             bounds.half[axis] = (high - low) / 2.0;
         }
@@ -130,7 +130,10 @@ let high: f64 = high.reduce_max().cast();
 
 /// The times at which a term has both its samples: from `start` to below `end`.
 #[derive(Clone, Copy)]
-pub struct TimeLimits<S: Simd, T: Arithmetic> { pub start: Lanes<S, T>, pub end: Lanes<S, T> }
+pub struct TimeLimits<S: Simd, T: Arithmetic> {
+    pub start: Lanes<S, T>,
+    pub end: Lanes<S, T>,
+}
 
 /// Where the terms of a vector of targets fall.
 pub struct Tap<S: Simd, T: Arithmetic> {
@@ -180,8 +183,8 @@ impl<T: Arithmetic> Geometry<'_, T> {
     pub fn reach(&self, samples: usize) -> Range<usize> {
         let [[earliest], [latest]] = extremes(self.offsets);
         let [source_low, source_high] = extremes::<T, 3>(self.srcpos.as_flattened());
-let [target_low, target_high] = extremes::<T, 3>(self.dstpos.as_flattened());
-let side = |i: usize| (source_high[i] - target_low[i]).max(target_high[i] - source_low[i]);
+        let [target_low, target_high] = extremes::<T, 3>(self.dstpos.as_flattened());
+        let side = |i: usize| (source_high[i] - target_low[i]).max(target_high[i] - source_low[i]);
         let far = side(0).hypot(side(1)).hypot(side(2));
         let end = latest + far + 1e-5 * (latest.abs() + far) + 4.0;
         let first = (earliest as usize).min(samples - 2);
@@ -226,7 +229,8 @@ let side = |i: usize| (source_high[i] - target_low[i]).max(target_high[i] - sour
         &self,
         simd: S,
         groups: &[Group],
-        start: usize, stride: usize,
+        start: usize,
+        stride: usize,
     ) -> Vec<Transmit<S, T>> {
         let row_of = |event: i64| T::of((event * stride as i64 - start as i64) as f64);
         let mut terms = Vec::with_capacity(groups.len() * self.terms);

@@ -35,4 +35,3 @@ impl Group {
         std::array::from_fn(|lane| value(self.target(lane)))
     }
 }
-

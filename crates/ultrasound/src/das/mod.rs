@@ -43,11 +43,15 @@ fn to_fp16(x: Array, cx: &Context) -> Result<Array> {
     let faults = cx.collect(pieces, |(out, wide)| {
         out.convert_from_f32_slice(wide);
         // Unlike a search, this loop is vectorised.
-if !wide.iter().fold(false, |any, x| any | overflows(x)) { return None; }
-wide.iter().copied().find(overflows)
-});
-if let Some(sample) = faults.into_iter().flatten().next() { return Err(fp16_overflow(sample.abs())); }
-Ok(out)
+        if !wide.iter().fold(false, |any, x| any | overflows(x)) {
+            return None;
+        }
+        wide.iter().copied().find(overflows)
+    });
+    if let Some(sample) = faults.into_iter().flatten().next() {
+        return Err(fp16_overflow(sample.abs()));
+    }
+    Ok(out)
 }
 
 /// Replaces `image` by `alpha·image + beta·out`.
@@ -97,9 +101,9 @@ impl Join for Das {
 
     fn check(&self) -> Result<()> {
         for (i, extra) in self.extra.iter().enumerate() {
-ensure!(!self.extra[..i].contains(extra), "key \"extra[{i}]\" repeats an earlier name");
-}
-Ok(())
+            ensure!(!self.extra[..i].contains(extra), "key \"extra[{i}]\" repeats an earlier name");
+        }
+        Ok(())
     }
 
     fn inputs(&self) -> usize {
@@ -108,12 +112,13 @@ Ok(())
 
     fn is_constant(&self, port: usize) -> bool {
         let is_image = port >= REQUIRED_INPUTS && self.extra[port - REQUIRED_INPUTS] == Extra::Out;
-self.constant_geometry && port > 0 && !is_image
+        self.constant_geometry && port > 0 && !is_image
     }
 
     fn separability(&self, cut: &Cut) -> Separability {
         let batched_rank = 4 + usize::from(self.complex_pairs);
-        let out_port = self.extra.iter().position(|&extra| extra == Extra::Out).map(|at| REQUIRED_INPUTS + at);
+        let out_port =
+            self.extra.iter().position(|&extra| extra == Extra::Out).map(|at| REQUIRED_INPUTS + at);
         let cuts_frames = cut.axis == 0 && (cut.input == 0 || Some(cut.input) == out_port);
         if !cuts_frames || cut.shapes[0].len() != batched_rank {
             return Separability::NeedsWhole;

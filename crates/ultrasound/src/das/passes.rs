@@ -30,22 +30,27 @@ const MAX_TILE_TERMS: usize = 1024;
 /// The most groups in a tile of one frame, which is summed a column at a time.
 const SINGLE_TILE: usize = 8 * TALL;
 
-    /// Adds a block of channels to the sums of a tile.
-    #[inline(always)]
-    fn add_to_tile<S: Simd, T: Arithmetic, const P: usize>(simd: S, stage: &Stage<T>, groups: &[Group], sums: &mut [T]) {
-        let size = TALL * Lanes::<S, T>::LEN * P * stage.width;
-        let mut columns = Vec::new();
-        for (groups, sums) in groups.chunks(TALL).zip(sums.chunks_mut(size)) {
-            let Some(column) = stage.column(simd, groups) else { continue };
-            match stage.width {
-                1 => across_targets::add::<S, T, P>(simd, stage, &column, sums),
-                _ => columns.push((column, sums)),
-            }
-        }
-        if !columns.is_empty() {
-            across_frames::add::<S, T, P>(simd, stage, &mut columns);
+/// Adds a block of channels to the sums of a tile.
+#[inline(always)]
+fn add_to_tile<S: Simd, T: Arithmetic, const P: usize>(
+    simd: S,
+    stage: &Stage<T>,
+    groups: &[Group],
+    sums: &mut [T],
+) {
+    let size = TALL * Lanes::<S, T>::LEN * P * stage.width;
+    let mut columns = Vec::new();
+    for (groups, sums) in groups.chunks(TALL).zip(sums.chunks_mut(size)) {
+        let Some(column) = stage.column(simd, groups) else { continue };
+        match stage.width {
+            1 => across_targets::add::<S, T, P>(simd, stage, &column, sums),
+            _ => columns.push((column, sums)),
         }
     }
+    if !columns.is_empty() {
+        across_frames::add::<S, T, P>(simd, stage, &mut columns);
+    }
+}
 
 struct Job<'a, T> {
     problem: &'a Problem<'a>,
@@ -61,7 +66,8 @@ impl<T: Arithmetic> Job<'_, T> {
         &self,
         frames: &Range<usize>,
         first: usize,
-        stride: usize, width: usize,
+        stride: usize,
+        width: usize,
         data: &mut [T],
         cx: &Context,
     ) {
@@ -118,7 +124,7 @@ impl<T: Arithmetic> Job<'_, T> {
         let rows = events * stride;
         // Each block takes a pass over the sums, so large sums get large blocks.
         let min_rows = MIN_STAGE_BYTES / (row * size_of::<T>());
-let max_rows = MAX_STAGE_BYTES / (row * size_of::<T>());
+        let max_rows = MAX_STAGE_BYTES / (row * size_of::<T>());
         let fitting = ((groups.len() * lanes).clamp(min_rows, max_rows) / rows).max(16 / terms);
         let block = channels.div_ceil(channels.div_ceil(fitting.min(MAX_ROWS / rows).max(1)));
         let mut all_sums = Array::blank(T::DTYPE, &[groups.len() * lanes, row])?;
@@ -126,8 +132,9 @@ let max_rows = MAX_STAGE_BYTES / (row * size_of::<T>());
         let sums = all_sums.make_mut::<T>()?;
         let data = data.make_mut::<T>()?;
         // Many tiles, for the threads' sake, that do not cut across columns.
-        let max_groups = if width == 1 { SINGLE_TILE } else { MAX_TILE_GROUPS.min(MAX_TILE_TERMS / terms) };
-let tile = 1 << max_groups.min(groups.len() / 32).max(1).ilog2();
+        let max_groups =
+            if width == 1 { SINGLE_TILE } else { MAX_TILE_GROUPS.min(MAX_TILE_TERMS / terms) };
+        let tile = 1 << max_groups.min(groups.len() / 32).max(1).ilog2();
         for first in (0..channels).step_by(block) {
             let channels = first..channels.min(first + block);
             let (staged, blank) = data.split_at_mut(channels.len() * rows * row);
@@ -177,7 +184,7 @@ let tile = 1 << max_groups.min(groups.len() / 32).max(1).ilog2();
         let size = self.lanes * P * width;
         // From one target, and from one part, to the next within a group's sums.
         let lane_step = if width == 1 { 1 } else { P * width };
-let part_step = if width == 1 { self.lanes } else { width };
+        let part_step = if width == 1 { self.lanes } else { width };
         let frames = image.as_chunks_mut::<P>().0.chunks_mut(self.problem.targets);
         let mut frames: Vec<_> = frames.map(|frame| frame.chunks_mut(band_targets)).collect();
         let pieces = std::iter::repeat_with(move || {
@@ -230,9 +237,17 @@ pub fn sum<T: Arithmetic>(
         terms,
         rotation: Rotation::new(if complex { keys.wavenum } else { 0.0 }),
     };
-    
+
     let parts = 1 + usize::from(complex);
-    let records = Records { x, frame_step: channels * events, channel_step: if keys.channels_trailing { 1 } else { events }, event_step: if keys.channels_trailing { channels } else { 1 }, samples, parts, reach: geometry.reach(samples) };
+    let records = Records {
+        x,
+        frame_step: channels * events,
+        channel_step: if keys.channels_trailing { 1 } else { events },
+        event_step: if keys.channels_trailing { channels } else { 1 },
+        samples,
+        parts,
+        reach: geometry.reach(samples),
+    };
     let line = problem.offsets.shape()[1..].last().copied().unwrap_or(1);
     let lanes = lanes::width::<T>();
     let job = Job { problem, order: Order::new(&geometry, line, lanes), geometry, records, lanes };

@@ -123,5 +123,4 @@ impl Das {
         };
         Ok(problem)
     }
-
 }

@@ -28,7 +28,11 @@ pub struct Stage<'a, T> {
 impl<T: Arithmetic> Stage<'_, T> {
     /// The times between which a term has both its samples.
     #[inline(always)]
-    pub fn limits<S: Simd>(&self, simd: S) -> TimeLimits<S, T> { TimeLimits { start: splat(simd, T::of(self.reach.start as f64)), end: splat(simd, T::of((self.reach.end - 1) as f64)) }
+    pub fn limits<S: Simd>(&self, simd: S) -> TimeLimits<S, T> {
+        TimeLimits {
+            start: splat(simd, T::of(self.reach.start as f64)),
+            end: splat(simd, T::of((self.reach.end - 1) as f64)),
+        }
     }
 
     /// Nothing if no staged channel sees it.
@@ -46,6 +50,4 @@ impl<T: Arithmetic> Stage<'_, T> {
         let terms = geometry.transmit(simd, groups, self.reach.start, self.stride);
         Some(Column { places, channels, terms })
     }
-
 }
-

@@ -24,15 +24,19 @@ pub fn scratch<T: Arithmetic>(width: usize) -> Vec<T> {
 
 /// Names the samples of one channel in one event of one frame.
 #[derive(Clone, Copy)]
-pub struct Record { pub frame: usize, pub channel: usize, pub event: usize }
+pub struct Record {
+    pub frame: usize,
+    pub channel: usize,
+    pub event: usize,
+}
 
 /// The channel data.
 pub struct Records<'a> {
     pub x: &'a Array,
     /// The records from one frame to the next.
-pub frame_step: usize,
-pub channel_step: usize,
-pub event_step: usize,
+    pub frame_step: usize,
+    pub channel_step: usize,
+    pub event_step: usize,
     pub samples: usize,
     /// Numbers per sample: 2 for complex data.
     pub parts: usize,
@@ -49,7 +53,9 @@ impl Records<'_> {
     /// Fills `out` with the numbers of a record, from `skip` after the first staged one.
     #[inline(always)]
     fn read<T: Arithmetic>(&self, record: Record, skip: usize, out: &mut [T]) {
-        let record = record.frame * self.frame_step + record.channel * self.channel_step + record.event * self.event_step;
+        let record = record.frame * self.frame_step
+            + record.channel * self.channel_step
+            + record.event * self.event_step;
         let at = (record * self.samples + self.reach.start) * self.parts + skip;
         let bytes = self.x.bytes();
         match self.x.dtype() {
@@ -66,7 +72,8 @@ impl Records<'_> {
     #[inline(always)]
     pub fn split<T: Arithmetic>(
         &self,
-        record: Record, re: &mut [T],
+        record: Record,
+        re: &mut [T],
         im: &mut [T],
         scratch: &mut [T],
     ) {
@@ -84,12 +91,13 @@ impl Records<'_> {
     }
 
     /// Stages the record `first` and its like in the next frames, `frames` in all, as
-/// `(sample, part, frame)` with `width` places for frames.
+    /// `(sample, part, frame)` with `width` places for frames.
     #[inline(always)]
     pub fn interleave<S: Simd, T: Arithmetic>(
         &self,
         simd: S,
-        first: Record, frames: usize,
+        first: Record,
+        frames: usize,
         width: usize,
         out: &mut [T],
         scratch: &mut [T],
@@ -98,7 +106,8 @@ impl Records<'_> {
         let out = &mut out[..self.reach.len() * self.parts * width];
         for (index, out) in out.chunks_mut(RUN * width).enumerate() {
             let len = out.len() / width;
-            for (frame, line) in (first.frame..first.frame + frames).zip(scratch.chunks_mut(PITCH)) {
+            for (frame, line) in (first.frame..first.frame + frames).zip(scratch.chunks_mut(PITCH))
+            {
                 self.read(Record { frame, ..first }, index * RUN, &mut line[..len]);
             }
             // Spare lanes hold stale numbers, which no frame's sum ever meets.

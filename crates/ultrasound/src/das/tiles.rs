@@ -16,9 +16,9 @@ pub const TALL: usize = 16;
 pub struct Order {
     pub groups: Vec<Group>,
     /// The targets of each band but the last.
-pub band_targets: usize,
-/// The groups of each band but the last.
-pub band_groups: usize,
+    pub band_targets: usize,
+    /// The groups of each band but the last.
+    pub band_groups: usize,
 }
 
 impl Order {

@@ -8,7 +8,7 @@ use wcflow_insar::inversion::{CUTOFF, Covariance, Problem, SeriesBlock, StackBlo
 
 use super::elimination::{Factors, Plan};
 use super::observations::{observe, weights};
-use super::{indices, list, mend};
+use super::{indices, list, repair};
 use crate::{dims, read, unwrap, upload, wrap};
 
 /// The elements of the largest temporary.
@@ -125,14 +125,14 @@ impl Solver {
 
         let most = states.iter().copied().fold(1, i64::max) as usize;
         if most > 1 && !velocity {
-            x = mend::centre(&x, &factors.subsets()?, 0)?;
+            x = repair::centre(&x, &factors.subsets()?, 0)?;
         }
         x = x.f_squeeze_dim(1)?;
         if most > 1 && velocity {
             let numbers = factors.roots()?.f_cumsum(0, Kind::Int64)?.f_sub_scalar_(1)?;
             let subsets = numbers.f_gather(0, &factors.subsets()?, false)?.f_squeeze_dim(1)?;
             for pixels in groups(|state| state > 1, most * network.dates())? {
-                let joined = mend::join(
+                let joined = repair::join(
                     network,
                     &pick(&x, &pixels)?,
                     &pick(&subsets, &pixels)?,
@@ -144,7 +144,7 @@ impl Solver {
         }
         for pixels in groups(|state| state == CUT, network.pairs().len() * network.dates())? {
             let own = [&pick(y, &pixels)?, &pick(weights, &pixels)?];
-            let (solved, full) = mend::exact(network, velocity, own, cx.device())?;
+            let (solved, full) = repair::exact(network, velocity, own, cx.device())?;
             x = x.f_index_copy_(1, &pixels, &solved.f_transpose(0, 1)?)?;
             full_rank = full_rank.f_index_copy_(0, &pixels, &full)?;
         }
@@ -190,10 +190,10 @@ impl Solver {
         let subsets = factors.subsets()?;
         let identity = Tensor::f_eye(dates, (Kind::Double, values.device()))?.f_unsqueeze(2)?;
         let identity = identity.f_expand([dates, dates, tile.count.size1()?], false)?;
-        let x = factors.solve(mend::centre(&identity, &subsets, own.date)?)?;
+        let x = factors.solve(repair::centre(&identity, &subsets, own.date)?)?;
         let terms = self.by_pair(&x)?.f_mul_(&variances)?;
         let x = factors.solve(self.by_date(&terms.f_neg()?, &terms)?)?;
-        let mut x = mend::centre(&x, &subsets, own.date)?
+        let mut x = repair::centre(&x, &subsets, own.date)?
             .f_mul_scalar_(self.problem.rules().scale.powi(2))?;
         Ok(x.f_masked_fill_(&self.skipped(tile, own.date)?, 0)?)
     }

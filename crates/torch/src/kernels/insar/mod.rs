@@ -3,8 +3,8 @@
 mod elimination;
 mod inversion;
 mod mask;
-mod mend;
 mod observations;
+mod repair;
 
 pub use inversion::Inversion;
 pub use mask::InsarMask;

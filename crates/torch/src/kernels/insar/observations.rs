@@ -50,7 +50,7 @@ pub(super) fn weights(weighting: &Weighting, values: &Tensor, device: Device) ->
         Weighting::Given => values.f_nan_to_num(0.0, 0.0, 0.0)?,
         Weighting::Coherence => coherence()?.f_sqrt_()?,
         Weighting::Fisher(looks) => {
-            let square = coherence()?.f_clamp_max_(Weighting::MOST_COHERENCE)?.f_square_()?;
+            let square = coherence()?.f_clamp_max_(Weighting::MAX_COHERENCE)?.f_square_()?;
             let rest = square.f_neg()?.f_add_scalar_(1)?;
             square.f_mul_scalar(2.0 * looks)?.f_div_(&rest)?.f_sqrt_()?
         }

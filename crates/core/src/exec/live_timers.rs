@@ -1,5 +1,6 @@
 //! Timers that can be read while calls are under way, for a run that has to be abandoned.
 
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -9,17 +10,29 @@ use crate::{NodeReport, Report, clock};
 
 /// The nodes' timers so far.
 #[derive(Default)]
-pub struct Tally(pub(super) std::sync::OnceLock<(Duration, Vec<Mutex<Running>>)>);
+pub struct LiveTimers(OnceLock<Started>);
 
-/// One task's timers, and when its call began if it is in one.
-pub(super) struct Running {
-    pub timers: Option<NodeReport>,
-    pub since: Option<Duration>,
+struct Started {
+    /// When the job began, by [`clock::monotonic`].
+    at: Duration,
+    tasks: Vec<Mutex<Running>>,
 }
 
-impl Tally {
+/// One task's timers, and when its call began if it is in one.
+struct Running {
+    /// None for a component.
+    timers: Option<NodeReport>,
+    since: Option<Duration>,
+}
+
+impl LiveTimers {
+    pub(super) fn start(&self, at: Duration, tasks: impl Iterator<Item = Option<NodeReport>>) {
+        let tasks = tasks.map(|timers| Mutex::new(Running { timers, since: None })).collect();
+        self.0.get_or_init(|| Started { at, tasks });
+    }
+
     fn update(&self, task: usize, change: impl FnOnce(&mut Running)) {
-        if let Some((_, tasks)) = self.0.get() {
+        if let Some(Started { tasks, .. }) = self.0.get() {
             change(&mut tasks[task].lock());
         }
     }
@@ -33,7 +46,7 @@ impl Tally {
             *since = None;
             if let Some(timers) = timers {
                 timers.wall_s += (event.end - event.start).as_secs_f64();
-                timers.core_s = timers.core_s + event.core.as_secs_f64();
+                timers.core_s += event.core.as_secs_f64();
                 timers.calls = calls;
             }
         });
@@ -41,8 +54,8 @@ impl Tally {
 
     /// What is known now. An unfinished call counts in its node's wall time alone.
     pub fn report(&self) -> Option<Report> {
-        let (started, tasks) = self.0.get()?;
-        let now = clock::monotonic().saturating_sub(*started);
+        let Started { at, tasks } = self.0.get()?;
+        let now = clock::monotonic().saturating_sub(*at);
         let node = |task: &Mutex<Running>| {
             let Running { timers, since } = &*task.lock();
             let mut timers = timers.clone()?;

@@ -110,7 +110,7 @@ impl Shards {
     }
 
     /// Keeps `outputs` from replacing what the job read, and anything in the shards' folder.
-    pub fn protect(&self, outputs: &Outputs) -> Result<()> {
+    pub(crate) fn protect(&self, outputs: &Outputs) -> Result<()> {
         let folder = &self.folder;
         self.manifests.iter().for_each(|(_, manifest)| manifest.protect_inputs(folder, outputs));
         for entry in fs::read_dir(folder).with_context(|| format!("cannot read {folder:?}"))? {
@@ -120,7 +120,7 @@ impl Shards {
     }
 
     /// Writes the job's outputs.
-    pub fn join(&self, cx: &Context) -> Result<()> {
+    pub(crate) fn join(&self, cx: &Context) -> Result<()> {
         let mut outputs = BTreeMap::new();
         for part in self.manifests.iter().flat_map(|(_, manifest)| &manifest.parts) {
             outputs.entry(&part.whole).or_insert_with(Vec::new).push(part);

@@ -5,16 +5,18 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result, bail};
 
 use crate::context::{Environment, Meter};
-use crate::exec::Pool;
+use crate::pool::Pool;
 use crate::registry::Factory;
 use crate::{
-    Backend, Context, Device, Item, Metadata, Node, Outbox, Registry, catch_panic, keys, listed,
+    Backend, Context, Device, Item, Metadata, Node, Outbox, Registry, Resources, catch_panic, keys,
+    listed,
 };
 
 /// A node that is called directly. It cannot name components.
-pub struct Lone {
+pub struct SingleNode {
     node: Box<dyn Node>,
-    environment: Environment,
+    resources: Resources,
+    environment: Environment<'static>,
     meter: Meter,
     backend: Option<Arc<dyn Backend>>,
     label: String,
@@ -22,7 +24,7 @@ pub struct Lone {
     threads: usize,
 }
 
-impl Lone {
+impl SingleNode {
     /// Makes the node from its keys, and opens its files.
     pub fn open(
         registry: &Registry,
@@ -44,11 +46,23 @@ impl Lone {
             _ => bail!("{kind} does not run on {device}"),
         };
         let node = make(&keys::prepare(keys)).with_context(|| kind.to_string())?;
-        let (environment, meter) = Default::default();
-        let backend = registry.backend.clone();
-        let label = kind.into();
-        let mut lone = Self { node, environment, meter, backend, label, device, threads };
-        lone.with(1, |node, cx| node.open(cx)).map(|()| lone)
+        let mut single = Self {
+            node,
+            resources: Resources::default(),
+            environment: Environment::default(),
+            meter: Meter::default(),
+            backend: registry.backend.clone(),
+            label: kind.into(),
+            device,
+            threads,
+        };
+        single.with(1, |node, cx| node.open(cx))?;
+        Ok(single)
+    }
+
+    /// Makes its calls on these threads, in place of its own.
+    pub fn sharing(self, resources: &Resources) -> Self {
+        Self { resources: resources.clone(), ..self }
     }
 
     fn with(
@@ -56,8 +70,8 @@ impl Lone {
         threads: usize,
         mut work: impl FnMut(&mut dyn Node, &Context) -> Result<()>,
     ) -> Result<()> {
-        let Self { node, environment, meter, backend, label, device, .. } = self;
-        let outcome = Pool::with_helpers(threads, |pool| {
+        let Self { node, resources, environment, meter, backend, label, device, .. } = self;
+        let outcome = Pool::with_helpers(&resources.threads, threads, |pool| {
             let cx = Context { pool, environment, meter, label, device: *device };
             catch_panic(|| match backend {
                 Some(backend) => backend.call(&cx, &mut || work(&mut **node, &cx)),

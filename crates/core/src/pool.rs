@@ -13,19 +13,20 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::clock;
+use crate::threads::Threads;
 
 thread_local! {
     static WORKER: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
 }
 
 /// The number of the calling worker.
-pub(super) fn worker() -> usize {
+pub(crate) fn worker() -> usize {
     WORKER.get()
 }
 
 /// A task that is ready to run. The least goes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Ticket {
+pub(crate) struct ReadyTask {
     pub rank: usize,
     pub task: usize,
 }
@@ -47,7 +48,7 @@ struct Help {
 
 #[derive(Default)]
 struct State {
-    tickets: BinaryHeap<Reverse<Ticket>>,
+    ready_tasks: BinaryHeap<Reverse<ReadyTask>>,
     loops: Vec<Arc<Loop>>,
     /// Workers inside a task.
     busy: usize,
@@ -65,9 +66,9 @@ pub(crate) struct Pool {
 }
 
 /// Keeps other tasks from running until dropped.
-pub(crate) struct Turn<'a>(&'a Pool);
+pub(crate) struct AloneGuard<'a>(&'a Pool);
 
-impl Drop for Turn<'_> {
+impl Drop for AloneGuard<'_> {
     fn drop(&mut self) {
         let mut state = self.0.state.lock();
         state.want_alone -= 1;
@@ -88,52 +89,44 @@ impl Drop for StopOnDrop<'_> {
 
 impl Pool {
     pub fn new(threads: usize) -> Self {
-        let (work_arrived, task_left) = Default::default();
-        Self { threads: threads.max(1), state: Mutex::default(), work_arrived, task_left }
+        Self {
+            threads: threads.max(1),
+            state: Mutex::default(),
+            work_arrived: Condvar::new(),
+            task_left: Condvar::new(),
+        }
     }
 
     pub fn threads(&self) -> usize {
         self.threads
     }
 
-    /// Calls `main` while the other workers stand by for its loops.
-    pub fn with_helpers<R>(threads: usize, main: impl FnOnce(&Pool) -> R) -> R {
-        let pool = Pool::new(threads);
-        pool.beside(&|_| Vec::new(), || main(&pool))
+    /// Calls `main` while `count - 1` other workers stand by for its loops.
+    pub fn with_helpers<R>(threads: &Threads, count: usize, main: impl FnOnce(&Pool) -> R) -> R {
+        let pool = Pool::new(count);
+        pool.beside(threads, &|_| Vec::new(), || main(&pool))
     }
 
-    /// Runs tickets until [`Pool::stop`]. Each task returns the tickets that it made ready.
-    pub fn run(&self, task: &(dyn Fn(usize) -> Vec<Ticket> + Sync)) {
-        self.beside(task, || self.work(task));
+    /// Runs tasks until [`Pool::stop`]. Each returns the tasks that it made ready.
+    pub fn run(&self, threads: &Threads, task: &(dyn Fn(usize) -> Vec<ReadyTask> + Sync)) {
+        self.beside(threads, task, || self.work(task));
     }
 
     /// The calling thread is one of the workers, so `-t N` means N threads.
     fn beside<R>(
         &self,
-        task: &(dyn Fn(usize) -> Vec<Ticket> + Sync),
+        threads: &Threads,
+        task: &(dyn Fn(usize) -> Vec<ReadyTask> + Sync),
         main: impl FnOnce() -> R,
     ) -> R {
         self.state.lock().stopped = false;
-        std::thread::scope(|scope| {
+        let worker = |index| {
+            WORKER.set(index);
             let _stop = StopOnDrop(self);
-            let (starting, started) = std::sync::mpsc::channel::<()>();
-            for index in 1..self.threads {
-                let starting = starting.clone();
-                let worker = std::thread::Builder::new().name(format!("wcflow-{index}"));
-                if let Err(error) = worker.stack_size(8 << 20).spawn_scoped(scope, move || {
-                    drop(starting);
-                    WORKER.set(index);
-                    let _stop = StopOnDrop(self);
-                    self.work(task);
-                }) {
-                    tracing::warn!("running on {index} threads only: {error}");
-                    break;
-                }
-            }
-            // A new thread may queue behind this one for milliseconds, while a woken thread is
-            // given an idle processor. So sleep until they have all begun.
-            drop(starting);
-            started.recv().ok();
+            self.work(task);
+        };
+        threads.beside(self.threads - 1, &worker, || {
+            let _stop = StopOnDrop(self);
             main()
         })
     }
@@ -143,28 +136,28 @@ impl Pool {
         self.work_arrived.notify_all();
     }
 
-    pub fn submit(&self, tickets: Vec<Ticket>) {
-        if !tickets.is_empty() {
-            self.state.lock().tickets.extend(tickets.into_iter().map(Reverse));
+    pub fn submit(&self, ready_tasks: Vec<ReadyTask>) {
+        if !ready_tasks.is_empty() {
+            self.state.lock().ready_tasks.extend(ready_tasks.into_iter().map(Reverse));
             self.work_arrived.notify_one();
         }
     }
 
-    fn work(&self, task: &dyn Fn(usize) -> Vec<Ticket>) {
+    fn work(&self, task: &dyn Fn(usize) -> Vec<ReadyTask>) {
         let mut state = self.state.lock();
         while !state.stopped {
-            let ticket = state.tickets.peek().filter(|_| state.want_alone == 0).map(|t| t.0);
+            let next = state.ready_tasks.peek().filter(|_| state.want_alone == 0).map(|t| t.0);
             // A task of its own keeps a worker's data in its own cache, so it goes before helping.
-            match (ticket, state.loops.first().cloned()) {
-                (Some(ticket), open) => {
-                    state.tickets.pop();
-                    if !state.tickets.is_empty() || open.is_some() {
+            match (next, state.loops.first().cloned()) {
+                (Some(next), open) => {
+                    state.ready_tasks.pop();
+                    if !state.ready_tasks.is_empty() || open.is_some() {
                         self.work_arrived.notify_one();
                     }
                     state.busy += 1;
-                    let ready = MutexGuard::unlocked(&mut state, || task(ticket.task));
+                    let ready = MutexGuard::unlocked(&mut state, || task(next.task));
                     state.busy -= 1;
-                    state.tickets.extend(ready.into_iter().map(Reverse));
+                    state.ready_tasks.extend(ready.into_iter().map(Reverse));
                     self.task_left.notify_all();
                 }
                 (None, Some(open)) => {
@@ -215,11 +208,11 @@ impl Pool {
     }
 
     /// Waits until the calling task is the only one that runs.
-    pub fn alone(&self) -> Turn<'_> {
+    pub fn alone(&self) -> AloneGuard<'_> {
         let mut state = self.state.lock();
         state.want_alone += 1;
         self.task_left.wait_while(&mut state, |s| s.is_alone || s.busy > s.want_alone);
         state.is_alone = true;
-        Turn(self)
+        AloneGuard(self)
     }
 }

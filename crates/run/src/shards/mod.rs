@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
-pub use identity::Identity;
+pub(crate) use identity::Identity;
 pub use merge::Shards;
 use wcflow_core::{Graph, Outputs, Report, SearchPath, Shard};
 
@@ -26,7 +26,7 @@ use self::manifest::{Input, Manifest, Part, ReadFile};
 const ENDING: &str = "shards";
 
 /// One shard of a job.
-pub struct Job {
+pub(crate) struct ShardJob {
     shard: Shard,
     identity: Identity,
     folder: PathBuf,
@@ -34,7 +34,7 @@ pub struct Job {
     recorder: Arc<Recorder>,
 }
 
-impl Job {
+impl ShardJob {
     /// Refuses a graph that cannot be split.
     pub fn new(
         graph: &Graph,

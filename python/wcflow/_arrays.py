@@ -125,9 +125,9 @@ class Call:
         module = "._native" if self.device == "cpu" else "._native_torch"
         self.native: Any = importlib.import_module(module, __package__)
 
-    def how(self, **keys: Any) -> tuple[str, str, int]:
+    def how(self, **keys: Any) -> dict[str, Any]:
         refuse_masked(**keys)
-        return to_json(keys), self.device, threads()
+        return {"keys": to_json(keys), "device": self.device, "threads": threads()}
 
     def run(self, function: str, *arguments: Any) -> Any:
         """Calls a function of the extension module, and raises its warnings."""
@@ -154,7 +154,7 @@ class Call:
         if isinstance(given, tuple):
             array = cast(torch().from_dlpack(given[0]), given[1])
         else:
-            array = np.asarray(given)
+            array = given
         array = self.like(array, self.first if out is None else out)
         if out is None:
             return array

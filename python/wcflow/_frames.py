@@ -54,29 +54,30 @@ def read_frames(path: Path, tags: Sequence[str] | None = None) -> Iterator[Frame
 
     def block(samples: Any, channels: Any, tbin: int, tag: str, summary: Any) -> Block:
         summary = None if summary is None else np.array(summary)
-        return Block(np.asarray(samples), np.array(channels, np.int32), tbin, tag, summary)
+        return Block(samples, np.array(channels, np.int32), tbin, tag, summary)
 
     def frame(ident: int, time: float, tick: float, blocks: Any, masks: Any) -> Frame:
         masks = {label: np.array(rows, np.int32).reshape(-1, 3) for label, rows in masks.items()}
-        return Frame(ident, list(itertools.starmap(block, blocks)), time, tick, masks)
+        return Frame(ident, [block(**own) for own in blocks], time, tick, masks)
 
-    return itertools.starmap(frame, iter(read, None))
+    return map(lambda own: frame(**own), iter(read, None))
 
 
-def _lend_block(block: Block) -> tuple[Any, ...]:
+def _lend_block(block: Block) -> dict[str, Any]:
     refuse_masked(tbin=block.tbin)
     samples = cast(to_host("samples", block.samples), "float32")
     channels = to_host("channels", block.channels).tolist()
     summary = None if block.summary is None else to_host("summary", block.summary).tolist()
-    return samples, channels, block.tbin, block.tag, summary
+    return dict(samples=samples, channels=channels, tbin=block.tbin, tag=block.tag, summary=summary)
 
 
-def _lend(frame: Frame) -> tuple[Any, ...]:
+def _lend(frame: Frame) -> dict[str, Any]:
     refuse_masked(ident=frame.ident, time=frame.time, tick=frame.tick)
     masks = {
         label: to_host(f"masks[{label!r}]", rows).tolist() for label, rows in frame.masks.items()
     }
-    return frame.ident, frame.time, frame.tick, list(map(_lend_block, frame.blocks)), masks
+    blocks = [_lend_block(block) for block in frame.blocks]
+    return dict(ident=frame.ident, time=frame.time, tick=frame.tick, blocks=blocks, masks=masks)
 
 
 def write_frames(

@@ -13,13 +13,13 @@ from ._masks import masked_as_nan, refuse_masked
 RCOND = 1e-5
 
 
-def _image(name: str, tables: Sequence[Array], shape: Sequence[int]) -> tuple[Any, ...]:
+def _image(name: str, tables: Sequence[Array], shape: Sequence[int]) -> dict[str, Any]:
     own = [None if table is None else cast(to_host(name, table), "int64") for table in tables]
     own = [None if table is None or table.size == 0 else table for table in own]
     for table in own:
         if table is not None and table.shape != (shape[0], 2):
             raise ValueError(f"{name} has a table of shape {table.shape}; expected ({shape[0]}, 2)")
-    return *shape, own or [None]
+    return {"lines": shape[0], "samples": shape[1], "tables": own or [None]}
 
 
 def _indices(name: str, indices: Array, length: int) -> tuple[Array, Any]:
@@ -64,10 +64,8 @@ def insar_mask(
         raise ValueError("range_offset and azimuth_offset must be arrays of lines by samples")
     shape = tuple(layers[1].shape)
     other = tuple(sec_shape or (shape if layers[3] is None else layers[3].shape))
-    (rows, down), (columns, across) = (
-        _indices("azi_idx_arr", azi_idx_arr, shape[0]),
-        _indices("rg_idx_arr", rg_idx_arr, shape[1]),
-    )
+    rows, down = _indices("azi_idx_arr", azi_idx_arr, shape[0])
+    columns, across = _indices("rg_idx_arr", rg_idx_arr, shape[1])
 
     def prepared(name: str, layer: Array) -> Any:
         if layer is None:
@@ -79,20 +77,22 @@ def insar_mask(
         floats = "float32" if dtype_of(layer) == "float32" else "float64"
         return call.lend(name, cast(layer, floats if name.endswith("offset") else "uint8"))
 
-    lent = list(map(prepared, names, layers))
-    images = (
-        _image("ref_subswaths", ref_subswaths, shape),
-        _image("sec_subswaths", sec_subswaths, other),
-    )
-    return call.result(*call.run("insar_mask", call.how(), images, (rows, columns), lent))
+    scene = {name: prepared(name, layer) for name, layer in zip(names, layers, strict=True)}
+    scene["reference"] = _image("ref_subswaths", ref_subswaths, shape)
+    scene["secondary"] = _image("sec_subswaths", sec_subswaths, other)
+    scene["rows"] = rows
+    scene["columns"] = columns
+    return call.result(*call.run("insar_mask", call.how(), scene))
 
 
 def _pairs(B: Array, intervals: Array) -> list[tuple[int, int]]:
     """Each row of B holds the intervals from one date to another, negated if it runs backwards."""
     if B.ndim != 2 or B.shape[1] != intervals.size:
         raise ValueError(f"B has shape {B.shape}; expected {intervals.size} columns, as tbase_diff")
-    first, count = (B != 0).argmax(axis=1), (B != 0).sum(axis=1)
-    sign, steps = np.sign(B.sum(axis=1)), np.arange(intervals.size)
+    first = (B != 0).argmax(axis=1)
+    count = (B != 0).sum(axis=1)
+    sign = np.sign(B.sum(axis=1))
+    steps = np.arange(intervals.size)
     spanned = (steps >= first[:, None]) & (steps < (first + count)[:, None])
     wrong = ~np.isclose(B, spanned * sign[:, None] * intervals, rtol=1e-3).all(axis=1) | (
         count == 0
@@ -152,11 +152,15 @@ def invert_network(
         roots = (
             np.broadcast_to(roots, flat) if isinstance(roots, np.ndarray) else roots.expand(flat)
         )
-    rules = (inv_quality_name != "residual", bool(min_norm_velocity), float(min_redundancy))
-    values = call.lend("y", cast(y, "float32").reshape(flat))
-    network = (pairs, intervals.tolist())
-    layers = call.run("invert", call.how(), network, rules, values, call.lend("weight_sqrt", roots))
-    series, quality, count, _ = map(call.result, layers)
-    return series.reshape(intervals.size + 1, *pixels), *(
-        x.reshape(pixels) for x in (quality, count)
-    )
+    stack = {
+        "pairs": pairs,
+        "intervals": intervals.tolist(),
+        "is_phase": inv_quality_name != "residual",
+        "min_norm_velocity": bool(min_norm_velocity),
+        "min_redundancy": float(min_redundancy),
+        "values": call.lend("y", cast(y, "float32").reshape(flat)),
+        "roots": call.lend("weight_sqrt", roots),
+    }
+    series, quality, count, _ = map(call.result, call.run("invert", call.how(), stack))
+    series = series.reshape(intervals.size + 1, *pixels)
+    return series, quality.reshape(pixels), count.reshape(pixels)

@@ -21,7 +21,8 @@ def _as_in_file(data: Any) -> dict[str, Any]:
         raise TypeError(f"got a {type(data).__name__}; expected tidy3d's field data, or a mapping")
     if data.grid_expanded is None:
         raise ValueError("the data have no grid_expanded")
-    monitor, edges = data.monitor, data.grid_expanded.boundaries
+    monitor = data.monitor
+    edges = data.grid_expanded.boundaries
     settings = ("center", "colocate", "use_colocated_integration", "interval_space")
     about = {
         "monitor": {name: getattr(monitor, name, None) for name in settings}
@@ -49,7 +50,7 @@ def _is_component(name: str) -> bool:
     return name.removesuffix(f"/{VALUES}") in COMPONENTS
 
 
-def _lend(fields: Mapping[str, Any], call: Call) -> tuple[dict[str, Any], dict[str, list[str]]]:
+def _lend(fields: Mapping[str, Any], call: Call) -> dict[str, Any]:
     texts = {
         name: list(map(str, fields[name])) for name in ("dims", "JSON_STRING") if name in fields
     }
@@ -62,7 +63,7 @@ def _lend(fields: Mapping[str, Any], call: Call) -> tuple[dict[str, Any], dict[s
             array = cast(array, "complex128" if is_double else "complex64")
         is_fortran = isinstance(array, np.ndarray) and array.flags.fnc
         lent[name] = (call.lend(name, array.T if is_fortran else array), is_fortran)
-    return lent, texts
+    return {"arrays": lent, "texts": texts}
 
 
 def outer_dot(
@@ -92,10 +93,13 @@ def outer_dot(
         precision=precision,
     )
     lent = [*(_lend(fields, call) for fields in sets), None]
-    [values], dims, f, modes = call.run("overlap", how, *lent[:2])
+    overlaps = call.run("overlap", how, *lent[:2])
+    values = overlaps["values"]
     if isinstance(left, Mapping):
         return call.result(values)
-    labels = {"f": f, "mode_index_0": modes[0], "mode_index_1": modes[1]}
+    dims = overlaps["dims"]
+    left_modes, right_modes = overlaps["modes"]
+    labels = {"f": overlaps["f"], "mode_index_0": left_modes, "mode_index_1": right_modes}
     if not set(dims) <= set(labels):
         raise ValueError(f"the result has the axes {dims}, which tidy3d's arrays cannot hold")
     classes = importlib.import_module("tidy3d.components.data.data_array")

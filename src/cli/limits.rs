@@ -26,7 +26,9 @@ fn give_up(reason: std::fmt::Arguments) -> ! {
         let subject = EVALUATING.try_read();
         let subject = subject.as_deref().map_or("", String::as_str);
         writeln!(std::io::stderr(), "error: {subject}{reason}").ok();
-        signals::OUTPUTS.get().inspect(|outputs| outputs.try_discard());
+        if let Some(outputs) = signals::OUTPUTS.get() {
+            outputs.try_discard();
+        }
     } else {
         std::thread::sleep(Duration::from_secs(1));
     }

@@ -99,7 +99,7 @@ impl Chain {
     }
 
     pub fn map(&mut self, kind: &'static str, keys: Value, apart: bool) {
-        self.join(kind, keys, &[self.tail.clone()], apart);
+        self.join(kind, keys, std::slice::from_ref(&self.tail), apart);
     }
 
     /// One operation, which must treat the blocks apart unless it is `normalize`.

@@ -40,9 +40,10 @@ fn plain(keys: &Overlap, left: &Fields, right: &Fields) -> Vec<c64> {
     let n = right.components[0].shape()[1];
     let width = |axis: usize, i: usize, centred: bool| {
         let b = &left.grid[axis];
-        match centred && left.staggered {
-            true => b[i + 1] - b[i],
-            false => (b[(i + 1).min(b.len() - 1)] - b[i.saturating_sub(1)]) / 2.0,
+        if centred && left.staggered {
+            b[i + 1] - b[i]
+        } else {
+            (b[(i + 1).min(b.len() - 1)] - b[i.saturating_sub(1)]) / 2.0
         }
     };
     let mut out = vec![c64::default(); 2 * m * n];

@@ -130,9 +130,10 @@ impl Einsum {
         let b = arrange(b, &lb, &la, [&batch, &inner, &columns])?;
         let y = with_scalar!(a.dtype(), T => products::<T>(&a, &b, cx)?);
         let order = batch + &rows + &columns;
-        match out.is_empty() {
-            true => y.reshape(&[1]),
-            false => y.reshape(&shape(&order))?.permute(&places(&out, &order), cx),
+        if out.is_empty() {
+            y.reshape(&[1])
+        } else {
+            y.reshape(&shape(&order))?.permute(&places(&out, &order), cx)
         }
     }
 }

@@ -137,7 +137,7 @@ impl Selection {
                         _ => y.copy_from_slice(&row[from as usize * run..][..run]),
                     }),
                 }
-                at = at + sources.len();
+                at += sources.len();
                 rest = later;
             }
         });

@@ -143,11 +143,12 @@ impl Split for Unpacker {
         ensure!(!self.selections.is_empty(), "key \"selections\" is []; expected at least one");
         let vague =
             self.selections.iter().position(|s| s.index().is_none() && s.datapath.is_none());
-        vague.map_or(Ok(()), |at| {
+        if let Some(at) = vague {
             bail!(
                 "key \"selections[{at}]\" has neither an \"index\" of 0 or more nor a \"datapath\""
-            )
-        })
+            );
+        }
+        Ok(())
     }
 
     fn outputs(&self) -> usize {

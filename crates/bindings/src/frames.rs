@@ -12,10 +12,27 @@ use crate::arrays::{Given, to_numpy};
 use crate::warnings::detached;
 use crate::{open, raised};
 
-/// Samples, channels, tbin, tag and summary.
-type BlockOf<A> = (A, Vec<i32>, i32, String, Option<Vec<f64>>);
-/// Ident, time, tick, blocks and masks.
-type FrameOf<A> = (i32, f64, f64, Vec<BlockOf<A>>, BTreeMap<String, Vec<[i32; 3]>>);
+/// A [`Block`] as a dict; `A` is its kind of array.
+#[derive(FromPyObject, IntoPyObject)]
+#[pyo3(from_item_all)]
+struct BlockOf<A> {
+    samples: A,
+    channels: Vec<i32>,
+    tbin: i32,
+    tag: String,
+    summary: Option<Vec<f64>>,
+}
+
+/// A [`Frame`] as a dict; `B` is its kind of block.
+#[derive(FromPyObject, IntoPyObject)]
+#[pyo3(from_item_all)]
+struct FrameOf<B> {
+    ident: i32,
+    time: f64,
+    tick: f64,
+    blocks: Vec<B>,
+    masks: BTreeMap<String, Vec<[i32; 3]>>,
+}
 
 struct Open(Mutex<Option<SingleNode>>);
 
@@ -49,14 +66,14 @@ impl FrameReader {
         Open::new(py, "FrameSource", keys, threads).map(Self)
     }
 
-    fn read(&self, py: Python) -> PyResult<Option<FrameOf<Py<PyAny>>>> {
+    fn read(&self, py: Python) -> PyResult<Option<FrameOf<BlockOf<Py<PyAny>>>>> {
         let Some(item) = self.0.call(py, Vec::new())?.pop() else { return Ok(None) };
         let Frame { ident, time, tick, blocks, masks, .. } = item.take().map_err(raised)?;
         let block = |Block { samples, channels, tbin, tag, summary }| {
-            Ok((to_numpy(py, samples)?, channels, tbin, tag, summary))
+            Ok(BlockOf { samples: to_numpy(py, samples)?, channels, tbin, tag, summary })
         };
         let blocks = blocks.into_iter().map(block).collect::<PyResult<_>>()?;
-        Ok(Some((ident, time, tick, blocks, masks)))
+        Ok(Some(FrameOf { ident, time, tick, blocks, masks }))
     }
 }
 
@@ -70,9 +87,9 @@ impl FrameWriter {
         Open::new(py, "FrameSink", keys, threads).map(Self)
     }
 
-    fn write(&self, py: Python, frame: FrameOf<Given>) -> PyResult<()> {
-        let (ident, time, tick, blocks, masks) = frame;
-        let block = |(samples, channels, tbin, tag, summary): BlockOf<Given>| {
+    fn write(&self, py: Python, frame: FrameOf<BlockOf<Given>>) -> PyResult<()> {
+        let FrameOf { ident, time, tick, blocks, masks } = frame;
+        let block = |BlockOf { samples, channels, tbin, tag, summary }: BlockOf<Given>| {
             let samples = samples.0.into_host()?;
             let rows = channels.len();
             let shape = samples.shape();
@@ -91,6 +108,9 @@ impl FrameWriter {
 
     /// Gives the file its name; or else removes it.
     fn close(&self, py: Python, keep: bool) -> PyResult<()> {
-        self.0.with(py, |node| node.take().filter(|_| keep).map_or(Ok(()), SingleNode::finish))
+        self.0.with(py, |node| match node.take() {
+            Some(node) if keep => node.finish(),
+            _ => Ok(()),
+        })
     }
 }

@@ -17,13 +17,20 @@ use crate::arrays::{Given, borrow, device, give};
 use crate::warnings::detached;
 use crate::{SESSION, open, raised};
 
-/// The node's keys as JSON, its device, and the number of threads.
-type Call = (String, String, usize);
+/// How to call a node. Like the other structs here, it comes from Python as a dict.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub(crate) struct Call {
+    /// As JSON.
+    keys: String,
+    device: String,
+    threads: usize,
+}
 
 fn call(
     py: Python,
     kind: &str,
-    (keys, name, threads): Call,
+    Call { keys, device: name, threads }: Call,
     inputs: impl FnOnce() -> Result<Vec<Item>> + Send,
 ) -> PyResult<Item> {
     let device = device(&name)?;
@@ -67,53 +74,79 @@ pub(crate) fn node_in_place(
     tensor_node(py, how, kind, vec![Given(borrow(array, true)?.into())])
 }
 
-/// An image's lines, its samples, and each sub-swath's int64 table.
-type Image = (usize, usize, Vec<Option<Given>>);
-
-fn swaths((lines, samples, tables): Image) -> Result<Swaths> {
-    let table = |given: Given| Ok(given.0.host()?.as_slice::<i64>()?.as_chunks().0.to_vec());
-    let tables = tables.into_iter().map(|given| given.map(table).transpose());
-    Swaths::new(lines, samples, &tables.collect::<Result<Vec<_>>>()?)
+/// The reference or the secondary.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub(crate) struct Image {
+    lines: usize,
+    samples: usize,
+    /// Each sub-swath's valid samples, as int64.
+    tables: Vec<Option<Given>>,
 }
 
-/// `indices` are the rows' and the columns'; `layers` are those of an [`OffsetBlock`].
+impl Image {
+    fn swaths(self) -> Result<Swaths> {
+        let table = |given: Given| Ok(given.0.host()?.as_slice::<i64>()?.as_chunks().0.to_vec());
+        let tables = self.tables.into_iter().map(|given| given.map(table).transpose());
+        Swaths::new(self.lines, self.samples, &tables.collect::<Result<Vec<_>>>()?)
+    }
+}
+
+/// See [`OffsetBlock`].
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub(crate) struct Scene {
+    reference: Image,
+    secondary: Image,
+    rows: Given,
+    columns: Given,
+    azimuth_offset: Given,
+    range_offset: Given,
+    ref_exceptions: Option<Given>,
+    sec_exceptions: Option<Given>,
+}
+
 #[pyfunction]
-pub(crate) fn insar_mask(
-    py: Python,
-    how: Call,
-    images: [Image; 2],
-    indices: [Given; 2],
-    layers: [Option<Given>; 4],
-) -> PyResult<Vec<Py<PyAny>>> {
-    let [reference, secondary] = images;
-    let [azimuth, range, own, other] = layers;
+pub(crate) fn insar_mask(py: Python, how: Call, scene: Scene) -> PyResult<Vec<Py<PyAny>>> {
     let block = || {
-        let [rows, columns] = indices.map(|given| Ok(given.0.host()?.as_slice()?.to_vec()));
-        let (rows, columns): (Result<_>, Result<_>) = (rows, columns);
-        let reached = (0..if other.is_some() { secondary.0 } else { 0 }).collect();
-        let reference = swaths(reference)?;
-        let secondary = swaths(secondary)?;
-        let grid = Arc::new(Grid { reference, secondary, columns: columns? });
-        let [azimuth, range, own, other] =
-            [azimuth, range, own, other].map(|l| or_absent(l, DType::U8));
-        let layers = [azimuth?, range?, own?, other?];
-        Ok(vec![Item::new(OffsetBlock { grid, rows: rows?, reached, layers, place: None })])
+        let rows = scene.rows.0.host()?.as_slice()?.to_vec();
+        let lines_reached = if scene.sec_exceptions.is_some() { scene.secondary.lines } else { 0 };
+        let grid = Arc::new(Grid {
+            reference: scene.reference.swaths()?,
+            secondary: scene.secondary.swaths()?,
+            columns: scene.columns.0.host()?.as_slice()?.to_vec(),
+        });
+        let layers = [
+            scene.azimuth_offset.0,
+            scene.range_offset.0,
+            or_absent(scene.ref_exceptions, DType::U8)?,
+            or_absent(scene.sec_exceptions, DType::U8)?,
+        ];
+        let reached = (0..lines_reached).collect();
+        Ok(vec![Item::new(OffsetBlock { grid, rows, reached, layers, place: None })])
     };
     give_all(py, call(py, "InsarMask", how, block)?)
 }
 
-/// `values` and `roots` are float32 (pairs, 1, pixels).
-#[pyfunction]
-pub(crate) fn invert(
-    py: Python,
-    how: Call,
-    network: (Vec<[usize; 2]>, Vec<f64>),
-    rules: (bool, bool, f64),
+/// See [`Network`] and [`Rules`].
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub(crate) struct Stack {
+    pairs: Vec<[usize; 2]>,
+    intervals: Vec<f64>,
+    is_phase: bool,
+    min_norm_velocity: bool,
+    min_redundancy: f64,
+    /// float32 (pairs, 1, pixels).
     values: Given,
+    /// The square roots of their weights.
     roots: Option<Given>,
-) -> PyResult<Vec<Py<PyAny>>> {
-    let (pairs, intervals) = network;
-    let (is_phase, min_norm_velocity, min_redundancy) = rules;
+}
+
+#[pyfunction]
+pub(crate) fn invert(py: Python, how: Call, stack: Stack) -> PyResult<Vec<Py<PyAny>>> {
+    let Stack { pairs, intervals, is_phase, min_norm_velocity, min_redundancy, values, roots } =
+        stack;
     let block = || {
         let rules = Rules {
             is_phase,
@@ -128,10 +161,14 @@ pub(crate) fn invert(
         };
         let mut wanted = Array::blank(DType::Bool, values.0.shape().get(1..).unwrap_or_default())?;
         wanted.bytes_mut()?.fill(1);
-        let [roots, masks] = [roots, None].map(|layer| or_absent(layer, DType::F32));
         Ok(vec![Item::new(StackBlock {
             problem: Arc::new(Problem::new(Network::new(pairs, intervals)?, rules)?),
-            layers: [values.0, roots?, masks?, wanted.into()],
+            layers: [
+                values.0,
+                or_absent(roots, DType::F32)?,
+                absent(DType::F32)?.into(),
+                wanted.into(),
+            ],
             reference_pixel: None,
             first_row: 0,
             product: Arc::default(),
@@ -140,10 +177,16 @@ pub(crate) fn invert(
     give_all(py, call(py, "Inversion", how, block)?)
 }
 
-/// What a file of fields holds: arrays, each with whether its axes are reversed, and texts.
-type Fields = (HashMap<String, (Given, bool)>, HashMap<String, Vec<String>>);
+/// What a file of fields holds.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub(crate) struct Fields {
+    /// Each with whether its axes are reversed.
+    arrays: HashMap<String, (Given, bool)>,
+    texts: HashMap<String, Vec<String>>,
+}
 
-fn field_set(label: &str, (arrays, texts): Fields, threads: usize) -> Result<FieldSet> {
+fn field_set(label: &str, Fields { arrays, texts }: Fields, threads: usize) -> Result<FieldSet> {
     let arrays = arrays
         .into_iter()
         .map(|(name, (given, reversed))| (name, Held::Numbers(given.0, reversed)));
@@ -152,9 +195,16 @@ fn field_set(label: &str, (arrays, texts): Fields, threads: usize) -> Result<Fie
     SESSION.with_context(threads, |cx| FieldSet::of(&file, cx))
 }
 
-type Labelled = (Vec<Py<PyAny>>, Vec<String>, Vec<f64>, [Option<Vec<i64>>; 2]);
+/// Overlaps, and what their axes stand for.
+#[derive(IntoPyObject)]
+pub(crate) struct Labelled {
+    values: Py<PyAny>,
+    dims: Vec<String>,
+    f: Vec<f64>,
+    /// The left ones and the right ones.
+    modes: [Option<Vec<i64>>; 2],
+}
 
-/// Gives the overlaps, the names of their axes, the frequencies and the modes.
 #[pyfunction]
 pub(crate) fn overlap(
     py: Python,
@@ -162,12 +212,15 @@ pub(crate) fn overlap(
     left: Fields,
     right: Option<Fields>,
 ) -> PyResult<Labelled> {
-    let threads = how.2;
+    let threads = how.threads;
     let sets = || {
         let left = field_set("left", left, threads)?;
-        let right = right.map_or(Ok(left.clone()), |right| field_set("right", right, threads))?;
+        let right = match right {
+            Some(right) => field_set("right", right, threads)?,
+            None => left.clone(),
+        };
         Ok(vec![Item::new(left), Item::new(right)])
     };
     let Overlaps { values, labels } = call(py, "Overlap", how, sets)?.take().map_err(raised)?;
-    Ok((vec![give(py, values)?], labels.dims, labels.f, labels.modes))
+    Ok(Labelled { values: give(py, values)?, dims: labels.dims, f: labels.f, modes: labels.modes })
 }

@@ -41,7 +41,8 @@ fn simplify(axes: impl IntoIterator<Item = Axis>) -> Vec<Axis> {
 }
 
 fn gather<T: Pod + Send + Sync>(input: &[u8], axes: &[Axis], out: &mut [u8], cx: &Context) {
-    let (input, out): (&[T], &mut [T]) = (cast_slice(input), cast_slice_mut(out));
+    let input: &[T] = cast_slice(input);
+    let out: &mut [T] = cast_slice_mut(out);
     let (&(width, step), outer) = axes.split_last().unwrap_or((&(1, 1), &[]));
     if step <= 1 {
         return cx.for_chunks(out, width, |first, rows| {
@@ -102,7 +103,8 @@ fn gather_words(input: &[u8], axes: &[Axis], out: &mut [u8], cx: &Context) {
         [ref outer @ .., (height @ TILE.., 1), across @ (TILE.., _)] => (outer, height, across),
         _ => return gather::<u32>(input, axes, out, cx),
     };
-    let (input, out): (&[u32], &mut [u32]) = (cast_slice(input), cast_slice_mut(out));
+    let input: &[u32] = cast_slice(input);
+    let out: &mut [u32] = cast_slice_mut(out);
     let bands = out.chunks_mut(height * across.0).enumerate().flat_map(|(image, out)| {
         out.chunks_mut(BAND * across.0).zip((offset(outer, image)..).step_by(BAND))
     });

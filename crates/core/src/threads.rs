@@ -113,7 +113,7 @@ mod tests {
     fn the_same_threads_serve_again_even_after_a_panic() {
         let threads = Threads::default();
         let seen = Mutex::new(HashSet::new());
-        let note = |_| drop(seen.lock().insert(thread::current().id()));
+        let note = |_| seen.lock().extend([thread::current().id()]);
         threads.beside(3, &note, || ());
         let panicking = || threads.beside(3, &|_| panic!("on purpose"), || ());
         assert!(catch_unwind(AssertUnwindSafe(panicking)).is_err());

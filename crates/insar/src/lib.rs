@@ -4,6 +4,7 @@
 
 pub mod inversion;
 pub mod mask;
+mod shapes;
 
 use wcflow_core::prelude::*;
 

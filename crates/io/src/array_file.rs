@@ -1,13 +1,12 @@
 //! Files of named arrays: `.npz`, `.npy` and HDF5.
 
-use std::fs::File;
-use std::io::{Read, Write};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use wcflow_core::prelude::*;
 use wcflow_core::{Buffer, did_you_mean, listed};
 
-use crate::{ArchiveWriter, ZipReader, hdf5, npy};
+use crate::{ZipReader, hdf5, npy};
 
 pub(crate) fn ends_in(path: &Path, endings: &[&str]) -> bool {
     path.extension()

@@ -108,7 +108,7 @@ impl ArrayWriter {
         Ok(name)
     }
 
-    fn write_whole(&mut self, name: &str, array: &Array, cx: &Context) -> Result<()> {
+    pub(crate) fn write_whole(&mut self, name: &str, array: &Array, cx: &Context) -> Result<()> {
         let name = self.next_name(name)?;
         match &mut self.format {
             Format::Archive(archive) => archive.add_array(&name, array, cx),

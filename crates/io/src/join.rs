@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use wcflow_core::prelude::*;
 
-use crate::array_file::ArrayWriter;
+use crate::ArrayWriter;
 use crate::zip_writer::ZipWriter;
 use crate::{ArchiveWriter, ArrayFile, Container, TarEvent, TarReader, ZipReader, hdf5, npy};
 
@@ -31,7 +31,7 @@ pub fn join(whole: &Path, parts: &[PathBuf], axes: &Axes, cx: &Context) -> Resul
             let arrays = parts.iter().map(read).collect::<Result<Vec<_>>>()?;
             let (name, &axis) = axes.first_key_value().context("no axis to join along")?;
             let mut writer = ArrayWriter::create(whole, 0, cx)?;
-            writer.add(name, &Array::concatenate(&arrays, axis, cx)?, cx)?;
+            writer.write_whole(name, &Array::concatenate(&arrays, axis, cx)?, cx)?;
             writer.finish()
         }
     }

@@ -22,8 +22,8 @@ impl Bits {
         self.count += count;
         if self.count >= 32 {
             self.bytes.extend((self.pending as u32).to_le_bytes());
-            self.pending = self.pending >> 32;
-            self.count = self.count - 32;
+            self.pending >>= 32;
+            self.count -= 32;
         }
     }
 

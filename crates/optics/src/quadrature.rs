@@ -128,12 +128,14 @@ pub(crate) fn build(
     let at_nodes = |axis: usize| {
         right.axes[axis].samples.iter().all(|all| all.iter().map(|s| &s.position).eq(nodes[axis]))
     };
-    let mut both = [(left, !left.staggered), (right, at_nodes(0) && at_nodes(1))].map(
-        |(set, ready)| match yee || ready {
-            true => as_stored(set),
-            false => tables(|component, axis| resample(set, component, axis, nodes[axis])),
-        },
-    );
+    let mut both =
+        [(left, !left.staggered), (right, at_nodes(0) && at_nodes(1))].map(|(set, ready)| {
+            if yee || ready {
+                as_stored(set)
+            } else {
+                tables(|component, axis| resample(set, component, axis, nodes[axis]))
+            }
+        });
     let mut unit = 1.0;
     for (index, axis) in left.axes.iter().enumerate() {
         let widths = [false, true].map(|centred| {

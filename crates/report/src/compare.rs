@@ -8,12 +8,23 @@ use wcflow_core::{NodeReport, Report};
 use crate::columns::{inert, to_csv};
 use crate::{align, by_type, slowest_first, summed};
 
-/// A label, and the wall and core seconds in each run that has it.
-type Pairing = (String, [Option<[f64; 2]>; 2]);
+#[derive(Clone, Copy)]
+struct Seconds {
+    wall: f64,
+    core: f64,
+}
+
+/// One line of a comparison. Either run may lack it.
+#[derive(Clone)]
+struct Pairing {
+    label: String,
+    a: Option<Seconds>,
+    b: Option<Seconds>,
+}
 
 /// Matches nodes by type and name; those of `a` come first, slowest first.
 fn pair(a: &[NodeReport], b: &[NodeReport]) -> Vec<Pairing> {
-    let seconds = |node: &NodeReport| [node.wall_s, node.core_s];
+    let seconds = |node: &NodeReport| Seconds { wall: node.wall_s, core: node.core_s };
     let mut others: Vec<_> = slowest_first(b).into_iter().map(Some).collect();
     let mut places = HashMap::<_, VecDeque<_>>::new();
     for (place, other) in others.iter().copied().flatten().enumerate() {
@@ -23,17 +34,20 @@ fn pair(a: &[NodeReport], b: &[NodeReport]) -> Vec<Pairing> {
     for node in slowest_first(a) {
         let place = places.get_mut(&(&node.kind, &node.name)).and_then(VecDeque::pop_front);
         let twin = place.and_then(|place| others[place].take());
-        pairs.push((node.id(), [Some(seconds(node)), twin.map(seconds)]));
+        pairs.push(Pairing { label: node.id(), a: Some(seconds(node)), b: twin.map(seconds) });
     }
-    pairs.extend(others.into_iter().flatten().map(|node| (node.id(), [None, Some(seconds(node))])));
+    for node in others.into_iter().flatten() {
+        pairs.push(Pairing { label: node.id(), a: None, b: Some(seconds(node)) });
+    }
     pairs
 }
 
 fn totals(a: &Report, b: &Report) -> Vec<Pairing> {
-    let process =
-        |report: &Report| Some([report.wall_s, report.core_s]).filter(|seconds| seconds[0] > 0.0);
+    let process = |report: &Report| {
+        (report.wall_s > 0.0).then_some(Seconds { wall: report.wall_s, core: report.core_s })
+    };
     let mut totals = pair(&[summed("all nodes", &a.nodes)], &[summed("all nodes", &b.nodes)]);
-    totals.push(("process".into(), [process(a), process(b)]));
+    totals.push(Pairing { label: "process".into(), a: process(a), b: process(b) });
     totals
 }
 
@@ -43,9 +57,10 @@ fn rows(
     number: fn(f64) -> String,
     label: fn(&str) -> String,
 ) -> Vec<Vec<String>> {
-    let row = |(name, [a, b]): Pairing| {
-        let ratio = a.zip(b).map(|(a, b)| a[0] / b[0]).filter(|ratio| ratio.is_finite());
-        let figures = [a.map(|a| a[0]), b.map(|b| b[0]), ratio, a.map(|a| a[1]), b.map(|b| b[1])];
+    let row = |Pairing { label: name, a, b }| {
+        let ratio = a.zip(b).map(|(a, b)| a.wall / b.wall).filter(|ratio| ratio.is_finite());
+        let figures =
+            [a.map(|a| a.wall), b.map(|b| b.wall), ratio, a.map(|a| a.core), b.map(|b| b.core)];
         figures
             .map(|figure| figure.map(number).unwrap_or_default())
             .into_iter()

@@ -133,7 +133,8 @@ impl Demodulate {
             return Ok(out);
         }
         let turn = |n| c64::from_polar(2.0, -TAU * self.fc * (self.t0 + n as f64 / self.fs));
-        let (carrier, rf): (Vec<_>, _) = ((0..len).map(turn).collect(), rf.cast(DType::F32, cx)?);
+        let carrier: Vec<_> = (0..len).map(turn).collect();
+        let rf = rf.cast(DType::F32, cx)?;
         let pieces =
             rf.as_slice::<f32>()?.chunks(LINES * len).zip(out.make_mut()?.chunks_mut(LINES * len));
         cx.for_each_init(

@@ -33,9 +33,10 @@ pub fn max_result(dtype: DType) -> f64 {
 /// The error of a filter whose input holds NaN, or else whose result is out of range.
 #[doc(hidden)]
 pub fn out_of_range(dtype: DType, input_has_nan: bool) -> anyhow::Error {
-    match input_has_nan {
-        true => anyhow!("the input holds NaN"),
-        false => anyhow!("the result overflows {dtype}: the input is infinite or too large"),
+    if input_has_nan {
+        anyhow!("the input holds NaN")
+    } else {
+        anyhow!("the result overflows {dtype}: the input is infinite or too large")
     }
 }
 

@@ -137,7 +137,9 @@ impl<T: Float> Planes<T> {
             column[lead + row] = load_pair(simd, &tiles[row / width][at..]);
             // A column's tiles lie far apart, so no processor foresees them.
             for part in [0, width] {
-                tiles.get(row / width + AHEAD).inspect(|tile| prefetch(tile, at + part));
+                if let Some(tile) = tiles.get(row / width + AHEAD) {
+                    prefetch(tile, at + part);
+                }
             }
         }
         column[lead + input..].fill(zeros::<S, T>(simd));

@@ -95,9 +95,10 @@ impl Attributes {
 
     /// The number of independent looks.
     pub fn looks(&self) -> Result<f64> {
-        let looks = match self.has("NCORRLOOKS") {
-            true => self.any("NCORRLOOKS")?,
-            false => self.positive("ALOOKS")? * self.positive("RLOOKS")? / 1.94,
+        let looks = if self.has("NCORRLOOKS") {
+            self.any("NCORRLOOKS")?
+        } else {
+            self.positive("ALOOKS")? * self.positive("RLOOKS")? / 1.94
         };
         Ok(looks.round_ties_even().max(1.0))
     }

@@ -198,9 +198,13 @@ pub fn invert(block: &StackBlock, cx: &Context) -> Result<[Array; 4]> {
     let problem = &*block.problem;
     let pixels = rows * width;
     let dates = problem.network().dates();
-    let floats = |index: usize| block.layers[index].host()?.as_slice::<f32>();
-    let wanted = block.layers[3].host()?.as_slice()?;
-    let input = Input { values: floats(0)?, weights: floats(1)?, masks: floats(2)?, wanted };
+    let given = block.named();
+    let input = Input {
+        values: given.observations.host()?.as_slice()?,
+        weights: given.weight_source.host()?.as_slice()?,
+        masks: given.mask.host()?.as_slice()?,
+        wanted: given.wanted.host()?.as_slice()?,
+    };
 
     let blank = |leading: &[usize]| Array::blank(DType::F32, &[leading, &[rows, width]].concat());
     let has_covariance = problem.rules().covariance.is_some();
@@ -239,7 +243,9 @@ pub fn invert(block: &StackBlock, cx: &Context) -> Result<[Array; 4]> {
             _ = solved.map_err(|error| failure.set(error));
         },
     );
-    failure.into_inner().map_or(Ok(()), Err)?;
+    if let Some(error) = failure.into_inner() {
+        return Err(error);
+    }
     if let Some(pixel) = block.reference_pixel {
         quality[pixel] = if problem.rules().is_phase { 1.0 } else { 0.0 };
         count[pixel] = problem.network().pairs().len() as f32;

@@ -35,14 +35,14 @@ use wcflow_core::prelude::*;
 use wcflow_core::{Data, Place};
 pub use weights::Weighting;
 
+use crate::shapes::require_shape;
+
 /// Some rows of a stack.
 #[derive(Clone)]
 pub struct StackBlock {
     /// What to solve.
     pub problem: Arc<Problem>,
-    /// The observations, the values that weights come from and those of the mask dataset, each
-    /// float32 (pairs, rows, width); then whether to solve each pixel, bool (rows, width).
-    /// The middle two are [absent](crate::absent) unless the rules use them.
+    /// The fields of [`StackLayers`], in order; [`StackBlock::named`] gives them by name.
     pub layers: [Tensor; 4],
     /// The reference pixel's number in the block, if it is there.
     pub reference_pixel: Option<usize>,
@@ -50,6 +50,19 @@ pub struct StackBlock {
     pub first_row: usize,
     /// What the output files need besides the rasters.
     pub product: Arc<Product>,
+}
+
+/// The layers of a [`StackBlock`].
+#[derive(Clone, Copy)]
+pub struct StackLayers<'a> {
+    /// float32 (pairs, rows, width).
+    pub observations: &'a Tensor,
+    /// What weights come from, in the same shape; [absent](crate::absent) if there are none.
+    pub weight_source: &'a Tensor,
+    /// The mask dataset, in the same shape; absent if there is none.
+    pub mask: &'a Tensor,
+    /// Whether to solve each pixel: bool (rows, width).
+    pub wanted: &'a Tensor,
 }
 
 /// The answers for some rows.
@@ -84,17 +97,26 @@ data! {
 }
 
 impl StackBlock {
+    /// Its layers, by name.
+    pub fn named(&self) -> StackLayers<'_> {
+        let [observations, weight_source, mask, wanted] = &self.layers;
+        StackLayers { observations, weight_source, mask, wanted }
+    }
+
     /// Its rows and width, once the layers are found to agree with the problem.
     pub fn shape(&self) -> Result<[usize; 2]> {
-        let &[rows, width] = self.layers[3].shape() else {
-            bail!("layer 3 has shape {:?}; expected 2 axes", self.layers[3].shape())
+        let layers = self.named();
+        let &[rows, width] = layers.wanted.shape() else {
+            bail!("the wanted pixels have shape {:?}; expected 2 axes", layers.wanted.shape())
         };
         let rules = self.problem.rules();
         let expected = [self.problem.network().pairs().len(), rows, width];
-        let used = [true, rules.uses_weights(), rules.mask != Mask::None];
-        for (index, layer) in self.layers[..3].iter().enumerate() {
-            let fits = layer.shape() == expected || !used[index];
-            ensure!(fits, "layer {index} has shape {:?}; expected {expected:?}", layer.shape());
+        require_shape("observations", layers.observations, &expected)?;
+        if rules.uses_weights() {
+            require_shape("weights", layers.weight_source, &expected)?;
+        }
+        if rules.mask != Mask::None {
+            require_shape("mask's values", layers.mask, &expected)?;
         }
         let inside = self.reference_pixel.is_none_or(|pixel| pixel < rows * width);
         ensure!(inside, "the reference pixel is outside the block");

@@ -46,9 +46,12 @@ impl Network {
     pub fn row(&self, pair: usize, min_norm_velocity: bool) -> Vec<f64> {
         let [a, b] = self.pairs[pair];
         let is = |holds: bool| f64::from(u8::from(holds));
-        let entry = |(k, dt): (usize, &f64)| match min_norm_velocity {
-            true => dt * (is(k < b) - is(k < a)),
-            false => is(k + 1 == b) - is(k + 1 == a),
+        let entry = |(k, dt): (usize, &f64)| {
+            if min_norm_velocity {
+                dt * (is(k < b) - is(k < a))
+            } else {
+                is(k + 1 == b) - is(k + 1 == a)
+            }
         };
         self.intervals.iter().enumerate().map(entry).collect()
     }

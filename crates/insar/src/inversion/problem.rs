@@ -52,9 +52,8 @@ impl Problem {
             "the covariance's date is not in the network"
         );
 
-        let link = |(k, dt): (usize, &f64)| match velocity {
-            true => ([k, k + 1], 1.0 / (dt * dt)),
-            false => ([0, k + 1], 1.0),
+        let link = |(k, dt): (usize, &f64)| {
+            if velocity { ([k, k + 1], 1.0 / (dt * dt)) } else { ([0, k + 1], 1.0) }
         };
         let (links, norm): (Vec<_>, Vec<_>) =
             network.intervals().iter().enumerate().map(link).unzip();

@@ -38,9 +38,12 @@ struct Stream {
     /// Made at the first block, since that may take a pass over the whole stack.
     problem: Option<Arc<Problem>>,
     product: Arc<Product>,
-    /// The distinct datasets to read, and which of them each layer is.
+    /// The distinct datasets to read. The first has the observations.
     rasters: Vec<Dataset>,
-    layers: [Option<usize>; 3],
+    /// The place in `rasters` of what weights come from.
+    weight_raster: Option<usize>,
+    /// That of the mask dataset.
+    mask_raster: Option<usize>,
     /// Images that are 0 on the pixels to skip.
     skips: Vec<Dataset>,
     reference_pixel: Option<[usize; 2]>,
@@ -205,9 +208,9 @@ impl Stream {
             rasters.push(stack.raster(name)?);
             anyhow::Ok(rasters.len() - 1)
         };
-        let mut layers = [Some(0), weights.map(&mut add).transpose()?, None];
-        layers[2] =
-            if mask_name == weights { layers[1] } else { mask_name.map(add).transpose()? };
+        let weight_raster = weights.map(&mut add).transpose()?;
+        let mask_raster =
+            if mask_name == weights { weight_raster } else { mask_name.map(add).transpose()? };
         let water = settings.water_mask.as_ref().map(|path| water_mask(path, &stack, cx));
         let skips = [water.transpose()?.flatten(), quality_file(&stack, is_phase, cx)?];
 
@@ -223,7 +226,8 @@ impl Stream {
             stack,
             rules,
             rasters,
-            layers,
+            weight_raster,
+            mask_raster,
             reference_pixel,
         })
     }
@@ -233,7 +237,7 @@ impl Stream {
             return Ok(problem.clone());
         }
         let mut rules = self.rules.clone();
-        if let (&Mask::Deviation { threshold, .. }, Some(layer)) = (&rules.mask, self.layers[2]) {
+        if let (&Mask::Deviation { threshold, .. }, Some(layer)) = (&rules.mask, self.mask_raster) {
             let rasters = [&self.rasters[0], &self.rasters[layer]];
             let medians = medians(&self.stack, rasters, &rules, threshold, cx)?;
             rules.mask = Mask::Deviation { threshold, medians };
@@ -250,8 +254,11 @@ impl Stream {
             |raster| read_pairs(raster, &self.stack.kept, part.clone(), cx).map(Tensor::from);
         let read = self.rasters.iter().map(read).collect::<Result<Vec<_>>>()?;
         let none = absent(DType::F32)?;
-        let [values, weights, masks] =
-            self.layers.map(|layer| layer.map_or(none.clone().into(), |index| read[index].clone()));
+        let layer =
+            |raster: Option<usize>| raster.map_or(none.clone().into(), |index| read[index].clone());
+        let values = read[0].clone();
+        let weights = layer(self.weight_raster);
+        let masks = layer(self.mask_raster);
 
         let mut wanted = Array::blank(DType::Bool, &[rows.len(), width])?;
         wanted.bytes_mut()?.fill(1);

@@ -10,6 +10,7 @@ mod swaths;
 
 use std::sync::Arc;
 
+use crate::shapes::require_shape;
 pub use kernel::mask;
 pub use sink::MaskSink;
 pub use source::OffsetSource;
@@ -36,12 +37,23 @@ pub struct OffsetBlock {
     pub rows: Vec<f64>,
     /// Ascending, the secondary lines that the rows' offsets may lead to.
     pub reached: Vec<usize>,
-    /// Azimuth offsets, range offsets (float32 or float64) and the reference's exceptions (uint8),
-    /// each at the mask's pixels; then the secondary's exceptions on the `reached` lines.
-    /// Exceptions that an image lacks are [absent](crate::absent).
+    /// The fields of [`OffsetLayers`], in order; [`OffsetBlock::named`] gives them by name.
     pub layers: [Tensor; 4],
     /// Where the rows belong.
     pub place: Option<Place>,
+}
+
+/// The layers of an [`OffsetBlock`].
+#[derive(Clone, Copy)]
+pub struct OffsetLayers<'a> {
+    /// At the mask's pixels, as float32 or float64.
+    pub azimuth_offsets: &'a Tensor,
+    /// Likewise.
+    pub range_offsets: &'a Tensor,
+    /// At the mask's pixels, as uint8; [absent](crate::absent) if the image has none.
+    pub reference_exceptions: &'a Tensor,
+    /// On the block's `reached` lines, as uint8; absent if the image has none.
+    pub secondary_exceptions: &'a Tensor,
 }
 
 impl Data for OffsetBlock {
@@ -57,14 +69,25 @@ impl Data for OffsetBlock {
 }
 
 impl OffsetBlock {
+    /// Its layers, by name.
+    pub fn named(&self) -> OffsetLayers<'_> {
+        let [azimuth_offsets, range_offsets, reference_exceptions, secondary_exceptions] =
+            &self.layers;
+        OffsetLayers { azimuth_offsets, range_offsets, reference_exceptions, secondary_exceptions }
+    }
+
     /// The shape of its part of the mask, once the layers are found to agree with it.
     pub fn shape(&self) -> Result<[usize; 2]> {
         let shape = [self.rows.len(), self.grid.columns.len()];
         let window = [self.reached.len(), self.grid.secondary.samples()];
-        for (index, layer) in self.layers.iter().enumerate() {
-            let expected = if index == 3 { window } else { shape };
-            let fits = layer.shape() == expected || (index >= 2 && layer.size() == 0);
-            ensure!(fits, "layer {index} has shape {:?}; expected {expected:?}", layer.shape());
+        let layers = self.named();
+        require_shape("azimuth offsets", layers.azimuth_offsets, &shape)?;
+        require_shape("range offsets", layers.range_offsets, &shape)?;
+        if layers.reference_exceptions.size() > 0 {
+            require_shape("reference's exceptions", layers.reference_exceptions, &shape)?;
+        }
+        if layers.secondary_exceptions.size() > 0 {
+            require_shape("secondary's exceptions", layers.secondary_exceptions, &window)?;
         }
         ensure!(self.reached.is_sorted(), "the lines reached are not in order");
         Ok(shape)

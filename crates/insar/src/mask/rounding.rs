@@ -47,7 +47,7 @@ fn extremes<S: Simd, T: Real + SimdFloatElement>(simd: S, values: &[T]) -> Optio
         let x = T::Native::<S>::from_slice(simd, vector);
         low = low.min(x);
         high = high.max(x);
-        nan = nan | x.is_nan();
+        nan |= x.is_nan();
     }
     (!nan.any_true()).then_some([low.reduce_min().cast(), high.reduce_max().cast()])
 }

@@ -63,5 +63,5 @@ fn layers_of_another_shape_are_refused() {
     let mut block = offset_block(&mut rng(2));
     block.rows.push(0.0);
     let error = Context::standalone(1, |cx| mask(&block, cx)).unwrap_err().to_string();
-    assert!(error.contains("layer 0 has shape"), "{error}");
+    assert!(error.contains("the azimuth offsets have shape"), "{error}");
 }

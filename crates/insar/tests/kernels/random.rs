@@ -60,18 +60,24 @@ pub fn offset_block(rng: &mut Rng) -> OffsetBlock {
         let dtype = *[DType::F32, DType::F64].choose(rng).unwrap();
         // With none, whole pieces of a row take the kernel's short cut.
         let share = *[0.0, 0.001, 0.01].choose(rng).unwrap();
-        let values = array(&shape, || match rng.random_bool(share) {
-            true => *odd.choose(rng).unwrap(),
-            false => f64::from(rng.random_range(-12..12)) / 4.0,
+        let values = array(&shape, || {
+            if rng.random_bool(share) {
+                *odd.choose(rng).unwrap()
+            } else {
+                f64::from(rng.random_range(-12..12)) / 4.0
+            }
         });
         Context::standalone(1, |cx| values.cast(dtype, cx)).unwrap()
     };
     let azimuth = offsets();
     let range = offsets();
     let reached: Vec<_> = (0..secondary.lines()).filter(|_| rng.random_bool(0.9)).collect();
-    let mut exceptions = |shape: [usize; 2]| match rng.random_bool(0.8) {
-        true => array::<u8>(&shape, || rng.random()),
-        false => absent(DType::U8).unwrap(),
+    let mut exceptions = |shape: [usize; 2]| {
+        if rng.random_bool(0.8) {
+            array::<u8>(&shape, || rng.random())
+        } else {
+            absent(DType::U8).unwrap()
+        }
     };
     let layers =
         [azimuth, range, exceptions(shape), exceptions([reached.len(), secondary.samples()])];
@@ -127,9 +133,12 @@ pub fn stack_block(rng: &mut Rng, width: usize) -> StackBlock {
     let shape = [network.pairs().len(), 2, width];
     let gaps = *[0.0, 0.01, 0.4].choose(rng).unwrap();
     let mut values = |odd: &[f32], share: f64, usual: std::ops::Range<f32>| {
-        array(&shape, || match rng.random_bool(share) {
-            true => *odd.choose(rng).unwrap(),
-            false => rng.random_range(usual.clone()),
+        array(&shape, || {
+            if rng.random_bool(share) {
+                *odd.choose(rng).unwrap()
+            } else {
+                rng.random_range(usual.clone())
+            }
         })
     };
     // Deviations this uneven make the cut-off bite.

@@ -234,7 +234,10 @@ impl Component for DeconKernel {
     type Loaded = Kernel;
 
     fn check(&self) -> Result<()> {
-        self.floor.map_or(Ok(()), |floor| require_positive("floor.corner", floor.corner))
+        if let Some(floor) = self.floor {
+            require_positive("floor.corner", floor.corner)?;
+        }
+        Ok(())
     }
 
     fn load(&self, cx: &Context) -> Result<Kernel> {

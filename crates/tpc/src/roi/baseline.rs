@@ -207,10 +207,14 @@ impl Join for RoiBaseline {
     type Out = Tensor;
 
     fn check(&self) -> Result<()> {
-        self.collection_window
-            .map_or(Ok(()), |time| require_positive("collection_window", time))?;
-        self.faint_window.map_or(Ok(()), |time| require_positive("faint_window", time))?;
-        require_positive("window", self.window).and(require_positive("period", self.period))
+        if let Some(time) = self.collection_window {
+            require_positive("collection_window", time)?;
+        }
+        if let Some(time) = self.faint_window {
+            require_positive("faint_window", time)?;
+        }
+        require_positive("window", self.window)?;
+        require_positive("period", self.period)
     }
 
     fn inputs(&self) -> usize {

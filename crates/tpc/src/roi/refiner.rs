@@ -71,8 +71,13 @@ impl Recipe {
                 "passes[{index}].share is {share}; expected 0 to 1"
             );
         }
-        self.jump.map_or(Ok(()), |jump| require_positive("jump", jump.into()))?;
-        self.unconfirmed.map_or(Ok(()), |time| require_positive("unconfirmed", time))
+        if let Some(jump) = self.jump {
+            require_positive("jump", jump.into())?;
+        }
+        if let Some(time) = self.unconfirmed {
+            require_positive("unconfirmed", time)?;
+        }
+        Ok(())
     }
 }
 

@@ -34,9 +34,9 @@ fn wind(channel: i32, mut around: f64, slope: f64, faces: &mut [Vec<Wire>; 2]) {
         };
         let ends = [[z(around + slope * drop), y - drop], [z(around), y]];
         faces[face].push(Wire { channel, segment, ends });
-        y = y - drop;
+        y -= drop;
         around = edge;
-        side = side + slope.signum();
+        side += slope.signum();
         if y <= BOTTOM + 1e-6 {
             return;
         }

@@ -23,9 +23,10 @@ impl Group {
     /// Its values, from one for each target.
     #[inline(always)]
     pub fn load<S: Simd, T: Arithmetic>(&self, simd: S, values: &[T]) -> Lanes<S, T> {
-        match self.step == 1 && self.count == Lanes::<S, T>::LEN {
-            true => load(simd, values, self.first),
-            false => load(simd, &self.gather(|target| values[target]), 0),
+        if self.step == 1 && self.count == Lanes::<S, T>::LEN {
+            load(simd, values, self.first)
+        } else {
+            load(simd, &self.gather(|target| values[target]), 0)
         }
     }
 

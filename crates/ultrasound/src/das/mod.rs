@@ -83,9 +83,10 @@ impl Das {
         }
         // The kernels count the samples of a channel in their floating-point type.
         let long = problem.events * (problem.samples + 64) > passes::MAX_ROWS;
-        let sum = match long || matches!(problem.dtype, DType::F64 | DType::C64) {
-            true => passes::sum::<f64>,
-            false => passes::sum::<f32>,
+        let sum = if long || matches!(problem.dtype, DType::F64 | DType::C64) {
+            passes::sum::<f64>
+        } else {
+            passes::sum::<f32>
         };
         let mut image = sum(self, &problem, &x, indices.as_ref(), cx)?.cast(problem.dtype, cx)?;
         if problem.alpha != 1.0.into() || problem.out.is_some() {

@@ -260,8 +260,5 @@ pub fn sum<T: Arithmetic>(
         _ => 0,
     };
     let together = (total - singles).saturating_sub(start).min(frames);
-    match complex {
-        true => job.image::<2>(dtype, together, cx),
-        false => job.image::<1>(dtype, together, cx),
-    }
+    if complex { job.image::<2>(dtype, together, cx) } else { job.image::<1>(dtype, together, cx) }
 }

@@ -208,16 +208,18 @@ impl Solver {
     ) -> Result<Vec<Tensor>> {
         let rules = self.problem.rules();
         let device = cx.device();
-        let layer = |index: usize| {
-            let flat = unwrap(&block.layers[index])?.f_flatten(-2, -1)?;
+        let layers = block.named();
+        let part = |layer| {
+            let flat = unwrap(layer)?.f_flatten(-2, -1)?;
             anyhow::Ok(flat.f_narrow(-1, start as i64, len as i64)?)
         };
-        let (y, gaps) = observe(rules, &layer(0)?, || layer(2), device)?;
+        let (y, gaps) = observe(rules, &part(layers.observations)?, || part(layers.mask), device)?;
         let present = gaps.f_logical_not()?.f_to_kind(Kind::Double)?;
-        let tile = Tile { y, gaps, count: sum(&present)?, present, wanted: layer(3)? };
+        let tile = Tile { y, gaps, count: sum(&present)?, present, wanted: part(layers.wanted)? };
         let weights = match &rules.weighting {
             Weighting::None => tile.present.shallow_clone(),
-            weighting => weights(weighting, &layer(1)?, device)?.f_masked_fill_(&tile.gaps, 0)?,
+            weighting => weights(weighting, &part(layers.weight_source)?, device)?
+                .f_masked_fill_(&tile.gaps, 0)?,
         };
         let skipped = self.skipped(&tile, self.problem.network().exempt())?;
         let [x, full_rank] = self.series(&tile.y, &weights, &skipped, cx)?;
@@ -227,7 +229,7 @@ impl Solver {
             tile.count.f_masked_fill(&skipped, 0)?,
         ];
         if let Some((plan, own)) = self.covariance.as_ref().zip(rules.covariance.as_ref()) {
-            answers.push(self.covariance(plan, own, &tile, &layer(1)?, cx)?);
+            answers.push(self.covariance(plan, own, &tile, &part(layers.weight_source)?, cx)?);
         }
         Ok(answers)
     }

@@ -66,9 +66,9 @@ impl Tables {
     fn mask(&self, block: &OffsetBlock, device: Device) -> Result<tch::Tensor> {
         let [rows, _] = block.shape()?;
         let Grid { reference, secondary, .. } = &*self.grid;
-        let layer = |index: usize| unwrap(&block.layers[index]);
-        let down = layer(0)?.f_to_kind(Kind::Double)?;
-        let across = layer(1)?.f_to_kind(Kind::Double)?;
+        let layers = block.named();
+        let down = unwrap(layers.azimuth_offsets)?.f_to_kind(Kind::Double)?;
+        let across = unwrap(layers.range_offsets)?.f_to_kind(Kind::Double)?;
         let u = list(&block.rows, &[rows as i64, 1], device)?;
         let v = &self.columns;
         // Inside the image, rounding down is the same as cutting.
@@ -82,10 +82,14 @@ impl Tables {
             .f_mul_scalar_(10)?
             .f_add_(&other.numbers(&self.secondary)?)?;
 
-        if block.layers[2].size() > 0 {
-            mask = mask.f_add_(&layer(2)?.f_to_kind(Kind::Int)?.f_mul_scalar_(1 << 16)?)?;
+        if layers.reference_exceptions.size() > 0 {
+            mask = mask.f_add_(
+                &unwrap(layers.reference_exceptions)?
+                    .f_to_kind(Kind::Int)?
+                    .f_mul_scalar_(1 << 16)?,
+            )?;
         }
-        if block.layers[3].size() > 0 {
+        if layers.secondary_exceptions.size() > 0 {
             let nearest = Pixels::new(
                 secondary,
                 &u.f_add(&down)?.f_round_()?,
@@ -100,7 +104,10 @@ impl Tables {
                 .f_clamp_min(0)?
                 .f_mul_scalar_(secondary.samples() as i64)?
                 .f_add_(&nearest.sample)?;
-            let mut bits = layer(3)?.f_take(&at)?.f_to_kind(Kind::Int)?.f_mul_scalar_(1 << 8)?;
+            let mut bits = unwrap(layers.secondary_exceptions)?
+                .f_take(&at)?
+                .f_to_kind(Kind::Int)?
+                .f_mul_scalar_(1 << 8)?;
             mask = mask
                 .f_add_(&bits.f_masked_fill_(&nearest.outside.f_logical_or(&slot.f_lt(0)?)?, 0)?)?;
         }

@@ -10,7 +10,7 @@ import sys
 import pytest
 from conftest import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page):
@@ -57,5 +57,10 @@ def test_every_command_has_help_with_an_example(cli):
 
 def test_generated_pages_are_current(cli):
     assert (ROOT / "docs/node-reference.md").read_text() == cli("nodes", "--markdown")
-    example = (ROOT / "examples/own-node/src/main.rs").read_text().split("\n", 2)[2]
-    assert example in (ROOT / "docs/own-node.md").read_text()
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if "```rust" in p.read_text()], ids=str)
+def test_rust_blocks_are_examples_that_build(page):
+    examples = [path.read_text().split("\n", 2)[2] for path in (ROOT / "examples").rglob("*.rs")]
+    for block in re.findall(r"^```rust\n(.*?)^```", page.read_text(), re.M | re.S):
+        assert block in examples

@@ -99,7 +99,8 @@ impl Chain {
     }
 
     pub fn map(&mut self, kind: &'static str, keys: Value, apart: bool) {
-        self.join(kind, keys, std::slice::from_ref(&self.tail), apart);
+        let inputs = [self.tail.clone()];
+        self.join(kind, keys, &inputs, apart);
     }
 
     /// One operation, which must treat the blocks apart unless it is `normalize`.

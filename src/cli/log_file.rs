@@ -81,7 +81,10 @@ impl LogFile {
     /// If the run has wanted this file as an input, closes it and leaves the name as it was.
     pub fn withdraw_if_input(&mut self, outputs: &Outputs) {
         let Ok(real) = self.path.canonicalize() else { return };
-        if outputs.inputs().contains(&real)
+        // Such a file is replaced and not written into, which spares its other names.
+        let is_spared = self.before == Before::OtherFile && !outputs.inputs().contains(&real);
+        if outputs.is_input(&real)
+            && !is_spared
             && let Some(file) = self.file.take()
         {
             // The run has failed already, and its own error is the one to report.

@@ -95,6 +95,8 @@ fn bad_input_is_named_and_leaves_no_file() {
     refuses(&["azimuth_indices=[]"], &["azimuth_indices", "empty"]);
     refuses(&["output=m.tif"], &["m.tif", ".npz"]);
     sandbox.write("r.off.hdr", "ENVI\nsamples = 8\nlines = 299\ndata type = 4");
+    refuses(&[], &["r.off", "too long", "9600", "9568"]);
+    sandbox.write("r.off", [0; 9568]);
     refuses(&[], &["r.off", "299 lines", "a.h5"]);
     sandbox.write("a.off", [0; 9599]);
     refuses(&[], &["a.off", "cut short", "9600"]);

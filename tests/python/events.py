@@ -139,7 +139,7 @@ def board_of_zeros(adc, rng):
 FLAWS = {
     drift: None,
     wander: None,
-    steps: "3 stepping (20, 1000, 2300)",
+    steps: "3 channels are masked",
     sinking_step: "1 unsteady (20)",
     drop_outs: "3 stuck for a time (20, 1000, 2300)",
     dead: "3 dead (20, 1000, 2300)",

@@ -80,7 +80,7 @@ def test_a_long_argument_reaches_the_workers_and_resumes(client, cli, capsys):
 
 def test_an_asynchronous_client_is_awaited(cli):
     async def main():
-        options = {"processes": False, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+        options = {"processes": False, "protocol": "inproc://", "dashboard_address": "127.0.0.1:0"}
         async with Client(asynchronous=True, n_workers=1, **options) as client:
             return await wcflow.dask.run(client, "das", output="out/o.npz", **JOBS["das"][0])
 

@@ -35,7 +35,8 @@ def test_no_flaw_makes_charge_of_noise(cli):
 
 
 def test_a_step_masks_only_its_own_samples(cli):
-    out, _ = process(cli, spoiled(simulate(cli, tracks=0), events.steps))
+    out, said = process(cli, spoiled(simulate(cli, tracks=0), events.steps))
+    assert "3 stepping (20, 1000, 2300)" in said
     channels, first, last = out["chanmask_bad_0"].T
     assert list(channels) == events.CHANNELS
     assert (first <= 400).all() and (last >= 400).all() and (last - first < 20).all()
@@ -75,7 +76,9 @@ def test_saturated_pulses_leave_no_streak(cli):
     assert all((view == 16383).any() for view in np.split(arrays[FRAME], [800, 1600]))
     _, said = process(cli, arrays)
     assert "saturate" in said and "masked" not in said
-    assert quality(cli, "fake").max() < 0.02 and abs(quality(cli, "bias")).max() < 0.35
+    assert quality(cli, "fake").max() < 0.02
+    # W's pulse is several times the digitiser's range, and has no other half to tell its area.
+    assert (abs(quality(cli, "bias")) < [0.2, 0.2, 0.5]).all()
 
 
 @pytest.mark.parametrize(("tpcid", "shift"), [(0, 37), (1, 31)])

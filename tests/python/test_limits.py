@@ -117,7 +117,7 @@ def test_a_header_cannot_claim_what_its_file_lacks(cli):
     member = tarfile.TarInfo("frame_*_0.npy")
     member.size = 2**40
     Path("big.tar").write_bytes(member.tobuf() + bytes(4096))
-    refuses(job("adc-to-spng", input="big.tar"), "cut short or damaged: failed to fill")
+    refuses(job("adc-to-spng", input="big.tar"), "cut short or damaged: it ends inside")
     Path("range.hdr").write_text("ENVI\nsamples = 900000\nlines = 900000\ndata type = 5\n")
     refuses(job("insar-mask"), "cut short")
     with h5py.File("ref.h5", "r+") as file:
@@ -142,9 +142,12 @@ def numeric_keys(value, path=()):
 
 
 def names(entry, error):
-    """Whether there is one error, and it is about this entry."""
+    """Whether there is one error, and it is about this entry or the shape of what it gives."""
     label = f"{entry['type']}:{entry['name']}".rstrip(":")
-    return error.count("error: ") == 1 and "panic" not in error and f"error: {label}: " in error
+    # A sound key of these may give a shape that only a later node can know to be wrong.
+    is_misfit = entry["type"] in ("Rebinner", "CellViews") and "shape" in error
+    is_named = f"error: {label}: " in error or is_misfit
+    return error.count("error: ") == 1 and "panic" not in error and is_named
 
 
 @pytest.mark.parametrize(

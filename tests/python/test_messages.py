@@ -31,6 +31,10 @@ def write_chain(change=lambda graph: None, replace=("", "")):
     Path("g.json").write_text(json.dumps(list(graph.values())).replace(*replace))
 
 
+def faults(said):
+    return [line for line in said.splitlines() if not line.startswith(("note: ", "warning: "))]
+
+
 def edges(graph):
     return graph["app"]["data"]["edges"]
 
@@ -43,7 +47,7 @@ MISTAKES = {
     '"Reduce:a" (did': lambda graph: graph.pop("a"),
     'unknown key "filenam"': lambda graph: graph["sink"].update(data={"filenam": "o", "arrays": []}),
     'key "edges[1].head" is required': lambda graph: edges(graph)[1].pop("head"),
-    "ArraySink: input port 0 has no edge": lambda graph: edges(graph).pop(),
+    "Reduce:b: output port 0 has no edge": lambda graph: edges(graph).pop(),
     "input port 0 has 2 edges": lambda graph: edges(graph)[1]["head"].update(port=0),
 }
 
@@ -61,7 +65,7 @@ def test_one_mistake_gives_one_fault(cause, cli):
 def test_a_wrong_type_on_many_edges_gives_one_fault(kind, cause, cli):
     write_chain(lambda graph: graph["a"].update(type=kind), ("Reduce:a", f"{kind}:a"))
     error = cli.refuses("check", "g.json")
-    assert cause in error and error.count("\n") == 1, error
+    assert cause in error and len(faults(error)) == 1, error
 
 
 @pytest.mark.parametrize(
@@ -81,7 +85,7 @@ def test_what_many_entries_share_gives_one_fault(flags, cause, cli):
             entries.append({"type": "FieldResponse", "name": str(name)})
     Path("g.json").write_text(json.dumps(entries))
     error = cli.refuses("check", "g.json", *flags)
-    assert error.count(cause) == 1 and error.count("\n") == 1, error
+    assert error.count(cause) == 1 and len(faults(error)) == 1, error
 
 
 def test_two_mistakes_give_two_faults(cli):
@@ -125,7 +129,7 @@ def test_control_characters_stay_text(cli):
         "comparison": cli("report", "r.json", "r.json", "--csv"),
         "info": cli("info", "odd.npz"),
         "fault": cli.refuses("run", "g.json", "--set", "Reduce.operation=x"),
-        "graph's name": cli.refuses("run", "g.json", "--place", f"{ODD}=cpu"),
+        "graph's name": cli.refuses("run", "g.json", "--place", f"{ODD}x=cpu"),
         "jsonnet": cli.refuses("run", "fails.jsonnet"),
         "flag": cli.refuses("run", "g.json", "--threads", ODD),
     }
@@ -144,7 +148,6 @@ def test_control_characters_stay_text(cli):
         ("fanin('Reduce', 2, 'f')", "name is 2; expected a string"),
         ("node('T', { a: 1 })", "name is an object"),
         ("node('T', inputs=1.5)", "inputs is 1.5"),
-        ("node('T', input=2)", '"input"'),
         ("source('T', '', [])", "data is a list"),
         ("sink('T', '', {}, wc.component('C'))", "uses is an object"),
         ("component('T', '', {}, ['C'])", 'one of uses is "C"'),

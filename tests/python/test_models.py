@@ -95,7 +95,9 @@ class ReusesResult(torch.nn.Module):
         self.register_buffer("result", torch.zeros(0))
 
     def forward(self, x):
-        return self.result.resize_(x.shape).copy_(x).mul_(3)
+        if self.result.shape != x.shape:
+            self.result = torch.empty_like(x)
+        return self.result.copy_(x).mul_(3)
 
 
 # One model on x, then on x + 5 beside its first result, with x itself on a third branch.

@@ -25,7 +25,7 @@ def reader_of(name, cli):
     """The words of a job that reads this file."""
     Path("job.json").write_text(cli("eval", *job("das")))
     Path("note.txt").write_text("a note")
-    Path("top.jsonnet").write_text("if importstr 'note.txt' != '' then import 'job.json'")
+    Path("top.jsonnet").write_text("if (importstr 'note.txt') != '' then import 'job.json'")
     os.mkdir("data")
     Path("data/bad.txt").write_text("5")
     with h5py.File("inputs/ifgramStack.h5", "r+") as stack, h5py.File("inputs/dates", "w") as far:

@@ -62,7 +62,7 @@ def test_a_pipe_is_read_once(piped, command, device, cli):
     text = cli("eval", *job("das"))
     words = ["/dev/stdin"]
     if piped == "import":
-        Path("g.jsonnet").write_text("if importstr '/dev/stdin' != '' then import '/dev/stdin'")
+        Path("g.jsonnet").write_text("if (importstr '/dev/stdin') != '' then import '/dev/stdin'")
         words = ["g.jsonnet"]
     elif piped == "argument":
         text = json.dumps("das.npz")

@@ -33,6 +33,11 @@ impl RealFile {
         let inode = Inode::of(&path.metadata().ok()?);
         Some(Self { path: path.canonicalize().ok()?, inode })
     }
+
+    /// Besides hard links, two paths are one file where a folder is mounted twice.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.path == other.path || (self.inode.is_some() && self.inode == other.inode)
+    }
 }
 
 /// How an output reaches its file.
@@ -53,10 +58,10 @@ struct Claim {
 
 impl Claim {
     fn harms(&self, other: &RealFile) -> bool {
-        // Besides hard links, two paths are one file where a folder is mounted twice.
-        let is_same = self.file.inode.is_some() && self.file.inode == other.inode;
-        let is_spared = self.writing == Writing::Renamed && self.has_hard_links;
-        self.file.path == other.path || (is_same && !is_spared)
+        if self.writing == Writing::Renamed && self.has_hard_links {
+            return self.file.path == other.path;
+        }
+        self.file.is_same_as(other)
     }
 }
 

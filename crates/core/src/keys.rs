@@ -61,7 +61,7 @@ fn walk(data: &Value, schema: &Value, path: &str, found: &mut Survey) {
                 walk(item, &schema["items"], &format!("{path}[{index}]"), found);
             }
         }
-        (Value::Object(fields), _) if schema["type"].to_string().contains("object") => {
+        (Value::Object(fields), _) if is_of_object(schema) => {
             let known = &schema["properties"];
             for (key, value) in fields {
                 let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
@@ -77,6 +77,10 @@ fn walk(data: &Value, schema: &Value, path: &str, found: &mut Survey) {
         }
         _ => {}
     }
+}
+
+fn is_of_object(schema: &Value) -> bool {
+    schema["properties"].is_object() || schema["type"].to_string().contains("object")
 }
 
 /// Drops the keys that are null, which is Jsonnet's way to leave one out.

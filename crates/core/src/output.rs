@@ -180,6 +180,13 @@ impl Outputs {
         self.files.lock().claims.inputs.iter().map(|file| file.path.clone()).collect()
     }
 
+    /// Whether a file is among the inputs, under any of its names.
+    #[doc(hidden)]
+    pub fn is_input(&self, path: &Path) -> bool {
+        let Some(file) = RealFile::existing(path) else { return false };
+        self.files.lock().claims.inputs.iter().any(|input| input.is_same_as(&file))
+    }
+
     /// The real paths of the files given to [`Outputs::protect`].
     pub fn protected(&self) -> Vec<PathBuf> {
         self.files.lock().claims.protected.iter().map(|file| file.path.clone()).collect()

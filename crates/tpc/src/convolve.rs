@@ -1,7 +1,7 @@
 //! Convolution of images with a kernel, by FFT.
 
 use wcflow_array::fft::{
-    Form, Framing, PlaneFilter, SPECTRA, check_length, faster_size, filter_lines,
+    Form, Framing, PlaneFilter, SPECTRA, check_finite, check_length, faster_size, filter_lines,
 };
 use wcflow_array::metadata::{self, Relabel};
 use wcflow_array::transform::subtract_median;
@@ -213,7 +213,10 @@ impl Convolution {
         let baseline = self.baseline[1] && !self.transposed;
         for (axis, wanted) in [(channels, self.baseline[0]), (ticks, self.baseline[1] && !baseline)]
         {
-            images = if wanted { subtract_median(images, axis, None, cx)? } else { images };
+            if wanted {
+                check_finite(&images)?;
+                images = subtract_median(images, axis, None, cx)?;
+            }
         }
         let turn = |array: Array| {
             if self.transposed { array.swap_axes(channels, ticks, cx) } else { Ok(array) }
@@ -287,10 +290,11 @@ impl Map for KernelConvolve {
             && ticks.delay.is_none()
             && ticks.crop_to.is_empty();
         let is_unpadded = ticks.cyclic || ticks.padding == Padding::None;
-        match channels.dft {
-            true => is_kept.then_some(Fusion::Gives(SPECTRA)),
-            false => (is_unpadded && !channels.baseline && !ticks.baseline)
-                .then_some(Fusion::Takes(SPECTRA)),
+        if channels.dft {
+            is_kept.then_some(Fusion::Gives(SPECTRA))
+        } else {
+            let is_plain = is_unpadded && !channels.baseline && !ticks.baseline;
+            is_plain.then_some(Fusion::Takes(SPECTRA))
         }
     }
 

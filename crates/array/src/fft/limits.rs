@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use fearless_simd::prelude::*;
 use wcflow_core::prelude::*;
+use wcflow_core::with_float;
 
 use super::{Float, Lanes, Pair};
 
@@ -38,6 +39,18 @@ pub fn out_of_range(dtype: DType, input_has_nan: bool) -> anyhow::Error {
     } else {
         anyhow!("the result overflows {dtype}: the input is infinite or too large")
     }
+}
+
+/// Refuses NaN and infinities. Once a median has been subtracted they cannot be told apart.
+#[doc(hidden)]
+pub fn check_finite(array: &Array) -> Result<()> {
+    with_float!(array.dtype(), T => {
+        let values = array.as_slice::<T>()?;
+        if !values.iter().all(|x| x.is_finite()) {
+            return Err(out_of_range(array.dtype(), values.iter().any(|&x| x.is_nan())));
+        }
+    });
+    Ok(())
 }
 
 /// What the threads of one filter have found.

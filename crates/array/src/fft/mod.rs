@@ -17,7 +17,7 @@ use std::cmp::Ordering;
 
 pub use api::{Columns, Form, Framing, PlaneFilter, SPECTRA, filter_lines, resample_lines};
 use fearless_simd::{Simd, SimdFloatElement};
-pub use limits::{check_length, max_result, out_of_range};
+pub use limits::{check_finite, check_length, max_result, out_of_range};
 pub use rustfft::{Fft, FftPlanner};
 use wcflow_core::Real;
 

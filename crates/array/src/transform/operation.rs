@@ -135,14 +135,16 @@ impl Operation {
     /// its whole array, so that a block of one row, say, is not squeezed.
     pub(super) fn step_for(&self, tensor: &Tensor) -> Result<(Step, Option<Place>)> {
         let mut whole = tensor.shape().to_vec();
-        let is_block = |place: &Place| whole.get(place.axis).is_some_and(|&len| len < place.total);
-        let Some(place) = tensor.place.filter(is_block) else {
+        let fits = |place: &Place| whole.get(place.axis).is_some_and(|&len| len <= place.total);
+        let Some(place) = tensor.place.filter(fits) else {
             return Ok((self.step(&whole)?, tensor.place));
         };
         let len = std::mem::replace(&mut whole[place.axis], place.total);
         let mut step = self.step(&whole)?;
-        let Moved { axis, factor } =
-            step.follow(&whole, place.axis).context("it needs the whole array, not a block")?;
+        let Some(Moved { axis, factor }) = step.follow(&whole, place.axis) else {
+            ensure!(len == place.total, "it needs the whole array, not a block");
+            return Ok((step, None));
+        };
         match &mut step {
             Step::Reshape(shape) => shape[axis] = len * factor,
             Step::Slice(own, range) if *own == axis => *range = 0..len,

@@ -250,7 +250,7 @@ impl<'r> Catalogue<'r> {
             }),
             Factory::Component { make, .. } => make(data).map(Built::Component),
         };
-        let built = built.unwrap_or_else(|error| {
+        let mut built = built.unwrap_or_else(|error| {
             // A misspelt key is the likely cause of a missing one.
             let also: String =
                 survey.unknown.drain(..).map(|unknown| format!("; {unknown}")).collect();
@@ -267,7 +267,13 @@ impl<'r> Catalogue<'r> {
         for reference in survey.references {
             match self.resolve(&reference) {
                 Ok(component) => uses.push((reference.target, component)),
-                Err(message) => fault(format!("key {:?} names {message}", reference.key)),
+                Err(message) => {
+                    fault(format!("key {:?} names {message}", reference.key));
+                    // Loading it would only repeat the fault.
+                    if matches!(built, Built::Component(_)) {
+                        built = Built::Nothing;
+                    }
+                }
             }
         }
         findings

@@ -20,6 +20,11 @@ impl Dice {
         Self { rng: SeedableRng::seed_from_u64(seed), extreme: seed % 3 == 2 }
     }
 
+    /// Halves the share of extreme trials, for a node that refuses them all.
+    pub fn temper(&mut self) {
+        self.extreme &= self.rng.random_bool(0.5);
+    }
+
     pub fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
         choices.choose(&mut self.rng).unwrap().clone()
     }

@@ -204,7 +204,8 @@ fn roi_baseline_agrees() {
 
 #[test]
 fn roi_refiner_agrees() {
-    compare(60, Agreement::EXACT, |dice| {
+    compare(60, Agreement::EXACT.or_refusing(&["NaN or an infinity"]), |dice| {
+        dice.temper();
         let share = dice.pick(&[0.0, 0.3]);
         let pass = |window, seed| json!({"window": window, "seed": seed, "grow": 0.4, "bonus": 0.7, "share": share});
         let keys = json!({

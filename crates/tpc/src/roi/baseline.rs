@@ -7,7 +7,7 @@ use wcflow_core::prelude::*;
 use wcflow_core::vectorized;
 
 use super::regions::regions;
-use super::{image_shape, samples};
+use super::{image_shape, is_finite, samples};
 use crate::require_positive;
 use crate::response::{PlaneKind, ResponsePlane};
 
@@ -97,6 +97,9 @@ impl Outside {
     /// Leaves of a line only its regions, each less its bridge and at least `floor`.
     #[inline(always)]
     fn cut_out(&mut self, line: &mut [f32], mask: &[Bool], window: usize, floor: f32) {
+        if !is_finite(line) {
+            line.fill(f32::NAN);
+        }
         let runs: Vec<_> = regions(mask).collect();
         let mut bridges = Vec::with_capacity(runs.len());
         // Summing the windows one by one is quicker unless they cover the line.
@@ -134,6 +137,8 @@ impl Outside {
 
 /// Takes an image and its regions of interest, and gives the image inside them, less the straight
 /// line between the mean levels on the two sides of each. Elsewhere the output is zero.
+///
+/// A channel with a sample that is not finite has NaN in all its regions.
 #[derive(Deserialize, JsonSchema)]
 pub struct RoiBaseline {
     /// The time on each side of a region over which the level is averaged. It should be about the

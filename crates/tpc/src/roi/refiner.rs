@@ -138,6 +138,8 @@ pub struct Refinement {
 }
 
 impl Refinement {
+    /// The error for an image whose noise cannot be measured.
+    pub const NOT_FINITE: &str = "the image holds NaN or an infinity";
     /// The samples on each side of a region from which its baseline is bridged.
     pub const SIDE: usize = 3;
     /// Noise is measured on every so many ticks, and on rows as far apart as leave this many.

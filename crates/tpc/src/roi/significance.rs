@@ -5,17 +5,18 @@
 //! the image itself. All noise here is in units of the channel's jitter.
 
 use std::ops::{Add, Range};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use wcflow_array::median::median;
 use wcflow_core::prelude::*;
 use wcflow_core::vectorized;
 
-use super::RoiFinder;
 use super::baseline::Bridge;
 use super::masked::masked_rows;
 use super::noise::jitter;
 use super::refiner::{Refinement, Search};
 use super::regions::{candidates, regions};
+use super::{RoiFinder, is_finite};
 
 impl Bridge {
     /// The geometric mean of a tick's distances to the two sides. A line's end is a quarter of the
@@ -293,6 +294,7 @@ pub(super) fn refine(
     let depth_window = Window::new(plan.max_depth, len);
 
     let mask = found.make_mut::<Bool>()?;
+    let is_spoilt = AtomicBool::new(false);
     for search in &plan.searches {
         let window = Window::new(search.window, len);
         let judge = Judge {
@@ -310,6 +312,9 @@ pub(super) fn refine(
             vectorized(
                 #[inline(always)]
                 || {
+                    if !is_finite(image.lines[row]) {
+                        is_spoilt.store(true, Relaxed);
+                    }
                     scratch.subtract_baseline(image.lines[row], mask, &window, image.jitter[row]);
                     judge.weigh(row, image.jitter[row], scratch);
                     scratch.above.resize(len, Bool(0));
@@ -317,6 +322,7 @@ pub(super) fn refine(
                 },
             )
         });
+        ensure!(!is_spoilt.load(Relaxed), Refinement::NOT_FINITE);
         plan.growth.paint(runs, search.limits.share, mask, cx);
     }
     Ok(found)

@@ -128,6 +128,8 @@ impl Join for RoiBaseline {
             if x.numel() == 0 {
                 return Ok(x);
             }
+            let is_spoilt = x.f_isfinite()?.f_all_dim(1, true)?.f_logical_not()?;
+            let x = x.f_masked_fill(&is_spoilt, f64::NAN)?;
             let ends = Ends::of(&mask)?;
             let bridge = Outside::new(&x, &mask, window)?.sides(&ends)?.bridge(&ends)?;
             let mut charge = x.f_sub(&bridge)?;

@@ -75,7 +75,7 @@ def make_model(folder: Path) -> None:
         torch.nn.init.constant_(layer.weight, weight)
         torch.nn.init.constant_(layer.bias, bias)
     model = torch.nn.Sequential(first, torch.nn.ReLU(), last, torch.nn.Sigmoid())
-    torch.jit.trace(model, torch.zeros(1, 3, 8, 8)).save(str(folder / "roi.ts"))
+    torch.jit.trace(model.eval(), torch.zeros(1, 3, 8, 8)).save(str(folder / "roi.ts"))
 
 
 def make_spng(name: str, folder: Path, events: int) -> None:

@@ -49,7 +49,7 @@ def save_model(path: Path) -> None:
     layers = [torch.nn.Conv2d(3, 3, 3, padding=1), torch.nn.ReLU(), torch.nn.Conv2d(3, 1, 1)]
     torch.nn.init.constant_(layers[2].bias, -0.5)
     model = torch.nn.Sequential(*layers, torch.nn.Sigmoid())
-    torch.jit.trace(model, torch.zeros(1, 3, 8, 8)).save(str(path))
+    torch.jit.trace(model.eval(), torch.zeros(1, 3, 8, 8)).save(str(path))
 
 
 def run_spng(device: str, events: int, folder: Path) -> Any:

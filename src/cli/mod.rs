@@ -159,17 +159,6 @@ fn parse(words: &[OsString]) -> Cli {
     })
 }
 
-/// Has glibc keep freed scratch for the next block, not return its pages and fault them in again.
-/// These are the values that it would rise to by itself, after freeing a large enough block.
-fn keep_freed_memory() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: each call only sets a number.
-    unsafe {
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 64 << 20);
-    }
-}
-
 /// Runs the command line of this process with these types.
 pub fn main(registry: Registry) -> ExitCode {
     let has_backend = registry.backend().is_some();
@@ -189,7 +178,6 @@ pub fn main_with(registry: Registry, words: Vec<OsString>, twin: Option<Vec<OsSt
     handover::prepare(twin, &words);
     signals::ignore_file_size_limit();
     limits::watch_mapped_inputs();
-    keep_freed_memory();
     let words: Vec<OsString> = ["wcflow".into()].into_iter().chain(words).collect();
     // A node's panic becomes an error that names the node.
     if std::env::var_os("RUST_BACKTRACE").is_none_or(|value| value == "0") {

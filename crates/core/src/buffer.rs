@@ -41,7 +41,8 @@ impl Buffer {
     /// A buffer of unspecified content.
     pub fn new(len: usize) -> Result<Self> {
         let start = if len < LARGE {
-            allocate_small(len)
+            // SAFETY: the layout is not empty.
+            NonNull::new(unsafe { alloc::alloc_zeroed(small_layout(len)) })
         } else {
             len.checked_next_multiple_of(PAGE).and_then(|len| take(&POOL, len))
         };
@@ -100,8 +101,8 @@ impl Memory for Buffer {
 impl Drop for Buffer {
     fn drop(&mut self) {
         if self.len < LARGE {
-            // SAFETY: `new` had it from `allocate_small`.
-            unsafe { free_small(self.start, self.len) }
+            // SAFETY: `new` allocated it with this layout.
+            unsafe { alloc::dealloc(self.start.as_ptr(), small_layout(self.len)) }
         } else {
             let len = self.len.next_multiple_of(PAGE);
             let mut pool = POOL.lock();
@@ -111,28 +112,8 @@ impl Drop for Buffer {
     }
 }
 
-/// Room to align by hand. Asked for an alignment, the allocator writes its zeros at once; without,
-/// it leaves fresh pages to the threads that first use them.
 fn small_layout(len: usize) -> Layout {
-    Layout::array::<u8>(len + ALIGN).expect("a small size")
-}
-
-/// Aligned zeros. The byte before them is their distance from the start of the allocation.
-fn allocate_small(len: usize) -> Option<NonNull<u8>> {
-    // SAFETY: the layout is not empty, and has room for any lead from 1 to `ALIGN`.
-    unsafe {
-        let raw = NonNull::new(alloc::alloc_zeroed(small_layout(len)))?;
-        let lead = ALIGN - raw.addr().get() % ALIGN;
-        raw.add(lead - 1).write(lead as u8);
-        Some(raw.add(lead))
-    }
-}
-
-/// # Safety
-/// `start` must come from [`allocate_small`] with this `len`, and be freed once.
-unsafe fn free_small(start: NonNull<u8>, len: usize) {
-    // SAFETY: this undoes what that did.
-    unsafe { alloc::dealloc(start.sub(start.sub(1).read().into()).as_ptr(), small_layout(len)) }
+    Layout::from_size_align(len.max(1), ALIGN).expect("a small size")
 }
 
 /// Mapped pages that nothing refers to.

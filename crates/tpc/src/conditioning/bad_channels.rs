@@ -223,8 +223,9 @@ impl Map for FindBadChannels {
                 format!("{} {} ({})", channels.len(), flaw.name(), channel_ranges(channels))
             };
             let kinds: Vec<_> = found.into_iter().map(describe).collect();
+            let are = if count == 1 { "channel is" } else { "channels are" };
             cx.warn(format_args!(
-                "event {}: {count} channels are masked, whole or in part: {}",
+                "event {}: {count} {are} masked, whole or in part: {}",
                 frame.ident,
                 kinds.join("; ")
             ));

@@ -25,7 +25,7 @@ const PIPED: &str = "WCFLOW_PIPED";
 const FOR_LIBTORCH: [(&str, &str); 2] = [
     // libtorch's idle threads would otherwise spin beside the workers, outside `-t`.
     ("OMP_WAIT_POLICY", "PASSIVE"),
-    // Its loading makes many small allocations, and takes a sixth less time with these.
+    // Its loading makes many small allocations, and is quicker with these.
     ("GLIBC_TUNABLES", "glibc.malloc.mxfast=0:glibc.malloc.hugetlb=1"),
 ];
 

@@ -304,7 +304,9 @@ def test_outer_dot_takes_and_gives_tidy3d_objects(symmetry, colocate):
     import tidy3d as td
     from tidy3d.plugins.mode import ModeSolver
 
-    core = td.Structure(geometry=td.Box(size=(0.6, 0.3, td.inf)), medium=td.Medium(permittivity=9))
+    # With loss the fields are complex, so a wrong conjugate shows.
+    medium = td.Medium(permittivity=9, conductivity=0.02)
+    core = td.Structure(geometry=td.Box(size=(0.6, 0.3, td.inf)), medium=medium)
     grid = td.GridSpec.uniform(0.05)
     scene = td.Simulation(
         size=(2, 2, 1), grid_spec=grid, structures=[core], run_time=1e-12, symmetry=symmetry

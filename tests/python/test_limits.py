@@ -42,7 +42,9 @@ def cap():
     "text, cause",
     [
         pytest.param("local f(n) = 1 + f(n + 1); f(0)", "limit, 100000 deep", id="recursion"),
-        pytest.param("local f(n) = if n < 0 then 0 else f(n + 1) tailstrict; f(0)", TIME, id="loop"),
+        pytest.param(
+            "local f(n) = if n < 0 then 0 else f(n + 1) tailstrict; f(0)", TIME, id="loop"
+        ),
         pytest.param("local f(n) = if n == 0 then 1 else f(n-1) + f(n-1); f(99)", TIME, id="time"),
         pytest.param("std.range(0, 2e9)", "1 GiB", id="range"),
         pytest.param("std.foldl(function(s, _) s + s, std.range(0, 60), 'x')", "1 GiB", id="text"),

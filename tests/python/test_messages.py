@@ -14,7 +14,9 @@ def chain():
     """A sound graph, by the entries' short names."""
     nodes = ["ArraySource", "Reduce:a", "Reduce:b", "ArraySink"]
     ends = [(0, 1, 0), (0, 1, 1), (1, 2, 0), (1, 2, 1), (2, 3, 0)]
-    edges = [{"tail": {"node": nodes[t]}, "head": {"node": nodes[h], "port": p}} for t, h, p in ends]
+    edges = [
+        {"tail": {"node": nodes[t]}, "head": {"node": nodes[h], "port": p}} for t, h, p in ends
+    ]
     return {
         "source": {"type": "ArraySource", "data": {"filename": "in.npz", "arrays": ["in0"]}},
         "a": {"type": "Reduce", "name": "a", "data": {"operation": "max"}},
@@ -45,7 +47,9 @@ MISTAKES = {
     'unknown type "wire-cel"': lambda graph: graph["main"].update(type="wire-cel"),
     'key "apps" is 5': lambda graph: graph["main"]["data"].update(apps=5),
     '"Reduce:a" (did': lambda graph: graph.pop("a"),
-    'unknown key "filenam"': lambda graph: graph["sink"].update(data={"filenam": "o", "arrays": []}),
+    'unknown key "filenam"': lambda graph: graph["sink"].update(
+        data={"filenam": "o", "arrays": []}
+    ),
     'key "edges[1].head" is required': lambda graph: edges(graph)[1].pop("head"),
     "Reduce:b: output port 0 has no edge": lambda graph: edges(graph).pop(),
     "input port 0 has 2 edges": lambda graph: edges(graph)[1]["head"].update(port=0),
@@ -177,7 +181,9 @@ def test_a_number_must_be_one(cli):
     text = "local wc = import 'wcflow.libsonnet'; function(x) [{ type: 'T', data: { x: wc.number('x', x) } }]"
     Path("g.jsonnet").write_text(text)
     for word in ("5e6", "-.5", "+2", " 3 ", "1.", "007"):
-        assert json.loads(cli("eval", "g.jsonnet", "-A", f"x={word}"))[0]["data"]["x"] == float(word)
+        assert json.loads(cli("eval", "g.jsonnet", "-A", f"x={word}"))[0]["data"]["x"] == float(
+            word
+        )
     assert 'argument x is "1-2"' in cli.refuses("eval", "g.jsonnet", "-A", "x=1-2")
 
 

@@ -41,9 +41,7 @@ def reader_of(name, cli):
     }[name]
 
 
-@pytest.mark.parametrize(
-    "name", ["job.json", "note.txt", TEMPLATE, "inputs/dates", "data/bad.txt"]
-)
+@pytest.mark.parametrize("name", ["job.json", "note.txt", TEMPLATE, "inputs/dates", "data/bad.txt"])
 def test_what_a_job_reads_is_kept_from_runs_shards_and_merges(name, cli):
     words = reader_of(name, cli)
     os.symlink(name, "link")
@@ -132,7 +130,9 @@ def test_a_graph_that_cannot_be_evaluated_has_its_error_logged(cli):
 )
 def test_a_stream_is_appended_to(stream, number, redirect, cli):
     os.symlink("/proc/self/fd/1", "link")
-    script = f'{{ echo before >&{number}; "$@"; echo after >&{number}; }} {number}{redirect} job.log'
+    script = (
+        f'{{ echo before >&{number}; "$@"; echo after >&{number}; }} {number}{redirect} job.log'
+    )
     shell(cli, script, "run", "-q", *job("das"), "--report", stream, "-l", stream)
     first, report, *log, last = Path("job.log").read_text().splitlines()
     assert (first, last) == ("before", "after") and json.loads(report)["version"] == 1

@@ -43,17 +43,20 @@ fn parse_range(word: &str) -> Option<RangeInclusive<i32>> {
 
 fn parse(text: &str) -> Result<Vec<RangeInclusive<i32>>> {
     let mut ranges = Vec::new();
-    let mut has_heading = false;
+    let mut heading_line = None;
     for (number, line) in (1..).zip(text.replace("\r\n", "\n").split(['\n', '\r'])) {
         let line = line.split('#').next().unwrap_or_default();
         let words = line.split(|c: char| c.is_whitespace() || ",;[]\"".contains(c));
         let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
-        if ranges.is_empty() && !words.is_empty() && !line.contains(|c: char| c.is_ascii_digit()) {
-            has_heading = true;
+        // A title may come first, but the line under a heading is a cell, even if it says "n/a".
+        let may_head = ranges.is_empty() && heading_line != Some(number - 1);
+        if may_head && !words.is_empty() && !line.contains(char::is_numeric) {
+            heading_line = Some(number);
             continue;
         }
         // Other columns of a table could be taken for channels.
-        ensure!(!has_heading || words.len() <= 1, "line {number} is {line:?}; expected one column");
+        let is_one_column = heading_line.is_none() || words.len() <= 1;
+        ensure!(is_one_column, "line {number} is {line:?}; expected one column");
         for word in words {
             ranges.push(parse_range(word).with_context(|| {
                 format!("line {number} has {word:?}; expected a channel, or a range such as 10-19")
@@ -124,6 +127,7 @@ mod tests {
     fn every_usual_spelling_gives_the_same_channels() {
         for text in [
             "3 7-9",
+            "Hot wires\n\nchannel\n3\n7-9",
             "[3,\n 7, 8, 9]\n",
             "# run 12\r\n3 # hot\r\n\r\n7;8;9\r\n",
             "\"bad channel\"\r3\r7\r8\r9",
@@ -138,6 +142,7 @@ mod tests {
     fn what_is_not_a_channel_is_named() {
         for (text, want) in [
             ("1\n2.5", "line 2 has \"2.5\""),
+            ("channel\nn/a\n3", "line 2 has \"n/a\""),
             ("-4", "line 1 has \"-4\""),
             ("9-7", "line 1 has \"9-7\""),
             ("1\ndead", "line 2 has \"dead\""),

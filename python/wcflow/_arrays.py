@@ -151,10 +151,10 @@ class Call:
         return torch().to_dlpack(array.contiguous()), device
 
     def result(self, given: Any, out: Array = None) -> Array:
+        array = given
         if isinstance(given, tuple):
-            array = cast(torch().from_dlpack(given[0]), given[1])
-        else:
-            array = given
+            capsule, dtype = given
+            array = cast(torch().from_dlpack(capsule), dtype)
         array = self.like(array, self.first if out is None else out)
         if out is None:
             return array

@@ -14,7 +14,7 @@ local wc = import 'wcflow.libsonnet';
 local arrays = ['x', 'srcpos', 'dstpos', 'offsets', 'weights'];
 local batch = { arrays: ['x'], rank: 4 };
 local sources = {
-  mask(rows): [wc.source('OffsetSource', '', %s + { block_rows: rows }), wc.node('InsarMask')],
+  mask(rows): [wc.source('OffsetSource', '', FILES + { block_rows: rows }), wc.node('InsarMask')],
   das(rows): [
     wc.node('ArraySource', '', { filename: 'das.npz', arrays: arrays, batch: batch }, [], 0, 5),
     wc.node('DAS', inputs=5),
@@ -22,10 +22,10 @@ local sources = {
 };
 function(source, rows, nodes, sink, uses) uses + wc.main(wc.pipeline(
   sources[source](rows)
-  + [wc.node(nodes[i][0], std.toString(i), nodes[i][1]) for i in std.range(0, std.length(nodes) - 1)]
+  + std.mapWithIndex(function(i, node) wc.node(node[0], std.toString(i), node[1]), nodes)
   + [wc.sink(sink[0], '', sink[1])]
 ))
-""" % json.dumps({"reference": "ref.h5", "secondary": "sec.h5", **OFFSETS})
+""".replace("FILES", json.dumps({"reference": "ref.h5", "secondary": "sec.h5", **OFFSETS}))
 
 
 def words(source, *nodes, rows=7, sink=None, uses=()):

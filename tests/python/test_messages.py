@@ -178,7 +178,8 @@ def test_the_library_names_the_function_that_is_called_wrongly(call, cause, cli)
 
 
 def test_a_number_must_be_one(cli):
-    text = "local wc = import 'wcflow.libsonnet'; function(x) [{ type: 'T', data: { x: wc.number('x', x) } }]"
+    text = """local wc = import 'wcflow.libsonnet';
+        function(x) [{ type: 'T', data: { x: wc.number('x', x) } }]"""
     Path("g.jsonnet").write_text(text)
     for word in ("5e6", "-.5", "+2", " 3 ", "1.", "007"):
         assert json.loads(cli("eval", "g.jsonnet", "-A", f"x={word}"))[0]["data"]["x"] == float(

@@ -81,12 +81,13 @@ impl LogFile {
     /// If the run has wanted this file as an input, closes it and leaves the name as it was.
     pub fn withdraw_if_input(&mut self, outputs: &Outputs) {
         let Ok(real) = self.path.canonicalize() else { return };
-        // Such a file is replaced and not written into, which spares its other names.
-        let is_spared = self.before == Before::OtherFile && !outputs.inputs().contains(&real);
-        if outputs.is_input(&real)
-            && !is_spared
-            && let Some(file) = self.file.take()
-        {
+        let harms_input = if self.before == Before::OtherFile {
+            // It is replaced and not written into, which spares its other names.
+            outputs.inputs().contains(&real)
+        } else {
+            outputs.is_input(&real)
+        };
+        if harms_input && let Some(file) = self.file.take() {
             // The run has failed already, and its own error is the one to report.
             match self.before {
                 Before::Nothing => drop(std::fs::remove_file(real)),

@@ -6,9 +6,9 @@ use wcflow_core::prelude::*;
 use wcflow_tpc::convolve::{self, Convolution};
 use wcflow_tpc::response::Spectrum;
 
-use super::{fit, subtract_median};
+use super::{fit, is_true, subtract_median};
 use crate::cast::cast;
-use crate::{map_device, read, upload};
+use crate::{map_device, upload};
 
 #[derive(Deserialize)]
 #[serde(transparent)]
@@ -74,9 +74,8 @@ fn convolve(
         x = fit(&x, axis, 0, output)?;
     }
     // Read last, when the device has all the work and the wait costs nothing more.
-    let is_true = |flag: &tch::Tensor| anyhow::Ok(read(flag, cx)?.as_slice::<Bool>()?[0].get());
-    if !is_true(&in_range)? {
-        return Err(out_of_range(plan.dtype, is_true(&images.f_isnan()?.f_any()?)?));
+    if !is_true(&in_range, cx)? {
+        return Err(out_of_range(plan.dtype, is_true(&images.f_isnan()?.f_any()?, cx)?));
     }
     Ok(turn(x)?)
 }

@@ -46,7 +46,7 @@ fn events(problem: &Problem, device: tch::Device, cx: &Context) -> Result<tch::T
     };
     let wide = unwrap_as(indices, DType::I64)?.f_reshape(shape)?;
     let bad = wide.f_lt(0)?.f_logical_or(&wide.f_ge(problem.events as i64)?)?.f_any()?;
-    if read(&bad, cx)?.as_slice::<Bool>()?[0].get() {
+    if super::is_true(&bad, cx)? {
         checked_indices("sparse_indices", &read_input(indices, cx)?, problem.events, cx)?;
     }
     Ok(wide)

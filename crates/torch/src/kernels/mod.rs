@@ -14,7 +14,7 @@ mod ultrasound;
 
 use tch::Tensor;
 use wcflow_core::Registry;
-use wcflow_core::prelude::Result;
+use wcflow_core::prelude::{Bool, Context, Result};
 
 pub(crate) fn register(registry: &mut Registry) {
     registry.device_map::<array::Transform>("Transform");
@@ -60,4 +60,9 @@ pub fn fit(x: &Tensor, axis: usize, lead: usize, len: usize) -> Result<Tensor> {
 /// Subtracts the lower median along an axis.
 pub fn subtract_median(x: &Tensor, axis: usize) -> Result<Tensor> {
     Ok(x.f_sub(&x.f_median_dim(axis as i64, true)?.0)?)
+}
+
+/// The value of a bool tensor of one element. It waits for the device.
+fn is_true(flag: &Tensor, cx: &Context) -> Result<bool> {
+    Ok(crate::read(flag, cx)?.as_slice::<Bool>()?[0].get())
 }

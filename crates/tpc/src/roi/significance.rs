@@ -5,7 +5,6 @@
 //! the image itself. All noise here is in units of the channel's jitter.
 
 use std::ops::{Add, Range};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use wcflow_array::median::median;
 use wcflow_core::prelude::*;
@@ -286,6 +285,8 @@ pub(super) fn refine(
     }
     let samples = image.as_slice::<f32>()?;
     let masked = masked_rows(plan.masked.as_ref(), rows)?;
+    let finite = cx.collect(samples.chunks_exact(len), is_finite);
+    ensure!(!finite.contains(&false), Refinement::NOT_FINITE);
     let mut jitter = jitter(samples, &masked, cx);
     jitter.iter_mut().for_each(|jitter| *jitter = jitter.max(plan.min_jitter));
     let image = Image { lines: samples.chunks_exact(len).collect(), len, masked, jitter };
@@ -294,7 +295,6 @@ pub(super) fn refine(
     let depth_window = Window::new(plan.max_depth, len);
 
     let mask = found.make_mut::<Bool>()?;
-    let is_spoilt = AtomicBool::new(false);
     for search in &plan.searches {
         let window = Window::new(search.window, len);
         let judge = Judge {
@@ -312,9 +312,6 @@ pub(super) fn refine(
             vectorized(
                 #[inline(always)]
                 || {
-                    if !is_finite(image.lines[row]) {
-                        is_spoilt.store(true, Relaxed);
-                    }
                     scratch.subtract_baseline(image.lines[row], mask, &window, image.jitter[row]);
                     judge.weigh(row, image.jitter[row], scratch);
                     scratch.above.resize(len, Bool(0));
@@ -322,7 +319,6 @@ pub(super) fn refine(
                 },
             )
         });
-        ensure!(!is_spoilt.load(Relaxed), Refinement::NOT_FINITE);
         plan.growth.paint(runs, search.limits.share, mask, cx);
     }
     Ok(found)

@@ -8,7 +8,8 @@ use super::baseline::{Ends, Outside, sum_kind};
 use super::noise::{finite, hide, jitter, upload_masked};
 use super::regions::{grow, widen};
 use crate::convert::unwrap_as;
-use crate::{map_device, read, upload};
+use crate::kernels::is_true;
+use crate::{map_device, upload};
 
 #[derive(Deserialize)]
 #[serde(transparent)]
@@ -167,8 +168,7 @@ fn refine(plan: &Refinement, x: T, mut mask: T, agreement: &T, cx: &Context) -> 
     for search in &plan.searches {
         mask = image.search(search, &mask, &shared, cx)?;
     }
-    let is_finite = read(&image.x.f_isfinite()?.f_all()?, cx)?;
-    ensure!(is_finite.as_slice::<Bool>()?[0].get(), Refinement::NOT_FINITE);
+    ensure!(is_true(&image.x.f_isfinite()?.f_all()?, cx)?, Refinement::NOT_FINITE);
     Ok(mask)
 }
 

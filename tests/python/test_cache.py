@@ -41,4 +41,6 @@ def test_an_entry_is_used_only_while_it_is_sound_and_of_the_same_content(cli):
     assert entry.read_bytes() == sound
     np.testing.assert_array_equal(image("in.npz/not a folder"), want)
     write_field(2)
-    assert abs(image("cache")).max() < 0.7 * abs(want).max()
+    changed = image("cache")
+    assert abs(changed).max() < 0.7 * abs(want).max()
+    np.testing.assert_array_equal(changed, image(""))

@@ -177,6 +177,11 @@ def test_the_library_names_the_function_that_is_called_wrongly(call, cause, cli)
     assert f"wc.{call.split('(')[0]}" in line and cause in line
 
 
+def test_an_unknown_argument_of_the_library_is_named(cli):
+    Path("g.jsonnet").write_text("local wc = import 'wcflow.libsonnet'; wc.node('T', input=2)")
+    assert 'unknown call param: "input"' in cli.refuses("eval", "g.jsonnet")
+
+
 def test_a_number_must_be_one(cli):
     text = """local wc = import 'wcflow.libsonnet';
         function(x) [{ type: 'T', data: { x: wc.number('x', x) } }]"""

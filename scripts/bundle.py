@@ -20,22 +20,35 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 LIMIT_MIB = 60
+SOURCES = [
+    "python/wcflow",
+    "python/wcflow_command",
+    "scripts/check_device.py",
+    "scripts/device_workloads.py",
+]
+# For WCFLOW_KERNEL_DIR, so that they can be tuned where there is no Rust.
+KERNELS = [
+    path for name in ("*.cu", "*.h", "variants.json") for path in ROOT.glob(f"crates/**/{name}")
+]
 # These have no device kernel to check.
 LEFT_OUT = {"frames", "truth.npz", "depos.npz", "__pycache__"}
 
 
 def build() -> dict[str, Path]:
-    """The two programs and the device tests, by their names in the bundle."""
+    """The programs, the extension modules and the device tests, by their paths in the bundle."""
     subprocess.run([ROOT / "scripts" / "setup", "--no-run"], check=True)
     words = "cargo test --release --locked --workspace --no-run --message-format=json".split()
     env = {**os.environ, "PATH": f"{ROOT}/.venv/bin:{os.environ['PATH']}"}
     env.pop("LIBTORCH", None)
     printed = subprocess.check_output(words, cwd=ROOT, env=env, text=True)
-    programs = {name: ROOT / "target" / "release" / name for name in ("wcflow", "wcflow-torch")}
+    built = ROOT / "target" / "release"
+    programs = {f"bin/{name}": built / name for name in ("wcflow", "wcflow-torch")}
+    for module in ("_native", "_native_torch"):
+        programs[f"wcflow/{module}.abi3.so"] = built / f"lib{module}.so"
     for line in printed.splitlines():
         message = json.loads(line) if line.startswith("{") else {}
         if message.get("executable") and message["target"]["name"] == "devices":
-            programs["device-tests"] = Path(message["executable"])
+            programs["bin/device-tests"] = Path(message["executable"])
     return programs
 
 
@@ -58,10 +71,13 @@ def main() -> None:
         packed = Path(scratch) / "bundle"
         with tarfile.open(packed, "w:gz", compresslevel=6, dereference=True) as archive:
             for name, program in build().items():
-                stripped = Path(scratch) / name
+                stripped = Path(scratch) / program.name
                 subprocess.run(["strip", "-o", stripped, program], check=True)
-                archive.add(stripped, f"wcflow-bundle/bin/{name}")
-            archive.add(ROOT / "scripts" / "check_device.py", "wcflow-bundle/check_device.py")
+                archive.add(stripped, f"wcflow-bundle/{name}")
+            for source in SOURCES:
+                archive.add(ROOT / source, f"wcflow-bundle/{Path(source).name}", filter=wanted)
+            for kernel in KERNELS:
+                archive.add(kernel, f"wcflow-bundle/kernels/{kernel.name}")
             for part in parts:
                 archive.add(options.reference / part, f"wcflow-bundle/{part}", filter=wanted)
         size = packed.stat().st_size / 2**20

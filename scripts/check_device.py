@@ -1,9 +1,10 @@
 #!/usr/bin/env python3
 """Check and time wcflow on a device, from inside the archive of scripts/bundle.py.
 
-    check_device.py [--device gpu] [--events 10]
+    check_device.py [--device gpu] [--output device.json] [--only PART...]
 
-It uses this Python's own PyTorch 2.11, and exits with 0 only if every check passed.
+It uses this Python's own PyTorch 2.11 and NumPy, and ends within five minutes. It exits with 0
+only if every part has ended and passed.
 """
 
 from __future__ import annotations
@@ -12,39 +13,99 @@ import argparse
 import importlib.util
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
+import time
 from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import torch
-
+DEADLINE = time.monotonic() + 285
 HERE = Path(__file__).resolve().parent
 WCFLOW = str(HERE / "bin" / "wcflow")
 HDF5_FAMILIES = {"insar-mask", "inversion"}
+WAYS = ["fused", "chain", "plain", "cpu"]
+# What a part has found. "passed" is always there.
+Findings = dict[str, Any]
 
 
-def passes(title: str, words: list[str]) -> bool:
-    print(f"\n== {title}", flush=True)
-    return subprocess.run(words).returncode == 0
+def run(words: list[str], kernels: str = "fused", folder: Path | None = None) -> Findings:
+    """Runs a command until the deadline at most."""
+    environment = {**os.environ, "WCFLOW_KERNELS": kernels}
+    pipes: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(
+        words, cwd=folder, env=environment, start_new_session=True, **pipes
+    ) as child:
+        try:
+            printed, errors = child.communicate(timeout=max(DEADLINE - time.monotonic(), 0))
+        except subprocess.TimeoutExpired:
+            os.killpg(child.pid, signal.SIGKILL)
+            printed, errors = child.communicate()
+            errors += "\nit was stopped at the time limit"
+    if child.returncode:
+        print(f"FAILED: {' '.join(words)}\n{printed[-1500:]}{errors[-1500:]}", flush=True)
+    return {"passed": child.returncode == 0, "printed": printed.splitlines(), "errors": errors}
 
 
-def check_cases(device: str) -> bool:
-    families = sorted(HERE.glob("cases/*"))
-    if not families or importlib.util.find_spec("numpy") is None:
-        print("\nSKIPPED: the cases, which need --reference when bundling, and NumPy here")
-        return True
+def self_checks(device: str) -> Findings:
+    return run([WCFLOW, "devices", "--check", device])
+
+
+def tests(device: str) -> Findings:
+    # The machine code has been read where the bundle was made.
+    return run([str(HERE / "bin" / "device-tests"), "-q", "--skip", "compiling::"])
+
+
+def cases(device: str) -> Findings:
+    families = sorted(HERE.glob("cases/*/"))
+    skipped = [] if families else ["all cases, which need --reference when bundling"]
     if importlib.util.find_spec("h5py") is None:
-        print(f"\nSKIPPED: the cases of {', '.join(sorted(HDF5_FAMILIES))}, which need h5py")
+        skipped += [
+            f"{own.name}, which needs h5py" for own in families if own.name in HDF5_FAMILIES
+        ]
         families = [family for family in families if family.name not in HDF5_FAMILIES]
+    for what in skipped:
+        print(f"SKIPPED: {what}")
     checker = [sys.executable, str(HERE / "tools" / "check_cases.py"), WCFLOW]
-    return passes("cases", [*checker, *map(str, families), "--device", device])
+    # Several at once, since each process pays for starting CUDA.
+    folders = [case.parent for family in families for case in sorted(family.rglob("case.json"))]
+    with ThreadPoolExecutor(min(8, len(os.sched_getaffinity(0)))) as pool:
+        runs = pool.map(lambda folder: run([*checker, str(folder), "--device", device]), folders)
+        found = {
+            str(folder.relative_to(HERE)): own for folder, own in zip(folders, runs, strict=True)
+        }
+    return {"passed": all(own["passed"] for own in found.values()), "skipped": skipped, **found}
+
+
+def print_table(title: str, columns: dict[str, dict[str, float]]) -> None:
+    print(f"\n{title:24}" + "".join(f"{name:>11}" for name in columns))
+    for row in dict.fromkeys(row for column in columns.values() for row in column):
+        cells = [f"{own[row]:11.3f}" if row in own else " " * 11 for own in columns.values()]
+        print(f"{row:24}" + "".join(cells), flush=True)
+
+
+def workloads(device: str) -> Findings:
+    script = [sys.executable, str(HERE / "device_workloads.py")]
+    runs = {way: run([*script, way, device]) for way in WAYS}
+    times = {way: json.loads(own["printed"][-1]) for way, own in runs.items() if own["passed"]}
+    for start in ("resident", "from_host"):
+        columns = {
+            way: {name: own[start] for name, own in found.items() if start in own}
+            for way, found in times.items()
+        }
+        print_table(f"ms, {start}", columns)
+    errors = {way: own["errors"] for way, own in runs.items() if not own["passed"]}
+    return {"passed": not errors, "milliseconds": times, "errors": errors}
 
 
 def save_model(path: Path) -> None:
     """An untrained network with the interface of the ROI model."""
+    import torch
+
     torch.manual_seed(0)
     layers = [torch.nn.Conv2d(3, 3, 3, padding=1), torch.nn.ReLU(), torch.nn.Conv2d(3, 1, 1)]
     torch.nn.init.constant_(layers[2].bias, -0.5)
@@ -52,43 +113,70 @@ def save_model(path: Path) -> None:
     torch.jit.trace(model.eval(), torch.zeros(1, 3, 8, 8)).save(str(path))
 
 
-def run_spng(device: str, events: int, folder: Path) -> Any:
-    words = [WCFLOW, "run", "adc-to-spng.jsonnet", "-q", "-A", f"events={events}"]
-    words += ["-A", "model=roi.ts", "--device", device, "--report", "report.json"]
-    subprocess.run(words, cwd=folder, check=True)
-    return json.loads((folder / "report.json").read_text())
+def by_node_type(report: Any, events: int) -> dict[str, float]:
+    """Milliseconds an event. Each node's slowest call is left out, since that one warms up."""
+    seconds: Counter[str] = Counter()
+    for node in report["nodes"]:
+        seconds[node["type"]] += (node["wall_s"] - node["slowest_s"]) / (events - 1)
+    seconds["(transfers)"] = sum(transfer["wall_s"] for transfer in report["transfers"]) / events
+    return {kind: 1e3 * own for kind, own in seconds.items() if own > 0}
 
 
-def benchmark(device: str, events: int) -> None:
-    print(f"\n== adc-to-spng, {events} simulated events: ms of node time an event", flush=True)
+def event(device: str) -> Findings:
+    """adc-to-spng on simulated events, with each of its two finders."""
+    events, ticks = (2, 200) if device == "torch-cpu" else (5, 6000)
+    found: Findings = {"passed": True}
     with tempfile.TemporaryDirectory() as scratch:
-        save_model(Path(scratch) / "roi.ts")
-        reports = [run_spng(name, events, Path(scratch)) for name in ("cpu", device)]
-    columns: list[dict[str, float]] = []
-    for report in reports:
-        seconds = dict.fromkeys((node["type"] for node in report["nodes"]), 0.0)
-        for node in report["nodes"]:
-            seconds[node["type"]] += node["wall_s"]
-        seconds["(transfers)"] = sum(transfer["wall_s"] for transfer in report["transfers"])
-        columns.append({**seconds, "(whole process)": report["wall_s"]})
-    print(f"{'':20}{'cpu':>10}{device:>12}{'ratio':>8}")
-    for kind, host in columns[0].items():
-        other = columns[1][kind]
-        ratio = f"{host / other:8.2f}" if other else ""
-        print(f"{kind:20}{1e3 * host / events:10.1f}{1e3 * other / events:12.1f}{ratio}")
-    counts: Counter[str] = Counter()
-    for transfer in reports[1]["transfers"]:
-        counts["uploads" if transfer["from"] == "cpu" else "downloads"] += transfer["count"]
-    counts["host reads"] = sum(node["host_reads"] for node in reports[1]["nodes"])
-    print("an event:", ", ".join(f"{count / events:g} {what}" for what, count in counts.items()))
-    print(f"peak host memory: {reports[1]['peak_rss_bytes'] / 2**20:.0f} MiB")
+        folder = Path(scratch)
+        save_model(folder / "roi.ts")
+        size = ["-A", f"events={events}", "-A", f"nticks={ticks}"]
+        found["passed"] = run([WCFLOW, "run", "simulate.jsonnet", *size], folder=folder)["passed"]
+        job = [
+            WCFLOW,
+            "run",
+            "adc-to-spng.jsonnet",
+            "-A",
+            "input=adc.npz",
+            "-A",
+            "detname=generated",
+        ]
+        for finder in ("model=roi.ts", "roi=adaptive"):
+            columns = {}
+            for way, place, kernels in [
+                ("fused", device, "fused"),
+                ("chain", device, "chain"),
+                ("cpu", "cpu", "chain"),
+            ]:
+                words = [*job, "-A", finder, "--device", place, "--report", "report.json"]
+                if run(words, kernels, folder)["passed"]:
+                    report = json.loads((folder / "report.json").read_text())
+                    columns[way] = by_node_type(report, events)
+                else:
+                    found["passed"] = False
+            print_table(f"ms, {finder}", columns)
+            found[finder] = columns
+    return found
+
+
+# The timings come before the long parts, and run alone.
+PARTS: dict[str, Callable[[str], Findings]] = {
+    "self-checks": self_checks,
+    "workloads": workloads,
+    "event": event,
+    "tests": tests,
+    "cases": cases,
+}
+SIDE_BY_SIDE = ["tests", "cases"]
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="gpu")
-    parser.add_argument("--events", type=int, default=10)
+    parser.add_argument("--output", type=Path, default=Path("device.json"))
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     options = parser.parse_args()
+    import torch
+
     if not torch.__version__.startswith("2.11"):
         parser.error(f"this Python has PyTorch {torch.__version__}; the programs need 2.11")
     libraries = [str(Path(torch.__file__).parent / "lib"), os.environ.get("LD_LIBRARY_PATH", "")]
@@ -96,17 +184,19 @@ def main() -> int:
     os.environ["WCFLOW_TEST_DEVICE"] = options.device
     os.environ["WCFLOW_TEST_PROGRAM"] = str(HERE / "bin" / "wcflow-torch")
 
-    results = [
-        passes("devices", [WCFLOW, "devices"]),
-        passes("device kernels against CPU kernels", [str(HERE / "bin" / "device-tests"), "-q"]),
-        check_cases(options.device),
-    ]
-    try:
-        benchmark(options.device, options.events)
-    except subprocess.CalledProcessError:
-        results.append(False)
-    print("\nall checks passed" if all(results) else "\nFAILED")
-    return 0 if all(results) else 1
+    found = {"devices": run([WCFLOW, "devices"])}
+    print(*found["devices"]["printed"], sep="\n")
+    names = [name for name in PARTS if name in options.only]
+    for group, threads in [(False, 1), (True, len(SIDE_BY_SIDE))]:
+        chosen = [name for name in names if (name in SIDE_BY_SIDE) == group]
+        with ThreadPoolExecutor(threads) as pool:
+            results = pool.map(lambda name: PARTS[name](options.device), chosen)
+            found.update(zip(chosen, results, strict=True))
+    options.output.write_text(json.dumps(found, indent=1))
+    print()
+    for name, own in found.items():
+        print(f"{name:12} {'passed' if own['passed'] else 'FAILED'}")
+    return 0 if all(own["passed"] for own in found.values()) else 1
 
 
 if __name__ == "__main__":

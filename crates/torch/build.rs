@@ -2,9 +2,13 @@
 
 use std::path::PathBuf;
 
+const SOURCES: [&str; 4] =
+    ["src/precision.cpp", "src/script.cpp", "src/shim.cpp", "src/streams.cpp"];
+
 fn main() {
-    println!("cargo::rerun-if-changed=src/shim.cpp");
-    println!("cargo::rerun-if-changed=src/script.cpp");
+    for source in SOURCES {
+        println!("cargo::rerun-if-changed={source}");
+    }
     println!("cargo::rerun-if-env-changed=LIBTORCH");
     let named = PathBuf::from(std::env::var_os("LIBTORCH").unwrap_or_default());
     println!("cargo::rerun-if-changed={}", named.join("lib").display());
@@ -21,7 +25,7 @@ fn main() {
         .include(root.join("include"))
         // Where the PyPI packages put NVTX, and where a CUDA toolkit does.
         .includes([root.join("../nvidia/cu13/include"), "/usr/local/cuda/include".into()])
-        .files(["src/shim.cpp", "src/script.cpp"])
+        .files(SOURCES)
         .compile("wcflow_shim");
     println!("cargo::rustc-link-arg=-Wl,-rpath,{}", root.join("lib").display());
 }

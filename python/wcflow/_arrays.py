@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import os
 import sys
@@ -19,6 +20,7 @@ Array = Any
 
 # DLPack's numbers for memory that the host can read.
 HOST_MEMORY = (1, 3)
+CUDA_MEMORY = 2
 
 # The element types that every device takes through DLPack, besides bfloat16 as float32.
 DTYPES = (
@@ -66,10 +68,17 @@ def unreadable(name: str, array: Array, error: Exception) -> ValueError:
     return ValueError(f"{name} is {dtype}, and cannot be read through DLPack: {error}")
 
 
+def on_its_gpu(array: Array) -> contextlib.AbstractContextManager[object]:
+    """Makes an array's GPU the current one, since DLPack refuses to export from any other."""
+    memory, index = array.__dlpack_device__()
+    return torch().cuda.device(index) if memory == CUDA_MEMORY else contextlib.nullcontext()
+
+
 def to_torch(name: str, array: Array) -> Array:
     """A PyTorch tensor on a foreign array's memory. Here and below, `name` is for errors."""
     try:
-        tensor = plain(torch().from_dlpack(plain(array)))
+        with on_its_gpu(array):
+            tensor = plain(torch().from_dlpack(plain(array)))
     except DLPACK_ERRORS as error:
         raise unreadable(name, array, error) from error
     if dtype_of(tensor) not in DTYPES:
@@ -177,4 +186,5 @@ class Call:
         if not is_foreign(model):
             return array
         libraries = (sys.modules[kind.__module__.split(".")[0]] for kind in type(model).__mro__)
-        return next((m for m in libraries if hasattr(m, "from_dlpack")), np).from_dlpack(array)
+        with on_its_gpu(array):
+            return next((m for m in libraries if hasattr(m, "from_dlpack")), np).from_dlpack(array)

@@ -2,6 +2,7 @@
 
 mod authoring;
 mod data_file;
+mod devices;
 mod graph_args;
 mod handover;
 mod info;
@@ -56,9 +57,7 @@ enum Command {
     Info(info::Info),
     Plot(plot::Plot),
     Quality(quality::Quality),
-    /// List the devices that nodes can run on
-    #[command(after_help = "Example:\n  wcflow devices")]
-    Devices,
+    Devices(devices::Devices),
     /// Print the script that completes commands and flags in a shell
     #[command(
         after_help = "Example:\n  wcflow completions bash > ~/.local/share/bash-completion/completions/wcflow"
@@ -107,19 +106,6 @@ fn view_sizes(numbers: &[usize]) -> Result<Option<Sizes>> {
     }
 }
 
-fn devices(registry: &Registry) -> Result<()> {
-    let mut text = format!("{:<10} the host: native Rust, with SIMD and threads\n", "cpu");
-    if let Some(backend) = registry.backend() {
-        for (device, about) in backend.devices(true) {
-            text += &format!("{device:<10} {about}\n");
-        }
-    } else {
-        let why_not = handover::to_torch("Any other device is reached through PyTorch", None);
-        text += &format!("\n{why_not:#}\n");
-    }
-    print(&text)
-}
-
 impl Command {
     fn run(self, session: &Session, started: Duration) -> Result<()> {
         let registry = session.registry();
@@ -138,7 +124,7 @@ impl Command {
             Command::Info(info) => info.run(),
             Command::Plot(plot) => plot.run(),
             Command::Quality(quality) => quality.run(),
-            Command::Devices => devices(registry),
+            Command::Devices(devices) => devices.run(registry),
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "wcflow", &mut script);

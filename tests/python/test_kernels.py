@@ -1,5 +1,6 @@
 """The functions on arrays, against the graphs and against plain NumPy."""
 
+import contextlib
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -341,3 +342,29 @@ def test_a_call_frees_the_interpreter():
         finished.wait()
     finally:
         sys.setswitchinterval(interval)
+
+
+def test_an_array_is_taken_from_a_gpu_that_is_not_the_current_one(monkeypatch):
+    torch = pytest.importorskip("torch")
+    current = [0]
+
+    @contextlib.contextmanager
+    def device(index):
+        current.append(index)
+        yield
+        current.pop()
+
+    class OnSecondGpu:
+        def __dlpack_device__(self):
+            return 2, 1
+
+        def __dlpack__(self):
+            if current[-1] != 1:
+                raise BufferError("not the current device")
+            return torch.to_dlpack(torch.arange(3.0))
+
+    from_dlpack = torch.from_dlpack
+    monkeypatch.setattr(torch.cuda, "device", device)
+    monkeypatch.setattr(torch, "from_dlpack", lambda array: from_dlpack(array.__dlpack__()))
+    assert wcflow._arrays.to_torch("x", OnSecondGpu()).tolist() == [0, 1, 2]
+    assert current == [0]

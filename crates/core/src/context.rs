@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Deserialize;
 
+use crate::backlog::{DeviceTime, LateChecks};
 use crate::pool::Pool;
 use crate::threads::Threads;
 use crate::{Device, OutputFile, Outputs, Place, SearchPath, ShardRange, clock, keys};
@@ -65,6 +66,10 @@ pub(crate) struct Environment<'a> {
     /// The caller's flag.
     pub cancel: Option<&'a AtomicBool>,
     pub has_failed: Arc<AtomicBool>,
+    /// None outside a graph, where nothing would come back to them.
+    pub late_checks: Option<Arc<LateChecks>>,
+    /// Whether some node is placed off the host.
+    pub uses_device: bool,
 }
 
 impl Environment<'_> {
@@ -80,6 +85,9 @@ pub(crate) struct Meter {
     pub waited_ns: AtomicU64,
     pub host_reads: AtomicU64,
     pub device_ops: AtomicU64,
+    pub device_time: Mutex<DeviceTime>,
+    pub fused_calls: AtomicU64,
+    pub chain_calls: AtomicU64,
     warnings: AtomicU64,
 }
 
@@ -156,6 +164,11 @@ impl Context<'_> {
         self.device
     }
 
+    /// Whether any node of the graph runs on a device. A source may then give larger blocks.
+    pub fn graph_uses_device(&self) -> bool {
+        self.environment.uses_device
+    }
+
     /// The number of workers. Results must not depend on it.
     pub fn threads(&self) -> usize {
         self.pool.threads()
@@ -230,6 +243,39 @@ impl Context<'_> {
     pub fn count_device_work(&self, operations: u64, host_reads: u64) {
         self.meter.device_ops.fetch_add(operations, Relaxed);
         self.meter.host_reads.fetch_add(host_reads, Relaxed);
+    }
+
+    /// Counts a call of a node that has a fused kernel: whether that served, or else the chain.
+    pub fn count_kernel(&self, is_fused: bool) {
+        let calls = if is_fused { &self.meter.fused_calls } else { &self.meter.chain_calls };
+        calls.fetch_add(1, Relaxed);
+    }
+
+    /// The calls counted so far as fused.
+    pub fn fused_calls(&self) -> u64 {
+        self.meter.fused_calls.load(Relaxed)
+    }
+
+    /// Puts off a test that must wait for the device. It is made before any node on the host gets
+    /// data from a device, and its error names this node. Outside a graph it is made at once.
+    pub fn check_later(&self, test: impl FnOnce() -> Result<()> + Send + 'static) -> Result<()> {
+        match &self.environment.late_checks {
+            Some(checks) => checks.add(self.label, Box::new(test)),
+            None => test(),
+        }
+    }
+
+    /// For a back end whose calls return before their work is done. `wait` waits for this call's
+    /// work and gives its time on the device. It is called two calls later, or at the stream's end;
+    /// outside a graph, at once.
+    pub fn time_later(
+        &self,
+        wait: impl FnOnce() -> Result<Duration> + Send + 'static,
+    ) -> Result<()> {
+        match self.environment.late_checks {
+            Some(_) => self.meter.device_time.lock().add(Box::new(wait)),
+            None => wait().map(drop),
+        }
     }
 
     /// The operations and host reads counted so far.

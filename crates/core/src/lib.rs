@@ -37,6 +37,7 @@
 mod adapters;
 mod array;
 mod backend;
+mod backlog;
 mod buffer;
 mod claims;
 pub mod clock;
@@ -72,7 +73,7 @@ mod threads;
 mod usual;
 
 pub use array::{Array, axis_index};
-pub use backend::{Backend, DeviceArray, DeviceData};
+pub use backend::{Backend, DeviceArray, DeviceData, KernelCheck};
 pub use buffer::{Buffer, Memory};
 pub use context::{Context, Ref};
 pub use description::{Description, Entry, Id};

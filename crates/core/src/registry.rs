@@ -12,7 +12,8 @@ use serde_json::Value;
 use crate::adapters::{AsJoin, AsMap, AsSink, AsSource, AsSplit};
 use crate::context::Loaded;
 use crate::{
-    Backend, Component, Context, Data, Id, Join, Map, Node, Ports, Sink, Source, Split, keys,
+    Backend, Component, Context, Data, Device, Id, Join, Map, Node, Ports, Sink, Source, Split,
+    keys,
 };
 
 pub(crate) type Loader = Box<dyn FnOnce(&Context) -> Result<Loaded> + Send>;
@@ -36,6 +37,7 @@ pub struct Registration {
     pub(crate) aliases: Vec<&'static str>,
     pub(crate) structural: bool,
     pub(crate) needs_backend: bool,
+    needs_float64: bool,
     pub(crate) shardable: bool,
     pub(crate) reusable: bool,
     signature: String,
@@ -44,6 +46,15 @@ pub struct Registration {
 }
 
 impl Registration {
+    /// Whether a device kernel of this type could run on `device`.
+    pub(crate) fn suits(&self, device: Device) -> bool {
+        match device {
+            Device::Cpu => false,
+            Device::Mps => !self.needs_float64,
+            Device::TorchCpu | Device::Cuda(_) => true,
+        }
+    }
+
     /// Gives the type another name, such as Wire-Cell's.
     pub fn alias(&mut self, alias: &'static str) -> &mut Self {
         self.aliases.push(alias);
@@ -153,6 +164,7 @@ impl Registry {
             aliases: self.types.remove(name).map(|old| old.aliases).unwrap_or_default(),
             structural: false,
             needs_backend: false,
+            needs_float64: false,
             shardable: true,
             reusable: false,
             signature: "as its keys say".into(),
@@ -260,10 +272,17 @@ impl Registry {
         self.add::<C>(name, factory).ports("none: a component, which nodes name")
     }
 
+    /// Keeps a type on the host when it is placed on a device without float64, such as `mps`.
+    pub fn needs_float64(&mut self, name: &str) {
+        self.registered(name).needs_float64 = true;
+    }
+
+    fn registered(&mut self, name: &str) -> &mut Registration {
+        self.types.get_mut(name).unwrap_or_else(|| panic!("register {name} for the host first"))
+    }
+
     fn add_device(&mut self, name: &str, factory: NodeFactory) {
-        let host = self.types.get_mut(name);
-        host.unwrap_or_else(|| panic!("register {name} for the host first")).device_factory =
-            Some(factory);
+        self.registered(name).device_factory = Some(factory);
     }
 
     /// Registers what runs in place of the node type `name` on a device. It takes the same keys.

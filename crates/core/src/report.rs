@@ -55,9 +55,12 @@ pub struct NodeReport {
     /// The form of data that it shared with its neighbours, if it was fused with them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fused: Option<String>,
+    /// On a device: `fused` if a hand-written kernel served every call, or else `chain`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kernel: Option<String>,
     /// Items handled; the end of the stream is not counted.
     pub calls: u64,
-    /// Real time inside its calls.
+    /// Real time inside its calls; on a CUDA device, the time that their work took there.
     pub wall_s: f64,
     /// CPU time of the threads working for it, while they did.
     pub core_s: f64,

@@ -40,6 +40,8 @@ impl SingleNode {
         if !present.contains(&device) {
             bail!("there is no device {device}; the devices present are {}", listed(present));
         }
+        let falls_back = registration.device_factory.is_some() && !registration.suits(device);
+        let device = if falls_back { Device::Cpu } else { device };
         let make = match (&registration.factory, &registration.device_factory, device) {
             (Factory::Node(make), _, Device::Cpu) => make,
             (_, Some(make), _) => make,
@@ -83,8 +85,15 @@ impl SingleNode {
 
     /// Brings the inputs to the node's device, and gives what one call makes of them.
     pub fn call(&mut self, mut inputs: Vec<Item>) -> Result<Vec<Item>> {
-        for tensor in inputs.iter_mut().flat_map(Item::tensors_mut) {
-            tensor.move_to(self.device, self.backend.as_deref())?;
+        let backend = self.backend.clone();
+        let mut bring = |cx: &Context| {
+            let mut tensors = inputs.iter_mut().flat_map(Item::tensors_mut);
+            tensors.try_for_each(|tensor| {
+                tensor.move_with(cx.device(), backend.as_deref(), cx).map(drop)
+            })
+        };
+        if backend.is_some() {
+            self.with(self.threads, |_, cx| bring(cx))?;
         }
         let mut out = Outbox::default();
         self.with(self.threads, |node, cx| node.call(std::mem::take(&mut inputs), &mut out, cx))?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result, bail};
 use parking_lot::Mutex;
 
-use crate::{Array, Backend, DType, Device, DeviceArray, Metadata, Place};
+use crate::{Array, Backend, Context, DType, Device, DeviceArray, Metadata, Place};
 
 #[derive(Clone)]
 enum Storage {
@@ -139,6 +139,16 @@ impl Tensor {
 
     /// Puts the array on `device`. Returns whether that took a copy.
     pub fn move_to(&mut self, device: Device, backend: Option<&dyn Backend>) -> Result<bool> {
+        Context::standalone(1, |cx| self.move_with(device, backend, cx))
+    }
+
+    /// Likewise, with the threads of `cx` to help.
+    pub(crate) fn move_with(
+        &mut self,
+        device: Device,
+        backend: Option<&dyn Backend>,
+        cx: &Context,
+    ) -> Result<bool> {
         if self.device() == device {
             return Ok(false);
         }
@@ -151,11 +161,11 @@ impl Tensor {
         let backend = backend.context("this program has no device back end")?;
         let host = match &self.storage {
             Storage::Host(array) => array.clone(),
-            Storage::Device(array) => backend.download(array)?,
+            Storage::Device(array) => backend.download_with(array, cx)?,
         };
         self.storage = match device {
             Device::Cpu => Storage::Host(host),
-            _ => Storage::Device(backend.upload(&host, device)?),
+            _ => Storage::Device(backend.upload_with(&host, device, cx)?),
         };
         copies.push(self.storage.clone());
         Ok(true)

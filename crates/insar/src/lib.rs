@@ -8,6 +8,13 @@ mod shapes;
 
 use wcflow_core::prelude::*;
 
+/// The CUDA source of this crate's kernels, by name, for `wcflow-torch` to compile.
+#[doc(hidden)]
+pub const CUDA_SOURCES: &[(&str, &str)] = &[
+    ("inversion.cu", include_str!("inversion/inversion.cu")),
+    ("mask.cu", include_str!("mask/mask.cu")),
+];
+
 /// Registers this crate's nodes.
 pub fn register(registry: &mut Registry) {
     registry.source::<mask::OffsetSource>("OffsetSource");

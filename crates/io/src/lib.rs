@@ -4,6 +4,8 @@ mod archive;
 mod array_file;
 mod array_writer;
 mod bzip;
+#[doc(hidden)]
+pub mod cache;
 pub mod hdf5;
 mod join;
 mod mapped;

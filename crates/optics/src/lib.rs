@@ -15,6 +15,10 @@ mod tidy3d;
 
 use wcflow_core::Registry;
 
+/// The CUDA source of this crate's kernels, by name, for `wcflow-torch` to compile.
+#[doc(hidden)]
+pub const CUDA_SOURCES: &[(&str, &str)] = &[("overlap.cu", include_str!("overlap.cu"))];
+
 /// Registers this crate's nodes.
 pub fn register(registry: &mut Registry) {
     registry.source::<nodes::FieldSource>("FieldSource");

@@ -24,6 +24,10 @@ pub fn merged<'a>(reports: impl IntoIterator<Item = &'a Report>) -> Report {
         sum.startup_core_s += report.startup_core_s;
         sum.threads += report.threads;
         for (sum, node) in sum.nodes.iter_mut().zip(&report.nodes) {
+            // One shard's chain is the job's, unless that shard had nothing to do.
+            if sum.calls == 0 || node.calls > 0 && node.kernel.as_deref() == Some("chain") {
+                sum.kernel.clone_from(&node.kernel);
+            }
             sum.calls += node.calls;
             sum.wall_s += node.wall_s;
             sum.core_s += node.core_s;

@@ -15,7 +15,9 @@ fn rows(
     let header = columns.iter().map(|column| column.title).chain(last).map(String::from).collect();
     let row = |node: &&NodeReport| {
         let marks = [(node.requested_device.is_some(), '*'), (node.fused.is_some(), '+')];
-        let device = node.device.chars().chain(marks.iter().filter(|m| m.0).map(|m| m.1)).collect();
+        let mut device = node.device.clone();
+        device.extend(marks.iter().filter(|m| m.0).map(|m| m.1));
+        device.extend(node.kernel.as_ref().map(|kernel| format!(" {kernel}")));
         columns.iter().map(|column| column.text(node, &totals)).chain([device, node.id()]).collect()
     };
     [header].into_iter().chain(nodes.iter().map(row)).collect()

@@ -3,12 +3,18 @@
 use std::sync::{Once, OnceLock};
 
 use wcflow_core::prelude::*;
-use wcflow_core::{Backend, Device, DeviceArray};
+use wcflow_core::{Backend, Device, DeviceArray, KernelCheck};
 
+use crate::fused::{self, Kernels};
+use crate::precision::FullPrecision;
+use crate::streams::Event;
 use crate::{convert, shim};
 
 /// libtorch as a [`Backend`].
-pub struct Torch(());
+pub struct Torch {
+    /// None for those that the environment asks for.
+    kernels: Option<Kernels>,
+}
 
 impl Torch {
     /// Sets libtorch up, once per process: on one thread, and with wcflow's memory pool.
@@ -19,17 +25,27 @@ impl Torch {
             shim::wcflow_use_pool();
             tch::set_num_threads(1);
         });
-        Self(())
+        Self::guest()
     }
 
     /// Leaves libtorch's threads and memory as they are, for a process that has it for its own use.
     pub fn guest() -> Self {
-        Self(())
+        Self { kernels: None }
+    }
+
+    /// With these fused kernels, whatever `WCFLOW_KERNELS` says.
+    #[doc(hidden)]
+    pub fn with_kernels(self, kernels: Kernels) -> Self {
+        Self { kernels: Some(kernels) }
+    }
+
+    fn kernels(&self) -> Result<&Kernels> {
+        self.kernels.as_ref().map_or_else(|| Kernels::usual(), Ok)
     }
 }
 
 /// The line of a libtorch error that says what is wrong, without its stack traces.
-fn gist(text: &str) -> String {
+pub(crate) fn gist(text: &str) -> String {
     if let Some((_, rest)) = text.split_once("out of memory. Tried to allocate ") {
         let size = rest.split_whitespace().take(2).collect::<Vec<_>>().join(" ");
         return format!("out of device memory: cannot allocate {}", size.trim_end_matches('.'));
@@ -65,20 +81,11 @@ fn gpus() -> Vec<(Device, String)> {
     if let Err(error) = shim::load_cuda()
         && std::path::Path::new("/dev/nvidiactl").exists()
     {
-        tracing::warn!("cannot load libtorch's CUDA half ({error}); run scripts/setup --gpu");
+        tracing::warn!("cannot load libtorch's CUDA half ({error:#}); run scripts/setup --gpu");
     }
     let cuda =
         (0..tch::Cuda::device_count() as usize).map(|index| (Device::Cuda(index), card_names()));
     cuda.chain(tch::utils::has_mps().then(|| (Device::Mps, "Apple's GPU".into()))).collect()
-}
-
-fn synchronize(device: Device) -> Result<()> {
-    match device {
-        Device::Cuda(index) => tch::Cuda::synchronize(index as i64),
-        Device::Mps => ensure!(shim::wcflow_synchronize_mps(), "cannot wait for the GPU"),
-        Device::Cpu | Device::TorchCpu => {}
-    }
-    Ok(())
 }
 
 impl Backend for Torch {
@@ -91,18 +98,44 @@ impl Backend for Torch {
     }
 
     fn upload(&self, array: &Array, device: Device) -> Result<DeviceArray> {
-        convert::wrap(convert::upload(array, device).map_err(tidy)?, array.dtype(), device)
+        Context::standalone(1, |cx| self.upload_with(array, device, cx))
+    }
+
+    fn upload_with(&self, array: &Array, device: Device, cx: &Context) -> Result<DeviceArray> {
+        convert::to_device_array(array, device, cx).map_err(tidy)
     }
 
     fn download(&self, array: &DeviceArray) -> Result<Array> {
-        convert::download(&convert::handle(array)?, array.dtype).map_err(tidy)
+        Context::standalone(1, |cx| self.download_with(array, cx))
+    }
+
+    fn download_with(&self, array: &DeviceArray, cx: &Context) -> Result<Array> {
+        convert::to_array(array, cx).map_err(tidy)
     }
 
     fn call(&self, cx: &Context, call: &mut dyn FnMut() -> Result<()>) -> Result<()> {
         let _counting = shim::Call::begin(cx);
         let _no_grad = tch::no_grad_guard();
-        call().map_err(tidy)?;
-        synchronize(cx.device())
+        let device = cx.device();
+        if device == Device::Cpu {
+            return call().map_err(tidy);
+        }
+        let _precision = FullPrecision::begin();
+        let start = Event::record(device)?;
+        fused::using(self.kernels()?, call).map_err(tidy)?;
+        let end = Event::record(device)?;
+        match device {
+            Device::Cuda(_) => cx.time_later(move || end.since(&start))?,
+            Device::Mps => ensure!(shim::wcflow_synchronize_mps(), "cannot wait for the GPU"),
+            Device::Cpu | Device::TorchCpu => {}
+        }
+        Ok(())
+    }
+
+    fn check_kernels(&self, device: Device) -> Result<Vec<KernelCheck>> {
+        let _no_grad = tch::no_grad_guard();
+        let _precision = FullPrecision::begin();
+        self.kernels()?.check_all(device)
     }
 }
 

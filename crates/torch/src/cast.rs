@@ -1,8 +1,8 @@
 //! Conversions between element types, with the host's results.
 //!
 //! libtorch leaves a float outside an integer's range undefined, where the host saturates. It also
-//! knows nothing of the unsigned types that a device holds in signed ones: uint16 and uint32 are
-//! held by value in a type twice as wide, and uint64 by its bits in int64.
+//! knows nothing of the unsigned types that it gets as signed ones: uint16 and uint32 by value
+//! in a type twice as wide, and uint64 by its bits in int64.
 
 use tch::Kind;
 use wcflow_array::working_float;

@@ -6,16 +6,14 @@ use std::ptr::NonNull;
 use wcflow_core::prelude::*;
 use wcflow_core::{Device, DeviceArray};
 
-use crate::cast::cast;
-use crate::convert::{dtype_of, handle, wrap};
+use crate::convert::{bits, dtype_of, wrap, wrap_bits};
 
 unsafe extern "C" {
     fn wcflow_from_dlpack(managed: *mut c_void, is_unsigned: &mut bool) -> *mut c_void;
-    fn wcflow_to_dlpack(tensor: *const c_void) -> *mut c_void;
+    fn wcflow_to_dlpack(tensor: *const c_void, is_unsigned: bool) -> *mut c_void;
 }
 
-/// The array of a `DLManagedTensor` that lives on `device`. It is copied if the device holds its
-/// type in a wider one.
+/// The array of a `DLManagedTensor` that lives on `device`. Only bfloat16 is copied.
 ///
 /// # Safety
 /// `managed` must be valid, and is consumed.
@@ -28,14 +26,16 @@ pub unsafe fn import(managed: NonNull<c_void>, device: Device) -> Result<DeviceA
     let tensor = unsafe { tch::Tensor::from_ptr(tensor.cast()) };
     let dtype = dtype_of(&tensor)?;
     match DType::of('u', dtype.size()).filter(|_| is_unsigned) {
-        Some(unsigned) => wrap(cast(&tensor, dtype, unsigned)?, unsigned, device),
+        Some(unsigned) => wrap_bits(tensor, unsigned, device),
         None => wrap(tensor, dtype, device),
     }
 }
 
-/// A new `DLManagedTensor` that shares the array, in the type that its device holds it in.
+/// A new `DLManagedTensor` that shares the array.
 pub fn export(array: &DeviceArray) -> Result<NonNull<c_void>> {
-    let tensor = handle(array)?.f_resolve_conj()?.f_contiguous()?;
+    let tensor = bits(array)?.f_resolve_conj()?.f_contiguous()?;
+    let is_unsigned = array.dtype.kind() == 'u';
     // SAFETY: the tensor lives until the call has taken its own reference.
-    NonNull::new(unsafe { wcflow_to_dlpack(tensor.as_ptr().cast()) }).context("cannot export")
+    let managed = unsafe { wcflow_to_dlpack(tensor.as_ptr().cast(), is_unsigned) };
+    NonNull::new(managed).context("cannot export")
 }

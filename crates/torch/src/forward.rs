@@ -7,6 +7,7 @@ use wcflow_core::{Device, axis_index};
 
 use crate::backend::tidy;
 use crate::convert::{self, dtype_of};
+use crate::precision::FullPrecision;
 use crate::script::{Module, Script};
 
 #[derive(Deserialize, JsonSchema)]
@@ -51,6 +52,7 @@ impl TensorForward {
     fn run(&mut self, module: &CModule, mut x: tch::Tensor) -> Result<tch::Tensor> {
         let model::TensorForward { nbatch, ndims, batch_dimension: batch, .. } = self.keys;
         let _no_grad = tch::no_grad_guard();
+        let _precision = FullPrecision::begin();
         // The optimiser changes a model's arithmetic after its first calls, and so its results.
         tch::jit::f_set_graph_executor_optimize(false)?;
         if x.dim() == ndims {
@@ -84,7 +86,7 @@ impl TensorForward {
             if input.device() == Device::Cpu {
                 return input.map_host(|array| {
                     let result = self.run(&module.inner, convert::give(array)?)?;
-                    convert::download(&result, dtype_of(&result)?)
+                    convert::download(&result, dtype_of(&result)?, Device::Cpu)
                 });
             }
             let result = self.run(&module.inner, convert::copy(&convert::unwrap(&input)?)?)?;

@@ -8,9 +8,14 @@ mod cast;
 mod convert;
 pub mod dlpack;
 mod forward;
+#[doc(hidden)]
+pub mod fused;
 pub mod kernels;
+mod precision;
 mod script;
 mod shim;
+mod streams;
+mod transfer;
 
 pub use backend::Torch;
 pub use convert::{dims, kind, map_device, read, to_device, unwrap, upload, wrap};

@@ -45,6 +45,15 @@ void untrain(Node* node) {
   }
 }
 
+// A trace has recorded whether its convolutions were allowed TF32, which by default they were.
+void forbid_tf32(Node* node) {
+  const auto* schema = node->maybeSchema();
+  const auto index = schema ? schema->argumentIndexWithName("allow_tf32") : std::nullopt;
+  if (!index) return;
+  torch::jit::WithInsertPoint before(node);
+  node->replaceInput(*index, node->owningGraph()->insertConstant(false));
+}
+
 // Whether a module has a tensor or a container that is not a parameter.
 bool has_buffers(const Module& module) {
   const auto type = module.type();
@@ -77,6 +86,7 @@ bool has_state(const Module& model) {
 extern "C" bool wcflow_prepare_module(Module* model, Traits* traits) {
   try {
     for (Module module : model->modules()) {
+      for (Node* node : nodes_of(module)) forbid_tf32(node);
       // A frozen module has no mode.
       if (!module.hasattr("training") || !module.is_training()) continue;
       traits->was_training = true;

@@ -33,7 +33,7 @@ unsafe extern "C" {
     fn wcflow_prepare_module(module: *mut c_void, traits: &mut Traits) -> bool;
 }
 
-/// Puts a model in evaluation mode.
+/// Puts a model in evaluation mode, and in full precision.
 fn prepare(module: &mut CModule) -> Result<Traits> {
     const { assert!(size_of::<CModule>() == size_of::<*mut c_void>()) };
     let mut traits = Traits::default();

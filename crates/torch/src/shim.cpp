@@ -43,7 +43,12 @@ bool reads_device(std::string_view name) {
   for (std::string_view reader :
        {"aten::item", "aten::_local_scalar_dense", "aten::is_nonzero", "aten::nonzero",
         "aten::argwhere", "aten::equal", "aten::allclose", "aten::masked_select", "aten::bincount",
-        "aten::_unique", "aten::_unique2", "aten::unique_dim", "aten::unique_consecutive"}) {
+        "aten::_unique", "aten::_unique2", "aten::unique_dim", "aten::unique_consecutive",
+        // These read an error code back.
+        "aten::linalg_cholesky", "aten::linalg_eig", "aten::linalg_eigh", "aten::linalg_eigvalsh",
+        "aten::linalg_inv", "aten::linalg_lstsq", "aten::linalg_lu_factor", "aten::linalg_pinv",
+        "aten::linalg_solve", "aten::linalg_svd", "aten::linalg_svdvals", "aten::inverse",
+        "aten::svd"}) {
     if (name == reader) return true;
   }
   return false;
@@ -67,8 +72,14 @@ extern "C" void wcflow_use_pool() {
   c10::SetCPUAllocator(new PooledAllocator, /*priority=*/1);
 }
 
-extern "C" void wcflow_begin_call(const char* label) {
-  nvtxRangePushA(label);
+extern "C" void wcflow_push_range(const char* label) { nvtxRangePushA(label); }
+
+extern "C" void wcflow_pop_range() { nvtxRangePop(); }
+
+// Operators that seem to be inside another are not counted.
+extern "C" void wcflow_change_depth(int change) { depth += change; }
+
+extern "C" void wcflow_begin_call() {
   depth = 0;
   operations = host_reads = 0;
   callback = at::addThreadLocalCallback(
@@ -79,7 +90,6 @@ extern "C" void wcflow_end_call(uint64_t counts[2]) {
   at::removeCallback(callback);
   counts[0] = operations;
   counts[1] = host_reads;
-  nvtxRangePop();
 }
 
 extern "C" bool wcflow_synchronize_mps() {
@@ -116,9 +126,11 @@ extern "C" at::Tensor* wcflow_from_dlpack(DLManagedTensor* managed, bool* is_uns
   }
 }
 
-extern "C" DLManagedTensor* wcflow_to_dlpack(const at::Tensor* tensor) {
+extern "C" DLManagedTensor* wcflow_to_dlpack(const at::Tensor* tensor, bool is_unsigned) {
   try {
-    return at::toDLPack(*tensor);
+    DLManagedTensor* managed = at::toDLPack(*tensor);
+    if (is_unsigned) managed->dl_tensor.dtype.code = kDLUInt;
+    return managed;
   } catch (...) {
     return nullptr;
   }

@@ -14,7 +14,10 @@ unsafe extern "C" {
         owner: *mut c_void,
         release: unsafe extern "C" fn(*mut c_void),
     );
-    fn wcflow_begin_call(label: *const c_char);
+    fn wcflow_push_range(label: *const c_char);
+    safe fn wcflow_pop_range();
+    safe fn wcflow_change_depth(change: i32);
+    safe fn wcflow_begin_call();
     safe fn wcflow_end_call(counts: &mut [u64; 2]);
 }
 
@@ -43,15 +46,34 @@ unsafe extern "C" fn wcflow_release(data: *mut c_void) {
     }
 }
 
+/// A named stretch of time in Nsight, until dropped.
+pub struct Range(());
+
+impl Range {
+    pub fn new(label: &str) -> Self {
+        let label = CString::new(label.replace('\0', " ")).unwrap_or_default();
+        // SAFETY: the label is a C string, and NVTX copies it.
+        unsafe { wcflow_push_range(label.as_ptr()) };
+        Self(())
+    }
+}
+
+impl Drop for Range {
+    fn drop(&mut self) {
+        wcflow_pop_range();
+    }
+}
+
 /// Marks a node's call for Nsight, and counts its operations and host reads until dropped.
-pub struct Call<'a>(&'a Context<'a>);
+pub struct Call<'a> {
+    cx: &'a Context<'a>,
+    _range: Range,
+}
 
 impl<'a> Call<'a> {
     pub fn begin(cx: &'a Context) -> Self {
-        let label = CString::new(cx.label().replace('\0', " ")).unwrap_or_default();
-        // SAFETY: the label is a C string, and NVTX copies it.
-        unsafe { wcflow_begin_call(label.as_ptr()) };
-        Self(cx)
+        wcflow_begin_call();
+        Self { cx, _range: Range::new(cx.label()) }
     }
 }
 
@@ -59,9 +81,25 @@ impl Drop for Call<'_> {
     fn drop(&mut self) {
         let mut counts = [0; 2];
         wcflow_end_call(&mut counts);
-        if self.0.device() != Device::Cpu {
-            self.0.count_device_work(counts[0], counts[1]);
+        if self.cx.device() != Device::Cpu {
+            self.cx.count_device_work(counts[0], counts[1]);
         }
+    }
+}
+
+/// Leaves this thread's operations out of its [`Call`] until dropped.
+pub struct Uncounted(());
+
+impl Uncounted {
+    pub fn begin() -> Self {
+        wcflow_change_depth(1);
+        Self(())
+    }
+}
+
+impl Drop for Uncounted {
+    fn drop(&mut self) {
+        wcflow_change_depth(-1);
     }
 }
 
@@ -73,5 +111,5 @@ pub fn load_cuda() -> Result<()> {
         unsafe { libc::dlopen(c"libtorch_cuda.so".as_ptr(), libc::RTLD_NOW | libc::RTLD_GLOBAL) };
     // SAFETY: after a failed `dlopen`, `dlerror` gives a C string.
     ensure!(!library.is_null(), "{}", unsafe { CStr::from_ptr(libc::dlerror()) }.to_string_lossy());
-    Ok(())
+    crate::fused::nvrtc::open()
 }

@@ -263,6 +263,12 @@ impl KernelConvolve {
         }))
     }
 
+    /// The forms of its input's rows and of its output's.
+    #[doc(hidden)]
+    pub fn forms(&self) -> [Form; 2] {
+        self.forms
+    }
+
     /// The kernel's spectrum at the shape of a plan.
     pub fn spectrum(&self, plan: &Convolution, cx: &Context) -> Result<Spectrum> {
         let mut shape = plan.framing.map(|framing| framing.padded);

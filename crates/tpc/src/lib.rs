@@ -23,6 +23,17 @@ use std::path::{Path, PathBuf};
 
 use wcflow_core::prelude::*;
 
+/// The CUDA source of this crate's kernels, by name, for `wcflow-torch` to compile.
+#[doc(hidden)]
+pub const CUDA_SOURCES: &[(&str, &str)] = &[
+    ("baseline.h", include_str!("roi/baseline.h")),
+    ("cell_views.cu", include_str!("cell_views.cu")),
+    ("convolve.cu", include_str!("convolve.cu")),
+    ("rebaseliner.cu", include_str!("rebaseliner.cu")),
+    ("baseline.cu", include_str!("roi/baseline.cu")),
+    ("finder.cu", include_str!("roi/finder.cu")),
+];
+
 /// Registers this crate's nodes and components.
 pub fn register(registry: &mut Registry) {
     registry.source::<frame::FrameSource>("FrameSource").alias("FrameFileSource");

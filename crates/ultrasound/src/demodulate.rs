@@ -32,7 +32,29 @@ pub struct Demodulate {
     pub bandwidth: Option<f64>,
 }
 
-/// A fifth-order Butterworth low-pass as three sections of `[b0, b1, b2, a1, a2]`.
+/// What is done to each record.
+#[doc(hidden)]
+pub struct Mixer {
+    /// The factor of each sample.
+    pub carrier: Vec<c64>,
+    /// The low-pass, as three sections of `[b0, b1, b2, a1, a2]`.
+    pub sections: [[f64; 5]; 3],
+}
+
+impl Mixer {
+    /// Samples added at each end of a record, as its odd reflection.
+    pub const PAD: usize = PAD;
+
+    /// The low-pass's response to one sample.
+    pub fn impulse_response(&self, len: usize) -> Vec<f64> {
+        let mut rows = vec![Row::default(); len];
+        rows[0][0] = 1.0;
+        filter(&self.sections, Row::default(), rows.iter_mut());
+        rows.iter().map(|row| row[0]).collect()
+    }
+}
+
+/// A fifth-order Butterworth low-pass.
 fn butterworth(cutoff: f64) -> [[f64; 5]; 3] {
     let k = (PI * cutoff / 2.0).tan();
     let pair = |angle: f64| {
@@ -109,31 +131,41 @@ impl Demodulate {
         Ok(cutoff)
     }
 
-    /// The baseband signal of records along the last of three or four axes.
-    pub fn baseband(&self, rf: Array, cx: &Context) -> Result<Array> {
-        let shape = match *rf.shape() {
+    /// Checks the input, and gives the output's shape.
+    #[doc(hidden)]
+    pub fn output_shape(shape: &[usize], dtype: DType) -> Result<[usize; 4]> {
+        let shape = match *shape {
             [a, b, samples] => [1, a, b, samples],
             [frames, a, b, samples] => [frames, a, b, samples],
-            ref shape => {
-                bail!("rf has shape {shape:?}; expected ([frames,] channels, angles, samples)")
-            }
+            _ => bail!("rf has shape {shape:?}; expected ([frames,] channels, angles, samples)"),
         };
         ensure!(
-            rf.dtype() != DType::Bool,
+            dtype != DType::Bool,
             "rf is bool; expected int16, floating-point or complex numbers"
         );
+        Ok(shape)
+    }
+
+    /// The mixer for records of `len` samples.
+    #[doc(hidden)]
+    pub fn mixer(&self, len: usize) -> Result<Mixer> {
+        let sections = butterworth(self.cutoff()?);
+        ensure!(len > PAD, "rf has {len} samples per record; expected at least {}", PAD + 1);
+        let turn = |n| c64::from_polar(2.0, -TAU * self.fc * (self.t0 + n as f64 / self.fs));
+        Ok(Mixer { carrier: (0..len).map(turn).collect(), sections })
+    }
+
+    /// The baseband signal of records along the last of three or four axes.
+    pub fn baseband(&self, rf: Array, cx: &Context) -> Result<Array> {
+        let shape = Self::output_shape(rf.shape(), rf.dtype())?;
         if rf.dtype().is_complex() {
             return rf.cast(DType::C32, cx)?.reshape(&shape);
         }
         let len = shape[3];
-        let sections = butterworth(self.cutoff()?);
-        ensure!(len > PAD, "rf has {len} samples per record; expected at least {}", PAD + 1);
+        // An empty array may claim any length.
+        let Mixer { carrier, sections } =
+            self.mixer(if rf.is_empty() { len.min(PAD + 1) } else { len })?;
         let mut out = Array::blank(DType::C32, &shape)?;
-        if out.is_empty() {
-            return Ok(out);
-        }
-        let turn = |n| c64::from_polar(2.0, -TAU * self.fc * (self.t0 + n as f64 / self.fs));
-        let carrier: Vec<_> = (0..len).map(turn).collect();
         let rf = rf.cast(DType::F32, cx)?;
         let pieces =
             rf.as_slice::<f32>()?.chunks(LINES * len).zip(out.make_mut()?.chunks_mut(LINES * len));

@@ -38,14 +38,20 @@ fn power(z: c32) -> f64 {
 }
 
 impl Envelope {
+    /// The frames of an input of this shape.
+    #[doc(hidden)]
+    pub fn frames(shape: &[usize]) -> Result<usize> {
+        shape.first().copied().context("the input has no frame axis")
+    }
+
     /// The image.
     pub fn image(&self, iq: Array, cx: &Context) -> Result<Array> {
         let iq = iq.cast(DType::C32, cx)?;
         let values = iq.as_slice::<c32>()?;
         let floor = -self.dynamic_range as f32;
-        let (&frames, shape) = iq.shape().split_first().context("the input has no frame axis")?;
+        let frames = Self::frames(iq.shape())?;
         if let Mode::Power = self.mode {
-            let mut out = Array::blank(DType::F32, shape)?;
+            let mut out = Array::blank(DType::F32, &iq.shape()[1..])?;
             let pixels = out.len();
             cx.for_chunks(out.make_mut::<f32>()?, 1, |first, out| {
                 let mut sums = vec![0.0; out.len()];

@@ -89,6 +89,26 @@ impl PlaneWaveDelays {
     }
 }
 
+impl PlaneWaveDelays {
+    /// The array of each output at the first call, and none later. Only the shape of `rf` is read.
+    #[doc(hidden)]
+    pub fn outputs(&mut self, rf: &Tensor, cx: &Context) -> Result<Vec<Array>> {
+        let &[.., a, b, _] = rf.shape() else {
+            bail!("rf has shape {:?}; expected ([frames,] channels, angles, samples)", rf.shape());
+        };
+        let (channels, events) = if self.channels_trailing { (b, a) } else { (a, b) };
+        ensure!(
+            self.angles.len() == events,
+            "key \"angles\" has {} values; expected {events}, one for each transmission in rf",
+            self.angles.len()
+        );
+        if std::mem::replace(&mut self.sent, true) {
+            return Ok(Vec::new());
+        }
+        Ok(self.geometry(channels, cx)?.into())
+    }
+}
+
 impl Node for PlaneWaveDelays {
     fn ports(&self) -> Ports {
         Ports { inputs: vec![Port::of::<Tensor>()], outputs: vec![Port::of::<Tensor>(); 5] }
@@ -113,19 +133,8 @@ impl Node for PlaneWaveDelays {
 
     fn call(&mut self, mut inputs: Vec<Item>, out: &mut Outbox, cx: &Context) -> Result<()> {
         let rf: Tensor = inputs.pop().context("the call has no input")?.take()?;
-        let &[.., a, b, _] = rf.shape() else {
-            bail!("rf has shape {:?}; expected ([frames,] channels, angles, samples)", rf.shape());
-        };
-        let (channels, events) = if self.channels_trailing { (b, a) } else { (a, b) };
-        ensure!(
-            self.angles.len() == events,
-            "key \"angles\" has {} values; expected {events}, one for each transmission in rf",
-            self.angles.len()
-        );
-        if !std::mem::replace(&mut self.sent, true) {
-            for (port, array) in self.geometry(channels, cx)?.into_iter().enumerate() {
-                out.send(port, Tensor::from(array));
-            }
+        for (port, array) in self.outputs(&rf, cx)?.into_iter().enumerate() {
+            out.send(port, Tensor::from(array));
         }
         Ok(())
     }

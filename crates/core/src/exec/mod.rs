@@ -20,7 +20,7 @@ use self::runner::{Runner, Runtime};
 use self::schedule::Schedule;
 use crate::context::Environment;
 use crate::pool::{Pool, ReadyTask};
-use crate::{Extent, Graph, Outputs, Report, Resources, SearchPath, Shard, clock};
+use crate::{Device, Extent, Graph, Outputs, Report, Resources, SearchPath, Shard, clock};
 
 /// Hears how far the graph's longest source has got.
 pub trait Progress: Sync {
@@ -119,6 +119,10 @@ impl Executor<'_> {
 
     /// How the run went, once no task runs.
     fn outcome(&self) -> Result<()> {
+        // Bad data that a device has passed on may have made a later node fail first.
+        if let Some(checks) = &self.runtime.environment.late_checks {
+            checks.verdict()?;
+        }
         if let Some(error) = self.failure.lock().take() {
             return Err(error);
         }
@@ -155,6 +159,8 @@ pub fn run_with(resources: &Resources, graph: Graph, options: RunOptions) -> (Re
         outputs,
         components: Arc::new(graph.components),
         cancel,
+        late_checks: Some(Arc::default()),
+        uses_device: graph.tasks.iter().any(|(unit, _)| unit.device != Device::Cpu),
         ..Default::default()
     };
     let (units, wirings): (Vec<_>, Vec<_>) = graph.tasks.into_iter().unzip();

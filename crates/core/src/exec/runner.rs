@@ -178,11 +178,14 @@ impl Runner {
             Step::Fail(message) => bail!(message),
         };
         let Work::Node(node, ports) = work else { return Ok(only(Action::Finish)) };
+        let cx = &Context { pool, environment, meter: &self.meter, label, device: Device::Cpu };
         let receiver = Receiver {
             node: host_twin.as_deref().unwrap_or(&**node),
             ports,
-            cx: &Context { pool, environment, meter: &self.meter, label, device: Device::Cpu },
-            to_host: &mut |tensor, port| self.transfers.bring(tensor, port, Device::Cpu, backend),
+            cx,
+            to_host: &mut |tensor, port| {
+                self.transfers.bring(tensor, port, Device::Cpu, backend, cx)
+            },
         };
         let Admission { inputs, results, unread } = self.blocks.admit(inputs, receiver)?;
         let Some(mut inputs) = inputs else {
@@ -191,7 +194,7 @@ impl Runner {
         if !structural {
             for (port, item) in inputs.iter_mut().enumerate() {
                 for tensor in item.tensors_mut() {
-                    self.transfers.bring(tensor, port, *device, backend)?;
+                    self.transfers.bring(tensor, port, *device, backend, cx)?;
                 }
             }
         }
@@ -242,6 +245,9 @@ impl Runner {
         if !finishing {
             self.reads.note(bytes, cx.device_work().1 - reads_before, &cx);
         }
+        if out.ended {
+            self.meter.device_time.lock().wait_until(0)?;
+        }
         self.timers.bytes_in += bytes;
         for (port, item) in &out.items {
             let fits = ports.outputs.get(*port).is_some_and(|output| output.kind == item.kind());
@@ -259,6 +265,16 @@ impl Runner {
         timers.blocked_s = blocked.as_secs_f64();
         timers.host_reads = meter.host_reads.load(Relaxed);
         timers.device_ops = meter.device_ops.load(Relaxed);
+        if unit.device != Device::Cpu {
+            let is_fused =
+                meter.fused_calls.load(Relaxed) > 0 && meter.chain_calls.load(Relaxed) == 0;
+            timers.kernel = Some(if is_fused { "fused" } else { "chain" }.into());
+        }
+        let device_time = meter.device_time.into_inner();
+        if let Some(total) = device_time.total {
+            timers.wall_s = total.as_secs_f64();
+            timers.slowest_s = device_time.slowest.as_secs_f64();
+        }
         report.transfers.extend(transfers.into_reports());
         if let Work::Load(..) = unit.work {
             let NodeReport { kind, name, wall_s, core_s, spans, .. } = timers;

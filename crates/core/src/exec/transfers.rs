@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use anyhow::{Context as _, Result};
 
-use crate::{Backend, Device, Id, Tensor, TransferReport};
+use crate::{Backend, Context, Device, Id, Tensor, TransferReport};
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Route {
@@ -33,6 +33,7 @@ impl Transfers {
         port: usize,
         to: Device,
         backend: Option<&dyn Backend>,
+        cx: &Context,
     ) -> Result<()> {
         let from = tensor.device();
         if from == to {
@@ -40,7 +41,7 @@ impl Transfers {
         }
         let start = Instant::now();
         let bytes = tensor.size();
-        let copied = tensor.move_to(to, backend).with_context(|| {
+        let copied = tensor.move_with(to, backend, cx).with_context(|| {
             format!("copying {bytes} bytes of input {port} from {from} to {to}")
         })?;
         if copied {
@@ -57,7 +58,10 @@ impl Transfers {
             report.bytes += bytes as u64;
             report.wall_s += start.elapsed().as_secs_f64();
         }
-        Ok(())
+        match &cx.environment.late_checks {
+            Some(checks) if to == Device::Cpu => checks.settle(),
+            _ => Ok(()),
+        }
     }
 
     pub fn into_reports(self) -> impl Iterator<Item = TransferReport> {

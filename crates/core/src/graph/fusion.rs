@@ -2,14 +2,14 @@
 //! transform back and the next transform again. Every node stays, with its own timers.
 
 use super::tasks::{Graph, Unit, Work};
-use crate::{Device, Fusion};
+use crate::Fusion;
 
 impl Graph {
-    /// Fuses the nodes on the host whose neighbours, all of them, understand the same form.
+    /// Fuses the nodes whose neighbours, all of them, understand the same form.
     pub fn fuse(&mut self) {
         let role = |(unit, _): &(Unit, _)| match &unit.work {
-            Work::Node(node, _) if unit.device == Device::Cpu => node.fusion(),
-            _ => None,
+            Work::Node(node, _) => node.fusion(),
+            Work::Load(..) => None,
         };
         let mut roles: Vec<_> = self.tasks.iter().map(role).collect();
         let mut edges = vec![Vec::new(); roles.len()];

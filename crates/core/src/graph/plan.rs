@@ -104,7 +104,8 @@ impl<'r> Plan<'r> {
             let registration = member.registration.expect("an unknown type is a fault");
             let structural = registration.structural;
             let wanted = devices.get(&index).copied().filter(|_| !structural).unwrap_or_default();
-            let on_device = registration.device_factory.as_ref().filter(|_| wanted != Device::Cpu);
+            let on_device =
+                registration.device_factory.as_ref().filter(|_| registration.suits(wanted));
             let mut host_twin = None;
             let work = match (std::mem::take(&mut member.built), on_device) {
                 (Built::Node(node, ports), Some(factory)) => {
@@ -140,7 +141,7 @@ impl<'r> Plan<'r> {
                 .collect();
             let rank = topology.rank[index];
             let stage = topology.stage[index].unwrap_or(0);
-            // A GPU runs one node's work at a time, so that waiting for it times that node alone.
+            // One node at a time gives a GPU work, so the time between its two events is its own.
             let gpu_gate = unit.device.is_gpu().then(|| {
                 *gpu_gates.entry(unit.device).or_insert_with(|| {
                     gates.push(1);

@@ -25,6 +25,7 @@ pub struct Problem {
     pub covariance_pattern: Option<Pattern>,
     /// The squared norm of the unknowns is that of a network too; these are its weights.
     pub norm: Vec<f64>,
+    norm_links: Vec<[usize; 2]>,
     /// The squared length of each pair's row of the design matrix.
     pub row_squares: Vec<f64>,
     /// The squared cut-off over a lower bound on the squared singular values at unit weight.
@@ -70,6 +71,7 @@ impl Problem {
             never_cut: rules.weighting == Weighting::None
                 && row_squares.iter().sum::<f64>() * margin < 1.0,
             norm,
+            norm_links: links,
             row_squares,
             margin,
             complete: complete.first_lane(),
@@ -81,6 +83,11 @@ impl Problem {
     /// The dates and pairs.
     pub fn network(&self) -> &Network {
         &self.network
+    }
+
+    /// The dates that each weight of [`Problem::norm`] joins.
+    pub fn norm_links(&self) -> &[[usize; 2]] {
+        &self.norm_links
     }
 
     /// The rules.

@@ -15,8 +15,9 @@ use super::stack::{Stack, parse_date, read_pairs};
 use super::{Covariance, Mask, Problem, Product, Rules, StackBlock, Weighting};
 use crate::absent;
 
-/// The bytes of a block and its answers: the aim, and the most that whole chunks may take.
+/// The bytes that a block and its answers aim at on the host.
 const BLOCK: usize = 16 << 20;
+/// The most that whole chunks may take, and the aim for a device, which needs many pixels at once.
 const LARGEST_BLOCK: usize = 128 << 20;
 
 /// Reads a MintPy stack, in blocks of rows for `Inversion`.
@@ -138,10 +139,11 @@ fn blocks(
     length: usize,
     chunk: usize,
     row_bytes: usize,
+    aim: usize,
     asked: Option<usize>,
 ) -> Vec<Range<usize>> {
     let chunk = chunk.min(length);
-    let band = asked.unwrap_or(chunk * (BLOCK / (chunk * row_bytes)).max(1)).min(length);
+    let band = asked.unwrap_or(chunk * (aim / (chunk * row_bytes)).max(1)).min(length);
     let rows = asked.unwrap_or(band.div_ceil(band.div_ceil((LARGEST_BLOCK / row_bytes).max(1))));
     let parts = |start: usize| {
         let end = length.min(start + band);
@@ -218,11 +220,12 @@ impl Stream {
         let dates = network.dates();
         let answers = dates * if rules.covariance.is_some() { dates + 1 } else { 1 };
         let row_bytes = size_of::<f32>() * width * (pairs * rasters.len() + answers);
+        let aim = if cx.graph_uses_device() { LARGEST_BLOCK } else { BLOCK };
         Ok(Self {
             product: Arc::new(Product::new(&stack, settings, &rules, cx)?),
             problem: None,
             skips: skips.into_iter().flatten().collect(),
-            blocks: blocks(length, chunk, row_bytes, block_rows).into_iter(),
+            blocks: blocks(length, chunk, row_bytes, aim, block_rows).into_iter(),
             stack,
             rules,
             rasters,

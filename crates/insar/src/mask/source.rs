@@ -16,6 +16,8 @@ use crate::absent;
 
 /// Offsets per block: few enough to be still in cache when the next node reads them.
 const BLOCK: usize = 1 << 18;
+/// For a device: enough to hide the cost of a launch and of starting a copy.
+const DEVICE_BLOCK: usize = 1 << 22;
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 enum Frequency {
@@ -189,7 +191,8 @@ impl Source for OffsetSource {
         let [down, across] = self.axes();
         let rows = down.indices(lines, &self.reference, |n| reference.azimuth_centres(n, cx))?;
         let columns = across.indices(samples, &self.reference, |n| reference.range_centres(n))?;
-        let chosen = BLOCK.div_ceil(samples.max(columns.len()));
+        let block = if cx.graph_uses_device() { DEVICE_BLOCK } else { BLOCK };
+        let chosen = block.div_ceil(samples.max(columns.len()));
         self.stream = Some(Stream {
             left: 0..rows.len(),
             rows,

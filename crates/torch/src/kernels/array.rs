@@ -222,6 +222,10 @@ impl Join for Reduce {
         self.0.multiplicity
     }
 
+    fn fusion(&self) -> Option<wcflow_core::Fusion> {
+        Join::fusion(&self.0)
+    }
+
     fn join(&mut self, inputs: Vec<Tensor>, cx: &Context) -> Result<Tensor> {
         let plan = self.0.plan(&inputs)?;
         let operation = self.0.operation;

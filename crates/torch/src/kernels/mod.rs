@@ -6,7 +6,9 @@ mod cell_views;
 mod contraction;
 mod convolve;
 mod das;
+mod demodulate;
 pub mod insar;
+mod lines;
 pub mod overlap;
 mod rebaseliner;
 mod roi;
@@ -15,6 +17,24 @@ mod ultrasound;
 use tch::Tensor;
 use wcflow_core::Registry;
 use wcflow_core::prelude::{Bool, Context, Result};
+
+use crate::fused::Family;
+
+/// The source file of each fused kernel.
+pub(crate) const FAMILIES: &[Family] = &[
+    cell_views::FAMILY,
+    convolve::FAMILY,
+    das::ACROSS_FRAMES,
+    das::ACROSS_TARGETS,
+    das::TENSOR_CORES,
+    demodulate::FAMILY,
+    insar::INVERSION,
+    insar::MASK,
+    overlap::FAMILY,
+    rebaseliner::FAMILY,
+    roi::BASELINE,
+    roi::FINDER,
+];
 
 pub(crate) fn register(registry: &mut Registry) {
     registry.device_map::<array::Transform>("Transform");
@@ -26,6 +46,9 @@ pub(crate) fn register(registry: &mut Registry) {
     registry.device_join::<contraction::Gather>("Gather");
     registry.device_join::<contraction::Scatter>("Scatter");
     registry.device_join::<das::Das>("DAS");
+    registry.device_map::<demodulate::Node>("Demodulate");
+    registry.device_map::<ultrasound::Envelope>("Envelope");
+    registry.device_node::<ultrasound::PlaneWaveDelays>("PlaneWaveDelays");
     registry.device_map::<ultrasound::TruncateRank>("TruncateRank");
     registry.device_join::<ultrasound::Greens>("Greens");
     registry.device_join::<ultrasound::Interpolate>("Interpolate");
@@ -39,6 +62,9 @@ pub(crate) fn register(registry: &mut Registry) {
     registry.device_join::<roi::RoiBaseline>("RoiBaseline");
     registry.device_map::<insar::InsarMask>("InsarMask");
     registry.device_map::<insar::Inversion>("Inversion");
+    for name in ["Demodulate", "Envelope", "InsarMask", "Inversion", "Overlap", "TruncateRank"] {
+        registry.needs_float64(name);
+    }
 }
 
 /// In the type that the host does arithmetic in: float64 as it is, anything else as float32.
@@ -62,7 +88,19 @@ pub fn subtract_median(x: &Tensor, axis: usize) -> Result<Tensor> {
     Ok(x.f_sub(&x.f_median_dim(axis as i64, true)?.0)?)
 }
 
-/// The value of a bool tensor of one element. It waits for the device.
-fn is_true(flag: &Tensor, cx: &Context) -> Result<bool> {
-    Ok(crate::read(flag, cx)?.as_slice::<Bool>()?[0].get())
+/// What `slot` holds, which is made at the first call.
+fn once<T>(slot: &mut Option<T>, make: impl FnOnce() -> Result<T>) -> Result<&mut T> {
+    let value = slot.take().map_or_else(make, Ok)?;
+    Ok(slot.insert(value))
+}
+
+/// Calls `refuse` [later](Context::check_later) if a bool tensor of one element is true.
+fn if_true_later(
+    flag: Tensor,
+    cx: &Context,
+    refuse: impl FnOnce(&Context) -> Result<()> + Send + 'static,
+) -> Result<()> {
+    crate::convert::check_later(flag, cx, |flag, cx| {
+        if flag.as_slice::<Bool>()?[0].get() { refuse(cx) } else { Ok(()) }
+    })
 }

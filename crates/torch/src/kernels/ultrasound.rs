@@ -1,9 +1,10 @@
-//! TruncateRank, Greens and Interpolate.
+//! The companions of DAS: TruncateRank, Greens, Interpolate, Envelope and PlaneWaveDelays.
 
 use tch::Kind;
 use wcflow_core::prelude::*;
+use wcflow_core::{Item, Node, Outbox, Ports};
 use wcflow_ultrasound::interpolate::{self, Mode, Stencil};
-use wcflow_ultrasound::{greens, truncate_rank};
+use wcflow_ultrasound::{envelope, greens, plane_wave, truncate_rank};
 
 use super::blocks::{BLOCK, blocks, scalar};
 use crate::convert::{read_input, unwrap_as};
@@ -176,5 +177,53 @@ impl Join for Interpolate {
         self.stencil = self.keys.constant_geometry.then_some([vertices, weights]);
         let out = wrap(out.f_reshape(dims(&shape))?, dtype, cx.device())?;
         Ok(Tensor::from(out).with_metadata(inputs[1].metadata.clone()))
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub(super) struct Envelope(envelope::Envelope);
+
+impl Map for Envelope {
+    type In = Tensor;
+    type Out = Tensor;
+
+    fn map(&mut self, input: Tensor, cx: &Context) -> Result<Tensor> {
+        let frames = envelope::Envelope::frames(input.shape())?;
+        let parts = unwrap_as(&input, DType::C32)?.f_view_as_real()?.f_to_kind(Kind::Double)?;
+        let mut power = parts.f_square()?.f_sum_dim_intlist(-1, false, None)?;
+        let image = match self.0.mode {
+            envelope::Mode::Power => {
+                power.f_sum_dim_intlist(0, false, None)?.f_div_scalar_(frames as f64)?
+            }
+            envelope::Mode::Bmode if input.size() == 0 => power,
+            envelope::Mode::Bmode => {
+                let peak = power.f_nan_to_num(0.0, f64::INFINITY, None)?.f_max()?;
+                let shares = power.f_div_(&peak.f_clamp_min(f64::MIN_POSITIVE)?)?;
+                let mut levels = shares.f_to_kind(Kind::Float)?.f_log10_()?.f_mul_scalar_(10)?;
+                levels.f_clamp_min_(f64::from(-self.0.dynamic_range as f32))?
+            }
+        };
+        Ok(input.replace(wrap(image, DType::F32, cx.device())?))
+    }
+}
+
+/// It reads only the shape of its input, which so need not leave the device.
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub(super) struct PlaneWaveDelays(plane_wave::PlaneWaveDelays);
+
+impl Node for PlaneWaveDelays {
+    fn ports(&self) -> Ports {
+        self.0.ports()
+    }
+
+    fn call(&mut self, mut inputs: Vec<Item>, out: &mut Outbox, cx: &Context) -> Result<()> {
+        let rf: Tensor = inputs.pop().context("the call has no input")?.take()?;
+        for (port, table) in self.0.outputs(&rf, cx)?.iter().enumerate() {
+            let table = wrap(upload(table, cx.device())?, table.dtype(), cx.device())?;
+            out.send(port, Tensor::from(table));
+        }
+        Ok(())
     }
 }

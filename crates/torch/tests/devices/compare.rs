@@ -6,7 +6,7 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 use wcflow_core::Report;
 use wcflow_core::prelude::*;
 
-use crate::harness::{Trial, cast, device, values};
+use crate::harness::{CHOICES, Trial, cast, values};
 
 pub struct Dice {
     rng: Xoshiro256PlusPlus,
@@ -103,6 +103,13 @@ impl Agreement {
     fn check_array(self, got: &Array, want: &Array, what: &str) {
         let dtype = want.dtype();
         assert_eq!((got.dtype(), got.shape()), (dtype, want.shape()), "{what}");
+        if dtype == DType::C32 {
+            let parts = |z: &Array| {
+                let parts: &[f32] = bytemuck::cast_slice(z.bytes());
+                Array::from_slice(&[parts.len()], parts).unwrap()
+            };
+            return self.check_array(&parts(got), &parts(want), what);
+        }
         let is_rounded = dtype == DType::F16 && self.tolerance > 0.0;
         let tolerance = if is_rounded { 2e-3 } else { self.tolerance };
         let finite = values(want).into_iter().filter(|x| x.is_finite());
@@ -119,11 +126,14 @@ impl Agreement {
 
     /// Runs a trial on the device and on the host. Gives whether they gave arrays.
     pub fn check_trial(self, trial: &Trial, what: &str) -> bool {
-        let got = trial.run(&device());
-        if let Ok((_, report)) = &got {
-            assert_ne!(report.nodes[1].device, "cpu");
+        let want = trial.run("cpu");
+        for (got, choice) in trial.run_each_way().iter().zip(CHOICES) {
+            if let Ok((_, report)) = got {
+                assert_ne!(report.nodes[1].device, "cpu");
+            }
+            self.check(got, &want, &format!("{what}, {choice:?}: {trial:?}"));
         }
-        self.check(&got, &trial.run("cpu"), &format!("{what}: {trial:?}"))
+        want.is_ok()
     }
 }
 

@@ -2,25 +2,82 @@
 
 use std::fs::File;
 use std::path::Path;
+use std::sync::{LazyLock, Mutex, Once};
 
 use serde_json::{Value, json};
 use wcflow::{Argument, Events, Job, Session};
 use wcflow_core::prelude::*;
-use wcflow_core::{Placement, Report};
+use wcflow_core::{Backend, Device, Placement, Report, Request};
 use wcflow_io::{ArchiveWriter, ArrayFile, Container};
+use wcflow_torch::Torch;
+use wcflow_torch::fused::{Choice, Kernels};
 
 pub fn device() -> String {
     std::env::var("WCFLOW_TEST_DEVICE").unwrap_or("torch-cpu".into())
 }
 
-pub fn registry() -> Registry {
+pub fn target() -> Device {
+    let Ok(Request::Exactly(device)) = device().parse() else { panic!("name one device") };
+    device
+}
+
+/// Both ways to run a node that has a fused kernel.
+pub const CHOICES: [Choice; 2] = [Choice::Chain, Choice::Fused];
+
+/// All tests share their fused kernels, so that each is compiled once.
+pub fn backend(choice: Choice) -> Torch {
+    static KERNELS: LazyLock<[Kernels; 2]> = LazyLock::new(|| {
+        CHOICES.map(|choice| Kernels::new(choice, None, wcflow_io::cache::folder()).unwrap())
+    });
+    let torch = Torch::new().with_kernels(KERNELS[usize::from(choice == Choice::Fused)].clone());
+    assert!(torch.devices(target().is_gpu()).iter().any(|own| own.0 == target()));
+    torch
+}
+
+pub fn registry_of(backend: Torch) -> Registry {
     let mut registry = wcflow::registry();
-    wcflow_torch::register(&mut registry);
+    wcflow_torch::register_with(&mut registry, backend);
     registry
+}
+
+pub fn registry() -> Registry {
+    registry_of(backend(Choice::Chain))
 }
 
 pub fn session() -> Session {
     wcflow::session_with(registry())
+}
+
+pub fn session_of(choice: Choice) -> Session {
+    wcflow::session_with(registry_of(backend(choice)))
+}
+
+/// Makes one call as the runtime would, and gives its result, operations and host reads.
+pub fn call<R>(torch: &Torch, work: impl Fn(&Context) -> Result<R>) -> (R, (u64, u64)) {
+    Context::standalone(1, |cx| {
+        let cx = cx.on(target());
+        let mut result = None;
+        torch.call(&cx, &mut || work(&cx).map(|made| result = Some(made))).unwrap();
+        (result.unwrap(), cx.device_work())
+    })
+}
+
+/// The warnings of all tests so far.
+pub fn warnings() -> String {
+    use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+    static HEARD: Mutex<String> = Mutex::new(String::new());
+    static LISTEN: Once = Once::new();
+    struct Listener;
+    impl<S: tracing::Subscriber> Layer<S> for Listener {
+        fn on_event(&self, event: &tracing::Event, _: Context<S>) {
+            if *event.metadata().level() == tracing::Level::WARN {
+                *HEARD.lock().unwrap() += &format!("{event:?}\n");
+            }
+        }
+    }
+    let subscriber = tracing_subscriber::registry().with(Listener);
+    LISTEN.call_once(|| tracing::subscriber::set_global_default(subscriber).unwrap());
+    HEARD.lock().unwrap().clone()
 }
 
 pub fn on(device: &str) -> Placement {
@@ -121,6 +178,16 @@ impl Trial {
     pub fn run(&self, device: &str) -> Result<(Vec<Array>, Report)> {
         self.run_with(&session(), device)
     }
+
+    /// On the device, as a chain; and fused too, if some node says that it has such a kernel.
+    pub fn run_each_way(&self) -> Vec<Result<(Vec<Array>, Report)>> {
+        let chain = self.run(&device());
+        let has_none = |(_, report): &(_, Report)| report.nodes.iter().all(|n| n.kernel.is_none());
+        if chain.as_ref().is_ok_and(has_none) {
+            return vec![chain];
+        }
+        vec![chain, self.run_with(&session_of(Choice::Fused), &device())]
+    }
 }
 
 pub fn cast(array: Array, dtype: DType) -> Array {
@@ -129,4 +196,10 @@ pub fn cast(array: Array, dtype: DType) -> Array {
 
 pub fn values(array: &Array) -> Vec<f64> {
     cast(array.clone(), DType::F64).as_slice().unwrap().to_vec()
+}
+
+/// Goes round the test runner, which hides what a passing test prints.
+pub fn say_skipped(what: &str) {
+    use std::io::Write;
+    writeln!(std::io::stderr(), "SKIPPED: {what}").unwrap();
 }

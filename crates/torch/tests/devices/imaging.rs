@@ -7,22 +7,35 @@ mod random;
 use random::*;
 use serde_json::json;
 use wcflow_core::prelude::*;
-use wcflow_core::{NodeReport, Request};
+use wcflow_core::{Backend, NodeReport};
 use wcflow_optics::field_set::FieldSet;
 use wcflow_optics::overlap::Overlap;
 
-use crate::harness::{Trial, device, registry};
+use crate::compare::Agreement;
+use crate::harness::{CHOICES, Trial, backend, call, target};
 
-/// Compares the two kernels, and gives the device's report.
-fn agree(kind: &'static str, keys: serde_json::Value, inputs: Vec<Array>) -> NodeReport {
+/// Compares the device's kernels with the host's, and gives the node's report of each.
+fn agree(kind: &'static str, keys: serde_json::Value, inputs: Vec<Array>) -> Vec<NodeReport> {
+    let is_half = keys["use_fp16"] == true || inputs[0].dtype() == DType::F16;
     let trial = Trial::new(kind, keys, inputs);
-    let want = trial.run("cpu").unwrap().0;
-    let (got, report) = trial.run(&device()).unwrap();
-    assert_eq!((got[0].dtype(), got[0].shape()), (want[0].dtype(), want[0].shape()), "{trial:?}");
-    assert_close(&got[0], &complexes(&want[0]), false, &trial);
-    let node = report.nodes.into_iter().find(|node| node.kind == kind).unwrap();
-    assert!(node.device != "cpu" && node.host_reads <= 2, "{trial:?}");
-    node
+    let want = &trial.run("cpu").unwrap().0[0];
+    let check = |outcome: Result<(Vec<Array>, wcflow_core::Report)>| {
+        let (got, report) = outcome.unwrap();
+        let got = &got[0];
+        assert_eq!((got.dtype(), got.shape()), (want.dtype(), want.shape()), "{trial:?}");
+        let node = report.nodes.into_iter().find(|node| node.kind == kind).unwrap();
+        if is_half && want.dtype().is_complex() && node.kernel.as_deref() == Some("fused") {
+            // Tensor cores take the weights in float16 too.
+            let limit = 2e-3 * complexes(want).iter().fold(0.0, |most, z| z.norm().max(most));
+            let mut pairs = complexes(got).into_iter().zip(complexes(want));
+            assert!(pairs.all(|(got, want)| (got - want).norm() <= limit), "{trial:?}");
+        } else {
+            assert_close(got, &complexes(want), false, (&node.kernel, &trial));
+        }
+        assert!(node.device != "cpu" && node.host_reads <= 2, "{trial:?}");
+        node
+    };
+    trial.run_each_way().into_iter().map(check).collect()
 }
 
 #[test]
@@ -44,9 +57,44 @@ fn das_issues_as_many_operations_for_any_targets_within_a_block() {
             json!({}),
             shapes.map(|shape| random.array(DType::F32, shape, 0.0, 5.0)).into(),
         )
-        .device_ops
+        .iter()
+        .map(|node| node.device_ops)
+        .collect::<Vec<_>>()
     });
-    assert!(few > 0 && few == many, "{few} and {many}");
+    assert!(few[1] > 0 && few[1] < 20 && few == many, "{few:?} and {many:?}");
+}
+
+#[test]
+fn only_complex_data_limit_the_wavenum() {
+    let mut random = Random::new(6);
+    let mut inputs = |dtype| {
+        let shapes = [&[4, 3][..], &[5, 3], &[1, 5], &[1, 5]];
+        let geometry = shapes.map(|shape| random.array(DType::F32, shape, 0.0, 5.0));
+        [&[random.array(dtype, &[4, 1, 16], -1.0, 1.0)][..], &geometry].concat()
+    };
+    let keys = json!({"wavenum": 3e7});
+    agree("DAS", keys.clone(), inputs(DType::F32));
+    let error = Trial::new("DAS", keys, inputs(DType::C32)).run("cpu").unwrap_err();
+    assert!(format!("{error:#}").contains("expected radians per sample"), "{error:#}");
+}
+
+#[test]
+fn demodulate_and_envelope_agree_with_the_host() {
+    let mut random = Random::new(9);
+    for dtype in [DType::I16, DType::F16, DType::F32, DType::F64, DType::C64] {
+        for shape in [&[3, 43, 19][..], &[2, 1, 2, 700], &[0, 2, 30]] {
+            let keys =
+                json!({"fs": 2e7, "fc": 5e6, "t0": 1e-5, "bandwidth": random.pick(&[3, 70])});
+            let data = random.array(dtype, shape, -900.0, 900.0);
+            let trial = Trial::new("Demodulate", keys, vec![data.clone()]);
+            assert!(Agreement::within(1e-5).check_trial(&trial, "Demodulate"));
+            for mode in ["bmode", "power"] {
+                let keys = json!({"mode": mode, "dynamic_range": 12});
+                let trial = Trial::new("Envelope", keys, vec![data.clone()]);
+                assert!(Agreement::within(1e-5).check_trial(&trial, mode));
+            }
+        }
+    }
 }
 
 #[test]
@@ -90,37 +138,35 @@ fn the_companions_agree_with_the_host() {
 fn overlap_agrees_with_the_host() {
     let mut random = Random::new(8);
     let folder = tempfile::tempdir().unwrap();
-    let registry = registry();
-    let Ok(Request::Exactly(device)) = device().parse() else { panic!("name one device") };
-    let backend = registry.backend().unwrap();
     let path = folder.path().join("set.npz");
     for trial in 0..24 {
         let dtype = random.pick(&[DType::C32, DType::C64]);
         let keys = json!({"conjugate": random.flip(), "bidirectional": random.flip(), "block_bytes": random.pick(&[1 << 16, 1 << 23])});
         Context::standalone(1, |cx| {
-            let mut sets = [(70, [6, 21]), (3, [9, 8])].map(|(modes, cells)| {
-                let staggered = random.flip();
-                let order = random.pick(&[[0, 1, 2, 3], [3, 2, 0, 1]]);
-                random.fields(dtype, modes, cells, staggered).save(&path, order);
-                FieldSet::read(&path, cx).unwrap()
-            });
+            let mut sets =
+                [(random.pick(&[70, 17, 1]), [6, 21]), (3, [9, 8])].map(|(modes, cells)| {
+                    let staggered = random.flip();
+                    let order = random.pick(&[[0, 1, 2, 3], [3, 2, 0, 1]]);
+                    random.fields(dtype, modes, cells, staggered).save(&path, order);
+                    FieldSet::read(&path, cx).unwrap()
+                });
             if trial % 3 == 0 {
                 sets[1] = sets[0].clone();
             }
             let node = Overlap::deserialize(&keys)?;
             let want = node.integrate(&sets[0], &sets[1], cx)?.values.into_host()?;
             for field in sets.iter_mut().flat_map(wcflow_core::Data::tensors_mut) {
-                *field = backend.upload(field.host()?, device)?.into();
+                *field = backend(CHOICES[0]).upload(field.host()?, target())?.into();
             }
-            let cx = &cx.on(device);
-            let got = wcflow_torch::kernels::overlap::Overlap(node).join(sets.into(), cx)?.values;
-            assert_eq!((got.shape(), cx.device_work().1), (want.shape(), 0));
-            assert_close(
-                &backend.download(got.on_device()?)?,
-                &complexes(&want),
-                dtype == DType::C32,
-                (trial, &keys),
-            );
+            for choice in CHOICES {
+                let (got, (_, reads)) = call(&backend(choice), |cx| {
+                    let mut node = wcflow_torch::kernels::overlap::Overlap::deserialize(&keys)?;
+                    Ok(node.join(sets.to_vec(), cx)?.values)
+                });
+                assert_eq!((got.shape(), reads), (want.shape(), 0));
+                let got = backend(choice).download(got.on_device()?)?;
+                assert_close(&got, &complexes(&want), dtype == DType::C32, (trial, choice, &keys));
+            }
             anyhow::Ok(())
         })
         .unwrap();

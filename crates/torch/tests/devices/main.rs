@@ -2,9 +2,13 @@
 
 mod casts;
 mod compare;
+mod compiling;
+mod guards;
 mod harness;
 mod imaging;
+mod insar;
 mod kernels;
 mod models;
 mod placement;
+mod runtime;
 mod transforms;

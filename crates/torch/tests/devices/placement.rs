@@ -1,12 +1,10 @@
 //! Where nodes run, and what the runtime copies and counts.
 
-use std::sync::{Arc, Mutex};
-
 use serde_json::json;
 use wcflow_core::prelude::*;
 use wcflow_core::{Placement, Report};
 
-use crate::harness::{Trial, device, on, registry, run, save, session, values};
+use crate::harness::{Trial, device, on, registry, run, save, session, values, warnings};
 
 /// `a` and `b` both read the source; `c` and `d` both read `a` through a fan; `e` reads `b`.
 const GRAPH: &str = "
@@ -119,31 +117,16 @@ impl Map for Peek {
     }
 }
 
-struct Warnings(Arc<Mutex<String>>);
-
-impl<S: tracing::Subscriber> tracing_subscriber::Layer<S> for Warnings {
-    fn on_event(&self, event: &tracing::Event, _: tracing_subscriber::layer::Context<S>) {
-        if *event.metadata().level() == tracing::Level::WARN {
-            *self.0.lock().unwrap() += &format!("{event:?}");
-        }
-    }
-}
-
 #[test]
 fn a_node_that_reads_element_by_element_is_counted_and_named() {
-    use tracing_subscriber::layer::SubscriberExt;
-    let warnings = Arc::new(Mutex::default());
-    tracing::subscriber::set_global_default(
-        tracing_subscriber::registry().with(Warnings(warnings.clone())),
-    )
-    .unwrap();
+    assert!(!warnings().contains("Peek"));
     let mut registry = registry();
     registry.map::<Peek>("Peek");
     registry.device_map::<Peek>("Peek");
     let trial = Trial::new("Peek", json!({}), vec![Array::zeros(DType::F32, &[500]).unwrap()]);
     let (_, report) = trial.run_with(&wcflow::session_with(registry), &device()).unwrap();
     assert_eq!(report.nodes[1].host_reads, 500);
-    assert!(warnings.lock().unwrap().contains("Peek: 500 host reads"));
+    assert!(warnings().contains("Peek: 500 host reads"));
 }
 
 /// Stands for a slow node.

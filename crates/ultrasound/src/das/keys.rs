@@ -5,7 +5,7 @@ use wcflow_core::prelude::*;
 
 use crate::number::Number;
 
-/// Which CPU kernel runs. All give the same image but for rounding.
+/// Which kernel runs. All give the same image but for rounding.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "Value")]
 pub enum Algorithm {

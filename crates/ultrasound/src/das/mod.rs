@@ -101,12 +101,6 @@ impl Join for Das {
     type Out = Tensor;
 
     fn check(&self) -> Result<()> {
-        // Beyond this, float32 keeps nothing of a phase.
-        ensure!(
-            self.wavenum.abs() <= 1e4,
-            "key \"wavenum\" is {:e}; expected radians per sample, within ±10000",
-            self.wavenum
-        );
         for (i, extra) in self.extra.iter().enumerate() {
             ensure!(!self.extra[..i].contains(extra), "key \"extra[{i}]\" repeats an earlier name");
         }

@@ -63,6 +63,12 @@ impl Das {
             more.get(port).filter(|tensor| !wcflow_io::is_absent(tensor))
         };
         let dtype = self.image_type(x.dtype())?;
+        // Beyond this, float32 keeps nothing of a phase.
+        ensure!(
+            !dtype.is_complex() || self.wavenum.abs() <= 1e4,
+            "key \"wavenum\" is {:e}; expected radians per sample, within ±10000",
+            self.wavenum
+        );
         let axes = if self.complex_pairs { x.shape().strip_suffix(&[2]) } else { Some(x.shape()) };
         let Some([batch @ .., a, b, samples @ (2..)]) = axes.filter(|axes| axes.len() <= 4) else {
             bail!(

@@ -8,6 +8,7 @@ use wcflow_core::prelude::Result;
 use wcflow_insar::inversion::{Pattern, Step};
 
 use super::indices;
+use super::sums::Scatter;
 
 fn part(of: &Tensor, range: &Range<usize>) -> Result<Tensor> {
     Ok(of.f_narrow(0, range.start as i64, range.len() as i64)?)
@@ -20,7 +21,7 @@ pub(super) struct Plan {
     targets: Tensor,
     /// For each target, the two entries of its step whose product it gets.
     sources: [Tensor; 2],
-    entries: Tensor,
+    entries: Scatter,
 }
 
 impl Plan {
@@ -33,7 +34,7 @@ impl Plan {
             neighbours: indices(pattern.neighbours.iter().copied(), device)?,
             targets: indices(pattern.targets.iter().map(|&entry| entry as usize), device)?,
             sources: [indices(first, device)?, indices(second, device)?],
-            entries: indices(pattern.entries.iter().copied(), device)?,
+            entries: Scatter::new(&pattern.entries, device)?,
         })
     }
 
@@ -42,7 +43,7 @@ impl Plan {
         let pixels = weights.size()[1];
         let like = (Kind::Double, weights.device());
         let mut all = Tensor::f_zeros([self.neighbours.size1()?, pixels], like)?;
-        all = all.f_index_add_(0, &self.entries, weights)?;
+        all = self.entries.add(all, weights)?;
         let pivots = Tensor::f_zeros([self.steps.len() as i64, 1, pixels], like)?;
         for step in self.steps.iter().filter(|step| !step.entries.is_empty()) {
             let mut own = part(&all, &step.entries)?;

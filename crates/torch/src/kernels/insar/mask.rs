@@ -7,8 +7,11 @@ use wcflow_core::Device;
 use wcflow_core::prelude::*;
 use wcflow_insar::mask::{Grid, OffsetBlock, Swaths};
 
-use super::list;
-use crate::{unwrap, wrap};
+use super::{fused_mask, list};
+use crate::convert::wrap_bits;
+use crate::fused::or_chain;
+use crate::kernels::once;
+use crate::unwrap;
 
 /// Positions in one image, already rounded.
 struct Pixels {
@@ -44,19 +47,17 @@ impl Pixels {
 
 /// A grid's tables on the device.
 struct Tables {
-    grid: Arc<Grid>,
     reference: Vec<[tch::Tensor; 2]>,
     secondary: Vec<[tch::Tensor; 2]>,
     columns: tch::Tensor,
 }
 
 impl Tables {
-    fn new(grid: &Arc<Grid>, device: Device) -> Result<Self> {
+    fn new(grid: &Grid, device: Device) -> Result<Self> {
         let table = |[starts, ends]: [&[i32]; 2]| {
             Ok([list(starts, &[-1], device)?, list(ends, &[-1], device)?])
         };
         Ok(Self {
-            grid: grid.clone(),
             reference: grid.reference.tables().map(table).collect::<Result<_>>()?,
             secondary: grid.secondary.tables().map(table).collect::<Result<_>>()?,
             columns: list(&grid.columns, &[1, grid.columns.len() as i64], device)?,
@@ -64,12 +65,11 @@ impl Tables {
     }
 
     fn mask(&self, block: &OffsetBlock, device: Device) -> Result<tch::Tensor> {
-        let [rows, _] = block.shape()?;
-        let Grid { reference, secondary, .. } = &*self.grid;
+        let Grid { reference, secondary, .. } = &*block.grid;
         let layers = block.named();
         let down = unwrap(layers.azimuth_offsets)?.f_to_kind(Kind::Double)?;
         let across = unwrap(layers.range_offsets)?.f_to_kind(Kind::Double)?;
-        let u = list(&block.rows, &[rows as i64, 1], device)?;
+        let u = list(&block.rows, &[block.rows.len() as i64, 1], device)?;
         let v = &self.columns;
         // Inside the image, rounding down is the same as cutting.
         let i = u.f_floor()?;
@@ -118,8 +118,13 @@ impl Tables {
 /// The device twin of [`wcflow_insar::mask::InsarMask`].
 #[derive(Default, Deserialize)]
 pub struct InsarMask {
+    /// The grid that the tables are of.
     #[serde(skip)]
-    tables: Option<Tables>,
+    grid: Option<Arc<Grid>>,
+    #[serde(skip)]
+    chain: Option<Tables>,
+    #[serde(skip)]
+    fused: Option<fused_mask::GridTables>,
 }
 
 impl Map for InsarMask {
@@ -127,10 +132,22 @@ impl Map for InsarMask {
     type Out = Tensor;
 
     fn map(&mut self, block: OffsetBlock, cx: &Context) -> Result<Tensor> {
-        let known = self.tables.take().filter(|tables| Arc::ptr_eq(&tables.grid, &block.grid));
-        let tables = known.map_or_else(|| Tables::new(&block.grid, cx.device()), Ok)?;
-        let mask = self.tables.insert(tables).mask(&block, cx.device())?;
-        let mut out = Tensor::from(wrap(mask, DType::U32, cx.device())?);
+        block.shape()?;
+        let grid = &block.grid;
+        if !self.grid.as_ref().is_some_and(|known| Arc::ptr_eq(known, grid)) {
+            *self = Self { grid: Some(grid.clone()), ..Self::default() };
+        }
+        let device = cx.device();
+        let mask = or_chain(
+            Some(fused_mask::variant(&block)),
+            cx,
+            |program| {
+                let tables = once(&mut self.fused, || fused_mask::GridTables::new(grid, device))?;
+                tables.mask(program, &block, cx)
+            },
+            || once(&mut self.chain, || Tables::new(grid, device))?.mask(&block, device),
+        )?;
+        let mut out = Tensor::from(wrap_bits(mask, DType::U32, device)?);
         out.place = block.place;
         Ok(out)
     }

@@ -1,11 +1,16 @@
 //! InsarMask and Inversion. Both need float64 on the device.
 
 mod elimination;
+mod fused_inversion;
+mod fused_mask;
 mod inversion;
 mod mask;
 mod observations;
-mod repair;
+mod solver;
+mod sums;
 
+pub(super) use fused_inversion::FAMILY as INVERSION;
+pub(super) use fused_mask::FAMILY as MASK;
 pub use inversion::Inversion;
 pub use mask::InsarMask;
 use wcflow_core::Device;

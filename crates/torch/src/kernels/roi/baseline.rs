@@ -4,8 +4,10 @@ use tch::{Kind, Tensor as T};
 use wcflow_core::prelude::*;
 use wcflow_tpc::roi;
 
+use super::fused_baseline;
 use crate::convert::unwrap_as;
-use crate::kernels::rebaseliner::{nearest_marks, places};
+use crate::fused::or_chain;
+use crate::kernels::lines::{nearest_marks, places, running_totals};
 use crate::map_device;
 
 fn gather(x: &T, places: &T) -> Result<T> {
@@ -60,7 +62,7 @@ pub(super) struct Outside {
 impl Outside {
     pub fn new(x: &T, mask: &T, window: usize) -> Result<Self> {
         let window = window as i64;
-        let total = |x: T, kind| x.f_constant_pad_nd([window + 1, window])?.f_cumsum(1, kind);
+        let total = |x: T, kind| running_totals(&x.f_constant_pad_nd([window + 1, window])?, kind);
         Ok(Self {
             sums: total(x.f_masked_fill(mask, 0)?, sum_kind(x))?,
             counts: total(mask.f_logical_not()?, Kind::Int)?,
@@ -106,6 +108,15 @@ impl Sides {
     }
 }
 
+fn cut_out(x: &T, mask: &T, window: usize, remove_negative: bool) -> Result<T> {
+    let is_spoilt = x.f_isfinite()?.f_all_dim(1, true)?.f_logical_not()?;
+    let x = x.f_masked_fill(&is_spoilt, f64::NAN)?;
+    let ends = Ends::of(mask)?;
+    let bridge = Outside::new(&x, mask, window)?.sides(&ends)?.bridge(&ends)?;
+    let mut charge = x.f_sub(&bridge)?.f_masked_fill_(&mask.f_logical_not()?, 0)?;
+    Ok(if remove_negative { charge.f_clamp_min_(0)? } else { charge })
+}
+
 #[derive(Deserialize)]
 #[serde(transparent)]
 pub(crate) struct RoiBaseline(roi::RoiBaseline);
@@ -128,13 +139,13 @@ impl Join for RoiBaseline {
             if x.numel() == 0 {
                 return Ok(x);
             }
-            let is_spoilt = x.f_isfinite()?.f_all_dim(1, true)?.f_logical_not()?;
-            let x = x.f_masked_fill(&is_spoilt, f64::NAN)?;
-            let ends = Ends::of(&mask)?;
-            let bridge = Outside::new(&x, &mask, window)?.sides(&ends)?.bridge(&ends)?;
-            let mut charge = x.f_sub(&bridge)?;
-            let mut charge = charge.f_masked_fill_(&mask.f_logical_not()?, 0)?;
-            Ok(if self.0.remove_negative { charge.f_clamp_min_(0)? } else { charge })
+            let remove_negative = self.0.remove_negative;
+            or_chain(
+                Some("roi-baseline"),
+                cx,
+                |program| fused_baseline::cut_out(program, &x, &mask, window, remove_negative, cx),
+                || cut_out(&x, &mask, window, remove_negative),
+            )
         })?)
     }
 }

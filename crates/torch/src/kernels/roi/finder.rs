@@ -5,8 +5,10 @@ use wcflow_core::prelude::*;
 use wcflow_tpc::roi::{self, image_shape};
 
 use super::baseline::{Ends, Outside};
+use super::fused_finder;
 use super::noise::{finite, jitter, median_magnitude, upload_masked};
 use super::regions::grow;
+use crate::fused::or_chain;
 use crate::map_device;
 
 #[derive(Deserialize)]
@@ -18,9 +20,6 @@ impl RoiFinder {
         let keys = &self.0;
         let (rows, len) = x.size2()?;
         let mut mask = T::f_zeros([rows, len], (Kind::Bool, x.device()))?;
-        if rows == 0 || len < 2 {
-            return Ok(mask);
-        }
         let jitter = jitter(x, masked)?;
         for pass in &keys.passes {
             let outside = Outside::new(x, &mask, keys.window(pass, len as usize))?;
@@ -46,9 +45,20 @@ impl Map for RoiFinder {
     type Out = Tensor;
 
     fn map(&mut self, input: Tensor, cx: &Context) -> Result<Tensor> {
-        image_shape(&input)?;
+        let [rows, len] = image_shape(&input)?;
         let masked = upload_masked(self.0.masked(&input)?.as_ref(), cx)?;
-        let find = |x: T| self.find(&x.f_to_kind(Kind::Float)?, masked.as_ref());
+        let find = |x: T| {
+            if rows == 0 || len < 2 || self.0.passes.is_empty() {
+                return Ok(T::f_zeros(x.size(), (Kind::Bool, x.device()))?);
+            }
+            let x = x.f_to_kind(Kind::Float)?;
+            or_chain(
+                Some("roi-finder"),
+                cx,
+                |program| fused_finder::find(program, &self.0, &x, masked.as_ref(), cx),
+                || self.find(&x, masked.as_ref()),
+            )
+        };
         self.0.relabel.apply(map_device(input, DType::Bool, find)?)
     }
 }

@@ -2,11 +2,15 @@
 
 mod baseline;
 mod finder;
+mod fused_baseline;
+mod fused_finder;
 mod noise;
 mod refiner;
 mod regions;
 
 pub(super) use baseline::RoiBaseline;
 pub(super) use finder::RoiFinder;
+pub(super) use fused_baseline::FAMILY as BASELINE;
+pub(super) use fused_finder::FAMILY as FINDER;
 pub(super) use noise::ChannelNoise;
 pub(super) use refiner::RoiRefiner;

@@ -8,7 +8,8 @@ use super::baseline::{Ends, Outside, sum_kind};
 use super::noise::{finite, hide, jitter, upload_masked};
 use super::regions::{grow, widen};
 use crate::convert::unwrap_as;
-use crate::kernels::is_true;
+use crate::kernels::if_true_later;
+use crate::kernels::lines::running_totals;
 use crate::{map_device, upload};
 
 #[derive(Deserialize)]
@@ -24,7 +25,7 @@ fn upload_list<E: Element>(values: impl Iterator<Item = E>, cx: &Context) -> Res
 fn moving_mean(x: &T, half: usize, kind: Kind, cx: &Context) -> Result<T> {
     let weights = upload_list(Refinement::window_weights(half, x.size()[1] as usize), cx)?;
     let half = half as i64;
-    let totals = x.f_constant_pad_nd([half + 1, half])?.f_cumsum(1, kind)?;
+    let totals = running_totals(&x.f_constant_pad_nd([half + 1, half])?, kind)?;
     let sums = totals.f_slice(1, 2 * half + 1, None, 1)?.f_sub(&totals.f_slice(
         1,
         0,
@@ -168,7 +169,8 @@ fn refine(plan: &Refinement, x: T, mut mask: T, agreement: &T, cx: &Context) -> 
     for search in &plan.searches {
         mask = image.search(search, &mask, &shared, cx)?;
     }
-    ensure!(is_true(&image.x.f_isfinite()?.f_all()?, cx)?, Refinement::NOT_FINITE);
+    let is_spoilt = image.x.f_isfinite()?.f_all()?.f_logical_not_()?;
+    if_true_later(is_spoilt, cx, |_| bail!(Refinement::NOT_FINITE))?;
     Ok(mask)
 }
 

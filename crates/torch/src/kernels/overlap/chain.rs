@@ -2,20 +2,14 @@
 
 use tch::Kind;
 use wcflow_core::prelude::*;
-use wcflow_optics::field_set::FieldSet;
-use wcflow_optics::overlap::{self, Overlaps};
 use wcflow_optics::plan::{Plan, Side, Taps};
 
-use super::blocks::blocks;
-use crate::{dims, kind, unwrap, upload, wrap};
+use super::corrections;
+use crate::kernels::blocks::blocks;
+use crate::{dims, kind, unwrap, upload};
 
 /// The most points that are summed in float32.
 const MAX_SINGLE: usize = 1 << 13;
-
-/// The host's node, for sets whose fields are on a device.
-#[derive(Deserialize)]
-#[serde(transparent)]
-pub struct Overlap(pub overlap::Overlap);
 
 /// One of the two taps of every node on an axis: the stored indices and their weights.
 type Column = [tch::Tensor; 2];
@@ -84,20 +78,19 @@ impl<'a> Operand<'a> {
 
 /// The corrections of E (0) or H (1) as `(slice, mode)`.
 fn factors(side: &Side, field: usize, slices: usize, cx: &Context) -> Result<tch::Tensor> {
-    let all: Vec<_> = (0..slices * side.modes)
-        .map(|i| side.factor(field, i / side.modes, i % side.modes))
-        .collect();
+    let all: Vec<_> = corrections(side, field, slices).collect();
     upload(&Array::from_slice(&[slices, side.modes], &all)?, cx.device())
 }
 
-fn integrate(plan: &Plan, budget: usize, cx: &Context) -> Result<tch::Tensor> {
+/// The sums as (slice, left mode, right mode), with `budget` bytes of scratch.
+pub(super) fn integrate(plan: &Plan, budget: usize, cx: &Context) -> Result<tch::Tensor> {
     let [left, right] = &plan.sides;
     let [rows, line] = plan.nodes();
     // A total, a gathered part and its converted copy exist at once.
     let points = (budget / (48 * (left.modes + right.modes))).max(1);
     let points = if plan.single { points.min(MAX_SINGLE) } else { points };
     let device = unwrap(&left.fields[0])?.device();
-    let mut out = tch::Tensor::f_zeros(
+    let out = tch::Tensor::f_zeros(
         dims(&[plan.slices, left.modes, right.modes]),
         (Kind::ComplexDouble, device),
     )?;
@@ -121,23 +114,5 @@ fn integrate(plan: &Plan, budget: usize, cx: &Context) -> Result<tch::Tensor> {
             let _ = out.f_get(index)?.f_add_(&corrected)?;
         }
     }
-    if plan.mirrored {
-        out = out.f_add(&if left.conjugate { out.f_mh()? } else { out.f_mt()? })?;
-    }
-    Ok(out.f_mul_scalar_(plan.scale)?.f_reshape(dims(&plan.shape))?)
-}
-
-impl Join for Overlap {
-    type In = FieldSet;
-    type Out = Overlaps;
-
-    fn inputs(&self) -> usize {
-        2
-    }
-
-    fn join(&mut self, sets: Vec<FieldSet>, cx: &Context) -> Result<Overlaps> {
-        let plan = Plan::new(&self.0, [&sets[0], &sets[1]], cx)?;
-        let values = wrap(integrate(&plan, self.0.block_bytes, cx)?, DType::C64, cx.device())?;
-        Ok(Overlaps { values: values.into(), labels: plan.labels })
-    }
+    Ok(out)
 }

@@ -1,63 +1,32 @@
 //! DAS, in blocks of targets, channels, terms and frames that each gather their samples.
 
 use tch::Kind;
-use wcflow_array::indexing::checked_indices;
 use wcflow_core::c64;
 use wcflow_core::prelude::*;
-use wcflow_ultrasound::das::{self, FP16_OVERFLOW, Problem, fp16_overflow};
+use wcflow_ultrasound::das::{self, Problem};
 
-use super::blocks::{BLOCK, blocks, scalar};
-use crate::convert::{read_input, unwrap_as};
-use crate::{dims, kind, read, unwrap, wrap};
+use super::{real_type, samples, steps};
+use crate::convert::unwrap_as;
+use crate::kernels::blocks::{BLOCK, blocks, scalar};
+use crate::{dims, kind};
 
-#[derive(Deserialize)]
-#[serde(transparent)]
-pub(super) struct Das(das::Das);
-
-/// The samples as `(frame, sample, part)`, in their own type or in float16.
-fn samples(keys: &das::Das, problem: &Problem, cx: &Context) -> Result<tch::Tensor> {
-    let x = unwrap(problem.x)?;
-    let x = if problem.x.dtype().is_complex() { x.f_view_as_real()? } else { x };
-    let len = problem.channels * problem.events * problem.samples;
-    let x =
-        x.f_reshape(dims(&[problem.frames, len, 1 + usize::from(problem.dtype.is_complex())]))?;
-    if !keys.use_fp16 {
-        return Ok(x);
-    }
-    let flat = x.f_reshape([-1])?;
-    let mut peak = tch::Tensor::f_zeros([], (Kind::Float, x.device()))?;
-    for (start, len) in blocks(flat.numel(), BLOCK) {
-        let finite =
-            flat.f_narrow(0, start, len)?.f_to_kind(Kind::Float)?.f_nan_to_num(0.0, 0.0, 0.0)?;
-        peak = peak.f_maximum(&finite.f_abs()?.f_max()?)?;
-    }
-    let peak = read(&peak, cx)?.as_slice::<f32>()?[0];
-    ensure!(peak < FP16_OVERFLOW, fp16_overflow(peak));
-    Ok(x.f_to_kind(Kind::Half)?)
-}
-
-/// The event of each term and target.
-fn events(problem: &Problem, device: tch::Device, cx: &Context) -> Result<tch::Tensor> {
+/// The event of each term and target. A wrong index is an error later, and reads nothing wild.
+fn events(problem: &Problem, device: tch::Device) -> Result<tch::Tensor> {
     let shape = dims(&[problem.terms, problem.targets]);
     let Some(indices) = problem.sparse_indices else {
         return Ok(tch::Tensor::f_arange(shape[0], (Kind::Int64, device))?
             .f_unsqueeze(1)?
             .f_expand(shape, false)?);
     };
-    let wide = unwrap_as(indices, DType::I64)?.f_reshape(shape)?;
-    let bad = wide.f_lt(0)?.f_logical_or(&wide.f_ge(problem.events as i64)?)?.f_any()?;
-    if super::is_true(&bad, cx)? {
-        checked_indices("sparse_indices", &read_input(indices, cx)?, problem.events, cx)?;
-    }
-    Ok(wide)
+    Ok(unwrap_as(indices, DType::I64)?.f_reshape(shape)?.f_clamp(0, problem.events as i64 - 1)?)
 }
 
 /// The sum of the terms as `(frame, target)`.
 fn sum(keys: &das::Das, problem: &Problem, cx: &Context) -> Result<tch::Tensor> {
     let Problem { frames, channels, targets, terms, dtype, .. } = *problem;
     let x = samples(keys, problem, cx)?;
-    let events = events(problem, x.device(), cx)?;
-    let real = if matches!(dtype, DType::F64 | DType::C64) { DType::F64 } else { DType::F32 };
+    let events = events(problem, x.device())?;
+    let real = real_type(problem);
     let table = |array: &Tensor, shape: [usize; 2]| {
         anyhow::Ok(unwrap_as(array, real)?.f_reshape(dims(&shape))?)
     };
@@ -66,8 +35,7 @@ fn sum(keys: &das::Das, problem: &Problem, cx: &Context) -> Result<tch::Tensor> 
     let offsets = table(problem.offsets, [terms, targets])?;
     let weights = table(problem.weights, [terms, targets])?;
     let srcdir = problem.srcdir.map(|srcdir| table(srcdir, [channels, 4])).transpose()?;
-    let steps = if keys.channels_trailing { [1, channels] } else { [problem.events, 1] };
-    let [channel_step, event_step] = steps.map(|step| (step * problem.samples) as i64);
+    let [channel_step, event_step] = steps(keys, problem);
 
     let image = tch::Tensor::f_zeros(dims(&[frames, targets]), (kind(dtype), x.device()))?;
     let some_frames = frames.clamp(1, 32);
@@ -142,28 +110,14 @@ fn sum(keys: &das::Das, problem: &Problem, cx: &Context) -> Result<tch::Tensor> 
     Ok(image)
 }
 
-impl Join for Das {
-    type In = Tensor;
-    type Out = Tensor;
-
-    fn inputs(&self) -> usize {
-        self.0.inputs()
+pub(super) fn beamform(keys: &das::Das, problem: &Problem, cx: &Context) -> Result<tch::Tensor> {
+    let factor = |z: c64| scalar(z, problem.dtype, cx);
+    let mut image = sum(keys, problem, cx)?.f_reshape(dims(&problem.shape))?;
+    if problem.alpha != 1.0.into() {
+        image = image.f_mul_(&factor(problem.alpha)?)?;
     }
-
-    fn is_constant(&self, port: usize) -> bool {
-        self.0.is_constant(port)
+    if let Some(out) = problem.out {
+        image = image.f_add_(&unwrap_as(out, problem.dtype)?.f_mul(&factor(problem.beta)?)?)?;
     }
-
-    fn join(&mut self, inputs: Vec<Tensor>, cx: &Context) -> Result<Tensor> {
-        let problem = self.0.plan(&inputs)?;
-        let factor = |z: c64| scalar(z, problem.dtype, cx);
-        let mut image = sum(&self.0, &problem, cx)?.f_reshape(dims(&problem.shape))?;
-        if problem.alpha != 1.0.into() {
-            image = image.f_mul_(&factor(problem.alpha)?)?;
-        }
-        if let Some(out) = problem.out {
-            image = image.f_add_(&unwrap_as(out, problem.dtype)?.f_mul(&factor(problem.beta)?)?)?;
-        }
-        Ok(inputs[0].clone().replace(wrap(image, problem.dtype, cx.device())?))
-    }
+    Ok(image)
 }

@@ -3,7 +3,7 @@
 
     scripts/bundle.py [--reference FOLDER] [--output FILE]
 
-The machine that unpacks it needs only Python with PyTorch 2.11. With --reference, a
+The machine that unpacks it needs only Python with PyTorch 2.11 and NumPy. With --reference, a
 folder that has cases/, tools/check_cases.py and data/, the cases go in too.
 """
 
@@ -20,6 +20,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 LIMIT_MIB = 60
+# The package's command stands in for the two programs, for which there is no room.
+COMMAND = '"${PYTHON:-python3}" "$(dirname "$0")/../wcflow_command/__init__.py"'
 SOURCES = [
     "python/wcflow",
     "python/wcflow_command",
@@ -35,16 +37,15 @@ LEFT_OUT = {"frames", "truth.npz", "depos.npz", "__pycache__"}
 
 
 def build() -> dict[str, Path]:
-    """The programs, the extension modules and the device tests, by their paths in the bundle."""
+    """The extension modules and the device tests, by their paths in the bundle."""
     subprocess.run([ROOT / "scripts" / "setup", "--no-run"], check=True)
     words = "cargo test --release --locked --workspace --no-run --message-format=json".split()
     env = {**os.environ, "PATH": f"{ROOT}/.venv/bin:{os.environ['PATH']}"}
     env.pop("LIBTORCH", None)
     printed = subprocess.check_output(words, cwd=ROOT, env=env, text=True)
     built = ROOT / "target" / "release"
-    programs = {f"bin/{name}": built / name for name in ("wcflow", "wcflow-torch")}
-    for module in ("_native", "_native_torch"):
-        programs[f"wcflow/{module}.abi3.so"] = built / f"lib{module}.so"
+    modules = ("_native", "_native_torch")
+    programs = {f"wcflow/{module}.abi3.so": built / f"lib{module}.so" for module in modules}
     for line in printed.splitlines():
         message = json.loads(line) if line.startswith("{") else {}
         if message.get("executable") and message["target"]["name"] == "devices":
@@ -74,6 +75,11 @@ def main() -> None:
                 stripped = Path(scratch) / program.name
                 subprocess.run(["strip", "-o", stripped, program], check=True)
                 archive.add(stripped, f"wcflow-bundle/{name}")
+            for name, flag in [("wcflow", ""), ("wcflow-torch", "--with-torch ")]:
+                starter = Path(scratch) / name
+                starter.write_text(f'#!/bin/sh\nexec {COMMAND} {flag}"$@"\n')
+                starter.chmod(0o755)
+                archive.add(starter, f"wcflow-bundle/bin/{name}")
             for source in SOURCES:
                 archive.add(ROOT / source, f"wcflow-bundle/{Path(source).name}", filter=wanted)
             for kernel in KERNELS:

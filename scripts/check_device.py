@@ -181,6 +181,7 @@ def main() -> int:
         parser.error(f"this Python has PyTorch {torch.__version__}; the programs need 2.11")
     libraries = [str(Path(torch.__file__).parent / "lib"), os.environ.get("LD_LIBRARY_PATH", "")]
     os.environ["LD_LIBRARY_PATH"] = ":".join(filter(None, libraries))
+    os.environ["PYTHON"] = sys.executable
     os.environ["WCFLOW_TEST_DEVICE"] = options.device
     os.environ["WCFLOW_TEST_PROGRAM"] = str(HERE / "bin" / "wcflow-torch")
 

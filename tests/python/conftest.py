@@ -13,14 +13,19 @@ ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = Path(os.environ.get("WCFLOW_PROGRAMS", ROOT / "target" / "release"))
 
 
-def pytest_configure():
+def stage(staged):
     """Lays the Python package out as its wheel does, round the modules that cargo has built."""
-    staged = PROGRAMS / "python"
     shutil.rmtree(staged, ignore_errors=True)
     for package in ("wcflow", "wcflow_command"):
         shutil.copytree(ROOT / "python" / package, staged / package)
     for module in ("_native", "_native_torch"):
         (staged / "wcflow" / f"{module}.abi3.so").symlink_to(PROGRAMS / f"lib{module}.so")
+
+
+def pytest_configure(config):
+    staged = PROGRAMS / "python"
+    if not hasattr(config, "workerinput"):
+        stage(staged)
     sys.path.insert(0, str(staged))
     os.environ["PYTHONPATH"] = str(staged)
 

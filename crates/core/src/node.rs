@@ -110,7 +110,7 @@ macro_rules! optional_methods {
             None
         }
 
-        /// The form that it can give, pass or take on the host, if any.
+        /// The form that it can give, pass or take, if any.
         fn fusion(&self) -> Option<Fusion> {
             None
         }

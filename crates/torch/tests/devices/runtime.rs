@@ -7,7 +7,7 @@ use wcflow_torch::fused::Choice;
 
 use crate::compare::{Agreement, Dice};
 use crate::harness::{
-    CHOICES, Trial, backend, device, on, registry, run, session, session_of, target,
+    CHOICES, Trial, backend, device, on, registry, run, session, session_of, target, values,
 };
 
 #[test]
@@ -102,12 +102,13 @@ fn kernel_of<'a>(report: &'a Report, kind: &str) -> Option<&'a str> {
 
 #[test]
 fn rf_to_image_has_one_upload_and_one_download_for_each_result() {
-    let input = tempfile::Builder::new().suffix(".npy").tempfile().unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let input = folder.path().join("rf.npy");
     let rf = Dice::new(0).array(&[DType::I16], &[2, 8, 1, 200], 1.0);
     let header = wcflow_io::npy::header(rf.dtype(), rf.shape());
     std::fs::write(&input, [&header, rf.bytes()].concat()).unwrap();
     let arguments = json!({
-        "input": input.path(), "fs": 2e7, "fc": 5e6, "pitch": 3e-4,
+        "input": input, "fs": 2e7, "fc": 5e6, "pitch": 3e-4,
         "x": [-1e-3, 1e-3, 9], "z": [1e-3, 6e-3, 11],
     });
     let image =
@@ -123,6 +124,25 @@ fn rf_to_image_has_one_upload_and_one_download_for_each_result() {
         assert_eq!(copies, [(false, 1), (false, 1), (true, 1)]);
         assert_eq!(["Demodulate", "DAS"].map(|kind| kernel_of(&report, kind)), [Some(kernel); 2]);
     }
+}
+
+#[test]
+fn a_short_adaptive_event_is_the_same_fused() {
+    let arguments = json!({"nticks": 800, "roi": "adaptive"});
+    let charge = |session, device: &str| {
+        let (arrays, report) =
+            run(&session, "adc-to-spng.jsonnet", arguments.clone(), &on(device))?;
+        anyhow::Ok((values(arrays.iter().max_by_key(|array| array.len()).unwrap()), report))
+    };
+    let (want, _) = charge(session(), "cpu").unwrap();
+    let (got, report) = charge(session_of(Choice::Fused), &device()).unwrap();
+    for kind in ["KernelConvolve", "RoiFinder", "CellViews", "RoiBaseline"] {
+        assert_eq!(kernel_of(&report, kind), Some("fused"), "{kind}");
+    }
+    // Rounding may move the edge of a region.
+    let total: f64 = want.iter().map(|x| x.abs()).sum();
+    let error: f64 = got.iter().zip(&want).map(|(got, want)| (got - want).abs()).sum();
+    assert!(total > 1e5 && error < 1e-3 * total, "{error} of {total}");
 }
 
 /// Has Apple's GPU, and fails if anything is sent there.

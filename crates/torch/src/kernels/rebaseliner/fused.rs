@@ -6,6 +6,10 @@ use wcflow_tpc::rebaseliner;
 use crate::fused::prelude::*;
 use crate::kernels::lines::{line_bytes, marks_bytes};
 
+/// A block for each of many shorter lines would be mostly idle.
+const MIN_LEN: usize = 32;
+const MAX_SHORT_LINES: usize = 256;
+
 arguments! {
     struct Rebaseline<'a> {
         x: In<'a>,
@@ -33,7 +37,7 @@ pub(super) fn rebaseline(
     let len = shape[shape.len() - 1];
     let shared = line_bytes(len, x.kind().elt_size_in_bytes()) + 2 * marks_bytes(len);
     let grid = Grid::of(x.numel() / len).sharing(shared);
-    if !program.fits(grid) {
+    if !program.fits(grid) || len < MIN_LEN && grid.blocks[0] > MAX_SHORT_LINES {
         return Ok(None);
     }
     let y = program.blank(x.kind(), &shape)?;

@@ -4,7 +4,7 @@
     scripts/bundle.py [--reference FOLDER] [--output FILE]
 
 The machine that unpacks it needs only Python with PyTorch 2.11 and NumPy. With --reference, a
-folder that has cases/, tools/check_cases.py and data/, the cases go in too.
+folder that has cases/, tools/check_cases.py and data/, the small cases go in too.
 """
 
 from __future__ import annotations
@@ -32,8 +32,13 @@ SOURCES = [
 KERNELS = [
     path for name in ("*.cu", "*.h", "variants.json") for path in ROOT.glob(f"crates/**/{name}")
 ]
-# These have no device kernel to check.
-LEFT_OUT = {"frames", "truth.npz", "depos.npz", "__pycache__"}
+# What there is room for: the small cases of device kernels, and the detector files that they name.
+REFERENCE = [
+    *(f"cases/{name}" for name in ("das", "insar-mask", "inversion", "overlap", "spng-nodes")),
+    "data/wire-cell/dune-garfield-1d565.json.bz2",
+    "data/wire-cell/protodunehd-wires-larsoft-v1.json.bz2",
+    "tools/check_cases.py",
+]
 
 
 def build() -> dict[str, Path]:
@@ -55,7 +60,7 @@ def build() -> dict[str, Path]:
 
 def wanted(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
     member.mode |= 0o200
-    return None if Path(member.name).name in LEFT_OUT else member
+    return None if Path(member.name).name == "__pycache__" else member
 
 
 def main() -> None:
@@ -63,7 +68,7 @@ def main() -> None:
     parser.add_argument("--reference", type=Path)
     parser.add_argument("--output", type=Path, default=ROOT / "target" / "wcflow-bundle.tar.gz")
     options = parser.parse_args()
-    parts = ["cases", "tools/check_cases.py", "data"] if options.reference else []
+    parts = REFERENCE if options.reference else []
     for part in parts:
         if not (options.reference / part).exists():
             parser.error(f"{options.reference} has no {part}")

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Time the Python functions beside their nodes, and two Dask workers beside one.
+"""Time the Python functions, nodes and sessions beside their peers, and two Dask workers.
 
-    benches/python_api.py [--dir FOLDER]
+    benches/python_api.py [--dir FOLDER] [PART...]
 
 It needs what compare.py does, with the wheel installed.
 """
@@ -9,11 +9,13 @@ It needs what compare.py does, with the wheel installed.
 from __future__ import annotations
 
 import argparse
+import itertools
 import json
 import statistics
 import tempfile
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -23,7 +25,7 @@ import numpy as np
 import wcflow
 import wcflow.dask
 from distributed import Client, LocalCluster
-from workloads import WORKLOADS
+from workloads import EVENTS, WORKLOADS
 
 # A Rebaseliner that must leave its input as it is, like the function.
 SHARED_INPUT = """
@@ -126,6 +128,80 @@ def single_nodes(parent: Path) -> None:
     )
 
 
+def python_node(_: Path) -> None:
+    """What one more node adds to each item, in a chain on one thread."""
+    count = 20_000
+
+    @wcflow.node
+    def Items() -> Iterator[Any]:
+        return (np.ones(4, "f4") for _ in range(count))
+
+    @wcflow.node
+    def Same(x: Any) -> Any:
+        return x
+
+    @wcflow.node
+    def Drop(_: Any) -> None:
+        pass
+
+    def chain(length: int) -> float:
+        graph = wcflow.Graph()
+        port = graph.add(Items)
+        for _ in range(length):
+            port = graph.add(Same, port)
+        graph.add(Drop, port)
+        return wcflow.Session(threads=1).run(graph)["wall_s"]
+
+    added = statistics.median((chain(5) - chain(1)) / 4 / count for _ in range(5))
+    print(f"a Python node adds {1e6 * added:.1f} µs an item")
+
+
+def warm_session(parent: Path) -> None:
+    folder = next(own for own in WORKLOADS if own.name == "spng-adaptive").make(parent)
+    first = parent / "first.npz"
+    wcflow.write_frames(first, itertools.islice(wcflow.read_frames(folder / "adc.npz"), 1))
+    session = wcflow.Session()
+    output = parent / "signal.npz"
+
+    def timed(path: Path) -> float:
+        return seconds(lambda: session.run("adc-to-spng", input=path, output=output))
+
+    timed(first)
+    times = zip(
+        *[(timed(first), timed(folder / "adc.npz") / EVENTS) for _ in range(9)], strict=True
+    )
+    one, tenth = map(statistics.median, times)
+    print(f"a warm event: {one:.3f} s, one of ten {tenth:.3f} s, ratio {one / tenth:.2f}")
+
+
+def das_stream(parent: Path) -> None:
+    folder = next(own for own in WORKLOADS if own.name == "das").make(parent)
+    arrays = dict(np.load(folder / "input.npz"))
+    session = wcflow.Session()
+    count = 20
+
+    def streamed() -> float:
+        blocks = (arrays["x"] if index else arrays for index in range(count))
+        stream = session.stream("das", input=blocks, wavenum=np.pi)
+        return seconds(lambda: deque(stream, maxlen=0)) / count
+
+    files: dict[str, Any] = {"input": folder / "input.npz", "wavenum": np.pi}
+    beside("das from a generator, copied", streamed, "DAS", "das", **files)
+    arrays["x"] = arrays["x"].copy()
+    arrays["x"].flags.writeable = False
+    beside("das from a generator, read-only", streamed, "DAS", "das", **files)
+
+
+def functions(parent: Path) -> None:
+    for name, prepare in [
+        ("das", das),
+        ("overlap-72", overlap),
+        ("mask", mask),
+        ("inversion-var", inversion),
+    ]:
+        on_workload(name, parent, prepare)
+
+
 def workers(parent: Path) -> None:
     files = {"output": parent / "twenty.npz", "truth": parent / "truth.npz"}
     if not files["output"].exists():
@@ -171,16 +247,14 @@ def workers(parent: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--dir", type=Path, default=Path(tempfile.gettempdir(), "wcflow-bench"))
-    parent = parser.parse_args().dir.resolve()
-    for name, prepare in [
-        ("das", das),
-        ("overlap-72", overlap),
-        ("mask", mask),
-        ("inversion-var", inversion),
-    ]:
-        on_workload(name, parent, prepare)
-    single_nodes(parent)
-    workers(parent)
+    parser.add_argument("parts", nargs="*")
+    options = parser.parse_args()
+    all_parts = (functions, single_nodes, python_node, warm_session, das_stream, workers)
+    parts = {part.__name__: part for part in all_parts}
+    if not set(options.parts) <= set(parts):
+        parser.error(f"the parts are {', '.join(parts)}")
+    for name in options.parts or parts:
+        parts[name](options.dir.resolve())
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -115,7 +115,7 @@ def save_model(path: Path) -> None:
 
 def by_node_type(report: Any, events: int) -> dict[str, float]:
     """Milliseconds an event. Each node's slowest call is left out, since that one warms up."""
-    seconds: Counter[str] = Counter()
+    seconds: defaultdict[str, float] = defaultdict(float)
     for node in report["nodes"]:
         seconds[node["type"]] += (node["wall_s"] - node["slowest_s"]) / (events - 1)
     seconds["(transfers)"] = sum(transfer["wall_s"] for transfer in report["transfers"]) / events

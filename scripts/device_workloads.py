@@ -128,8 +128,8 @@ def overlap(shrink: int) -> Workload:
 
     def own(*fields: Array, device: str) -> Array:
         names = ("Ex", "Ey", "Hx", "Hy")
-        sets = [grid | dict(zip(names, fields[at : at + 4], strict=True)) for at in (0, 4)]
-        return wcflow.outer_dot(*sets, device=device)
+        left, right = [grid | dict(zip(names, fields[at : at + 4], strict=True)) for at in (0, 4)]
+        return wcflow.outer_dot(left, right, device=device)
 
     def plain(*fields: Array) -> Array:
         widths = fields[0].real.new_ones(side)

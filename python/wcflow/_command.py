@@ -11,37 +11,19 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, TypedDict
+from typing import Any
 
 from wcflow_command import COMMAND
 
+from ._errors import GraphError
 from ._masks import has_mask
+from ._reports import Report, read_report
 from ._warnings import warn
 
 Path = str | os.PathLike[str]
 
 # A longer argument goes through a file. Linux takes 128 KiB in a word, and 2 MiB in all.
 MAX_INLINE_ARGUMENT = 4096
-
-
-class GraphError(RuntimeError):
-    """A run failed. Its text is the command's message."""
-
-
-class Report(TypedDict):
-    """The timers of a run, as `--report` writes them."""
-
-    version: int
-    wall_s: float
-    core_s: float
-    peak_rss_bytes: int
-    threads: int
-    startup_wall_s: float
-    startup_core_s: float
-    nodes: list[dict[str, Any]]
-    edges: list[dict[str, Any]]
-    components: list[dict[str, Any]]
-    transfers: list[dict[str, Any]]
 
 
 def to_json(value: Any) -> str:
@@ -185,8 +167,7 @@ def execute_for_report(invocation: Invocation, progress: Progress) -> Report:
         path = os.path.join(scratch, "report.json")
         execute(invocation.between([], ["--quiet", "--report", path]), progress).tell()
         with open(path, encoding="utf-8") as file:
-            report: Report = json.load(file)
-    return report
+            return read_report(file.read())
 
 
 def run(

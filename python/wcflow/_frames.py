@@ -40,6 +40,21 @@ class Frame:
     tick: float = 500.0
     masks: dict[str, NDArray[Any]] = field(default_factory=dict)
     """By label, rows of a channel, its first masked tick and one past its last."""
+    tags: set[str] = field(default_factory=set)
+    """Of the whole frame. Files do not keep them."""
+
+
+def _block(samples: Any, channels: Any, tbin: int, tag: str, summary: Any) -> Block:
+    summary = None if summary is None else np.array(summary)
+    return Block(samples, np.array(channels, np.int32), tbin, tag, summary)
+
+
+def unpack_frame(fields: dict[str, Any]) -> Frame:
+    """From the form that the extension modules give."""
+    fields["blocks"] = [_block(**own) for own in fields["blocks"]]
+    for label, rows in fields["masks"].items():
+        fields["masks"][label] = np.array(rows, np.int32).reshape(-1, 3)
+    return Frame(**fields)
 
 
 def read_frames(path: Path, tags: Sequence[str] | None = None) -> Iterator[Frame]:
@@ -52,15 +67,7 @@ def read_frames(path: Path, tags: Sequence[str] | None = None) -> Iterator[Frame
         with warnings_of(_native):
             return reader.read()
 
-    def block(samples: Any, channels: Any, tbin: int, tag: str, summary: Any) -> Block:
-        summary = None if summary is None else np.array(summary)
-        return Block(samples, np.array(channels, np.int32), tbin, tag, summary)
-
-    def frame(ident: int, time: float, tick: float, blocks: Any, masks: Any) -> Frame:
-        masks = {label: np.array(rows, np.int32).reshape(-1, 3) for label, rows in masks.items()}
-        return Frame(ident, [block(**own) for own in blocks], time, tick, masks)
-
-    return map(lambda own: frame(**own), iter(read, None))
+    return map(unpack_frame, iter(read, None))
 
 
 def _lend_block(block: Block) -> dict[str, Any]:
@@ -71,13 +78,14 @@ def _lend_block(block: Block) -> dict[str, Any]:
     return dict(samples=samples, channels=channels, tbin=block.tbin, tag=block.tag, summary=summary)
 
 
-def _lend(frame: Frame) -> dict[str, Any]:
+def pack_frame(frame: Frame) -> dict[str, Any]:
+    """To the form that the extension modules take."""
     refuse_masked(ident=frame.ident, time=frame.time, tick=frame.tick)
     masks = {
         label: to_host(f"masks[{label!r}]", rows).tolist() for label, rows in frame.masks.items()
     }
     blocks = [_lend_block(block) for block in frame.blocks]
-    return dict(ident=frame.ident, time=frame.time, tick=frame.tick, blocks=blocks, masks=masks)
+    return vars(frame) | {"blocks": blocks, "masks": masks, "tags": set(frame.tags)}
 
 
 def write_frames(
@@ -102,7 +110,7 @@ def write_frames(
             if new := {block.tag for block in frame.blocks} - set(tags):
                 raise ValueError(f"event {frame.ident} has the tags {new}, which the first lacks")
             with warnings_of(_native):
-                writer.write(_lend(frame))
+                writer.write(pack_frame(frame))
         complete = True
     finally:
         with warnings_of(_native):

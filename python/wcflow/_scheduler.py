@@ -8,7 +8,8 @@ import warnings
 
 from wcflow_command import native_main
 
-from ._command import GraphError, Invocation, Progress
+from ._command import Invocation, Progress
+from ._errors import GraphError
 
 
 def run(options: argparse.Namespace, words: list[str]) -> list[str]:

@@ -9,16 +9,9 @@ from typing import Any, cast
 
 from distributed import Client, as_completed
 
-from ._command import (
-    GraphError,
-    Invocation,
-    Outcome,
-    Path,
-    Progress,
-    Report,
-    execute,
-    execute_for_report,
-)
+from ._command import Invocation, Outcome, Path, Progress, execute, execute_for_report
+from ._errors import GraphError
+from ._reports import Report
 
 # Dask counts a failed task here. It reruns the task of a dead worker apart from this.
 RETRIES = 2

@@ -38,6 +38,11 @@ def twin() -> list[str] | None:
     return ["/usr/bin/env", "LD_LIBRARY_PATH=" + ":".join(libraries), *COMMAND, WITH_TORCH]
 
 
+def load_plugins(names: list[str], installed: bool) -> list[object]:
+    plugins = importlib.import_module("wcflow_command.plugins")
+    return list(plugins.load(names, installed))
+
+
 def native_main(module: str, words: list[str], other: list[str] | None) -> int:
     # The command handles Ctrl-C itself.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -45,18 +50,23 @@ def native_main(module: str, words: list[str], other: list[str] | None) -> int:
         module, os.path.join(PACKAGE, f"{module}.abi3.so")
     )
     assert spec is not None
-    return int(importlib.util.module_from_spec(spec).main(words, other))
+    return int(importlib.util.module_from_spec(spec).main(words, other, load_plugins))
 
 
 def main() -> int:
     words = sys.argv[1:]
     if words[:1] == [WITH_TORCH]:
+        status = native_main("_native_torch", words[1:], None)
+        # What Python nodes have printed.
+        sys.stdout.flush()
         # Without the slow destructors of libtorch.
-        os._exit(native_main("_native_torch", words[1:], None))
+        os._exit(status)
     if words[:1] == ["run"] and any(word.split("=")[0] == "--scheduler" for word in words):
         return int(importlib.import_module("wcflow._scheduler").main(words[1:]))
     return native_main("_native", words, twin())
 
 
 if __name__ == "__main__":
+    # In place of this script's own folder, so that plugins find this very package.
+    sys.path[0] = os.path.dirname(PACKAGE)
     sys.exit(main())

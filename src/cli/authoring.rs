@@ -4,11 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use clap::{Args, ValueEnum};
-use serde_json::json;
-use wcflow_core::{Entry, Outputs, did_you_mean, is_stream, listed, printable};
+use wcflow_core::{Outputs, did_you_mean, is_stream, listed, printable};
 use wcflow_run::Session;
 
-use super::graph_args::{GraphArgs, evaluate, job_files, prepare};
+use super::graph_args::{GraphArgs, job_files};
 use super::{emit, print};
 
 /// Find every fault of a graph at once, without running it or writing anything
@@ -24,7 +23,7 @@ pub(super) struct Check {
 
 impl Check {
     pub fn run(self, session: &Session) -> Result<()> {
-        let prepared = prepare(session, &self.graph.job(), &job_files()?)?;
+        let prepared = self.graph.prepare(session, &self.graph.job(), &job_files()?)?;
         let plan = prepared.plan();
         super::handover::if_needed(plan, session.registry(), None)?;
         let outline = plan.outline();
@@ -59,10 +58,8 @@ pub(super) struct Eval {
 
 impl Eval {
     pub fn run(self, session: &Session) -> Result<()> {
-        let entry = |Entry { id, data }| json!({"type": id.kind, "name": id.name, "data": data});
-        let description = evaluate(session, &self.graph.job(), &job_files()?)?;
-        let entries: Vec<_> = description.0.into_iter().map(entry).collect();
-        print(&(escape_controls(&serde_json::to_string_pretty(&entries)?) + "\n"))
+        let (_, description) = self.graph.evaluate(session, &self.graph.job(), &job_files()?)?;
+        print(&(escape_controls(&serde_json::to_string_pretty(&description.into_json())?) + "\n"))
     }
 }
 
@@ -102,7 +99,7 @@ pub(super) struct Graph {
 impl Graph {
     pub fn run(self, session: &Session) -> Result<()> {
         let files = job_files()?;
-        let prepared = prepare(session, &self.graph.job(), &files)?;
+        let prepared = self.graph.prepare(session, &self.graph.job(), &files)?;
         let plan = prepared.plan();
         if let Some(fault) = plan.faults().first() {
             bail!("{fault}");

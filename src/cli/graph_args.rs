@@ -8,6 +8,7 @@ use clap::Args;
 use wcflow_core::{Description, Placement, Request};
 use wcflow_run::{Argument, Job, JobFiles, Prepared, Session, Setting, Tap};
 
+use super::plugins::{self, Plugins};
 use super::{handover, limits};
 
 type Pair = (String, String);
@@ -64,9 +65,9 @@ pub(super) struct GraphArgs {
     /// A graph to run before those that the wire-cell entry lists
     #[arg(short, long, value_name = "TYPE[:NAME]")]
     app: Vec<String>,
-    /// Ignored: every node is built in
+    /// Load Python nodes from a .py file, a module or an entry point; any other name is ignored
     #[arg(short, long, value_name = "NAME")]
-    plugin: Vec<String>,
+    pub plugin: Vec<String>,
 }
 
 /// For a repeated key the last wins, and code wins over a string.
@@ -98,17 +99,36 @@ pub(super) fn job_files() -> Result<JobFiles> {
     Ok(JobFiles { pipes: handover::pipes()?, ..JobFiles::default() })
 }
 
-/// Evaluates a job's graph, within the command's limits on time and memory.
-pub(super) fn evaluate(session: &Session, job: &Job, files: &JobFiles) -> Result<Description> {
-    limits::evaluating(&job.graphs.join(", "), || session.evaluate(job, files))
-}
+impl GraphArgs {
+    /// Evaluates a job's graph, within the command's limits on time and memory. The session that
+    /// comes with it has the types of the plugins too.
+    pub fn evaluate<'s>(
+        &self,
+        session: &'s Session,
+        job: &Job,
+        files: &JobFiles,
+    ) -> Result<(&'s Session, Description)> {
+        // Looking through the installed packages is slow, so it waits for a reason. A tap needs
+        // its node's ports during the evaluation.
+        let installed = !job.taps.is_empty();
+        let session = plugins::load(session, Plugins { named: &self.plugin, installed })?;
+        let description =
+            limits::evaluating(&job.graphs.join(", "), || session.evaluate(job, files))?;
+        if installed || description.has_only_types_of(session.registry()) {
+            return Ok((session, description));
+        }
+        let all = Plugins { named: &self.plugin, installed: true };
+        Ok((plugins::load(session, all)?, description))
+    }
 
-/// Evaluates it so, and checks it.
-pub(super) fn prepare<'s>(
-    session: &'s Session,
-    job: &Job,
-    files: &JobFiles,
-) -> Result<Prepared<'s>> {
-    let description = evaluate(session, job, files)?;
-    Ok(session.prepare_evaluated(job, description, files))
+    /// Evaluates it so, and checks it.
+    pub fn prepare<'s>(
+        &self,
+        session: &'s Session,
+        job: &Job,
+        files: &JobFiles,
+    ) -> Result<Prepared<'s>> {
+        let (session, description) = self.evaluate(session, job, files)?;
+        Ok(session.prepare_evaluated(job, description, files))
+    }
 }

@@ -81,10 +81,15 @@ fn save_pipes() -> Result<Option<File>> {
     Ok(Some(file))
 }
 
+/// Whether this machine may have a GPU.
+pub fn has_gpu_driver() -> bool {
+    let driver = ["/dev/nvidiactl", "/dev/dxg"].iter().any(|node| Path::new(node).exists());
+    driver || cfg!(target_os = "macos")
+}
+
 /// Whether `auto` is worth loading libtorch for.
 fn gpu_likely() -> bool {
-    let driver = ["/dev/nvidiactl", "/dev/dxg"].iter().any(|node| Path::new(node).exists());
-    (driver || cfg!(target_os = "macos")) && COMMAND.get().is_some()
+    has_gpu_driver() && COMMAND.get().is_some()
 }
 
 /// Hands over if the graph needs libtorch. A faulty one that cannot be handed over has its own

@@ -12,6 +12,7 @@ mod logging;
 mod merge;
 mod nodes;
 mod plot;
+mod plugins;
 mod progress;
 mod quality;
 mod report;
@@ -27,7 +28,13 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail};
 use clap::{ArgAction, CommandFactory, Parser, Subcommand};
+#[doc(hidden)]
+pub use handover::has_gpu_driver;
 pub use limits::Allocator;
+#[doc(hidden)]
+pub use plugins::{Plugins, set_plugin_loader};
+#[doc(hidden)]
+pub use run::parse_job;
 use wcflow_core::{Outputs, Registry, printable};
 use wcflow_run::Session;
 use wcflow_tpc::views::Sizes;
@@ -120,7 +127,7 @@ impl Command {
             Command::Eval(eval) => eval.run(session),
             Command::Graph(graph) => graph.run(session),
             Command::Graphs(graphs) => graphs.run(),
-            Command::Nodes(nodes) => nodes.run(registry),
+            Command::Nodes(nodes) => nodes.run(session),
             Command::Info(info) => info.run(),
             Command::Plot(plot) => plot.run(),
             Command::Quality(quality) => quality.run(),

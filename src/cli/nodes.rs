@@ -5,7 +5,9 @@ use clap::Args;
 use serde_json::Value;
 use wcflow_core::{Registration, Registry, did_you_mean};
 use wcflow_report::align;
+use wcflow_run::Session;
 
+use super::plugins::{self, Plugins};
 use super::{handover, print};
 
 /// List the node and component types, or give one's ports, keys, defaults and devices
@@ -18,6 +20,9 @@ pub(super) struct Nodes {
     /// Print the whole reference as Markdown
     #[arg(long, conflicts_with = "kind")]
     markdown: bool,
+    /// Load Python nodes from a .py file, a module or an entry point
+    #[arg(short, long, value_name = "NAME")]
+    plugin: Vec<String>,
 }
 
 /// The paragraphs of a doc comment, each on one line.
@@ -90,11 +95,13 @@ fn markdown(registry: &Registry) -> String {
 }
 
 impl Nodes {
-    pub fn run(self, registry: &Registry) -> Result<()> {
+    pub fn run(self, session: &Session) -> Result<()> {
         // Only the program with libtorch knows which types have device kernels.
-        if registry.backend().is_none() && (self.markdown || self.kind.is_some()) {
+        if session.registry().backend().is_none() && (self.markdown || self.kind.is_some()) {
             handover::if_possible()?;
         }
+        let plugins = Plugins { named: &self.plugin, installed: true };
+        let registry = plugins::load(session, plugins)?.registry();
         let Some(kind) = self.kind else {
             let summary = |(name, registration): (&str, &Registration)| {
                 let about = paragraphs(registration.schema()).swap_remove(0);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use clap::{ArgAction, Args};
+use clap::{ArgAction, Args, FromArgMatches};
 use wcflow_core::{Outputs, Shard};
 use wcflow_run::{Cancelled, Events, Job, Prepared, Session};
 
@@ -50,6 +50,14 @@ pub(super) struct Run {
     version: (),
 }
 
+/// The job that these words of `wcflow run` describe, and the plugins that they name.
+pub fn parse_job(words: &[String]) -> Result<(Job, Vec<String>)> {
+    let command = Run::augment_args(clap::Command::new("wcflow run").no_binary_name(true));
+    let run = Run::from_arg_matches(&command.try_get_matches_from(words)?)?;
+    ensure!(run.scheduler.is_none(), "--scheduler is not for a session; use wcflow.dask.run");
+    Ok((run.job(), run.graph.plugin))
+}
+
 impl Run {
     fn job(&self) -> Job {
         let mut job = self.graph.job();
@@ -70,7 +78,7 @@ impl Run {
         }
         let log = self.log.start()?;
         let files = graph_args::job_files()?;
-        let prepared = graph_args::prepare(session, &self.job(), &files).and_then(|prepared| {
+        let prepared = self.graph.prepare(session, &self.job(), &files).and_then(|prepared| {
             handover::if_needed(prepared.plan(), session.registry(), Some(started))?;
             Ok(prepared.timed_from(started))
         });

@@ -20,6 +20,10 @@ def stage(staged):
         shutil.copytree(ROOT / "python" / package, staged / package)
     for module in ("_native", "_native_torch"):
         (staged / "wcflow" / f"{module}.abi3.so").symlink_to(PROGRAMS / f"lib{module}.so")
+    command = staged / "bin" / "wcflow"
+    command.parent.mkdir()
+    command.write_text(f"#!{sys.executable}\nfrom wcflow_command import main\nexit(main())\n")
+    command.chmod(0o755)
 
 
 def pytest_configure(config):
@@ -33,15 +37,16 @@ def pytest_configure(config):
 class Command:
     """Runs `wcflow` in a folder."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, programs=PROGRAMS):
         self.folder = folder
-        self.env = {**os.environ, "PATH": f"{PROGRAMS}:{os.environ['PATH']}"}
+        self.program = programs / "wcflow"
+        self.env = {**os.environ, "PATH": f"{programs}:{os.environ['PATH']}"}
         for name in ("WIRECELL_PATH", "RUST_BACKTRACE"):
             self.env.pop(name, None)
 
     def start(self, *words, **options):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        words = [PROGRAMS / "wcflow", *map(str, words)]
+        words = [self.program, *map(str, words)]
         return subprocess.Popen(words, cwd=self.folder, env=self.env, **pipes, **options)
 
     def __call__(self, *words, input=None, **options):
@@ -84,3 +89,9 @@ def cli(sample_folder, tmp_path, monkeypatch):
     folder = shutil.copytree(sample_folder, tmp_path / "données 1")
     monkeypatch.chdir(folder)
     return Command(folder)
+
+
+@pytest.fixture
+def package(cli):
+    """Likewise, the command of the Python package."""
+    return Command(cli.folder, PROGRAMS / "python" / "bin")

@@ -23,9 +23,10 @@ def without_detector_files(script):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.name)
-def test_every_command_works(page, cli):
+def test_every_command_works(page, cli, package):
+    cli = package if "--plugin" in page.read_text() and "python" in page.name else cli
     for language, text in blocks(page):
-        if language == "jsonnet":
+        if language == "jsonnet" or re.match(r"# \w+\.py\n", text):
             (cli.folder / text.split()[1]).write_text(text)
         elif language == "sh":
             script = without_detector_files(text)

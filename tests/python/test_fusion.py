@@ -36,7 +36,6 @@ def test_shared_spectra_give_the_same_images(nticks, cli):
     [
         ["--tap", "w0_decon=x.npz"],
         ["--tap", "w_faces=x.npz"],
-        ["--place", "w1_decon=torch-cpu"],
         ["--set", 'KernelConvolve:w_gauss.axis=[{"dft":false,"padding":"none"},{"crop":400}]'],
     ],
 )

@@ -1,9 +1,11 @@
 //! Arrays between Python and Rust, without a copy.
 
-use numpy::ndarray::ArrayView1;
-use numpy::npyffi::{NPY_ARRAY_WRITEABLE, PyArrayObject};
-use numpy::{PyArray1, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
+use numpy::npyffi::{
+    NPY_ARRAY_OWNDATA, NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API, PyArrayObject, npy_intp,
+};
+use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyCapsule, PyTuple};
 use pyo3::{Borrowed, ffi};
 use wcflow_core::prelude::*;
@@ -13,6 +15,8 @@ use crate::{module_kind, raised};
 
 /// Recycled memory that may stay with the process between calls.
 const SPARE: usize = 512 << 20;
+/// The bytes that one thread copies at a time. A larger copy frees the interpreter.
+const PIECE: usize = 1 << 20;
 
 /// The elements of a NumPy array.
 struct Lent {
@@ -105,17 +109,93 @@ impl Drop for Owner {
     }
 }
 
+fn descriptor(py: Python, dtype: DType) -> PyResult<Bound<PyArrayDescr>> {
+    static ALL: PyOnceLock<Vec<Py<PyArrayDescr>>> = PyOnceLock::new();
+    let make = |dtype: &DType| Ok(PyArrayDescr::new(py, dtype.to_string())?.unbind());
+    let all = ALL.get_or_try_init(py, || DType::ALL.iter().map(make).collect::<PyResult<_>>())?;
+    let index = DType::ALL.iter().position(|&own| own == dtype).expect("the list has every type");
+    Ok(all[index].bind(py).clone())
+}
+
+/// # Safety
+/// `start` must be the array's first byte, and may be written if `flags` say so.
+unsafe fn numpy_array(py: Python, array: Array, start: *mut u8, flags: i32) -> PyResult<Py<PyAny>> {
+    let descriptor = descriptor(py, array.dtype())?.into_dtype_ptr();
+    let mut shape: Vec<_> = array.shape().iter().map(|&len| len as npy_intp).collect();
+    let owner = Bound::new(py, Owner(Some(array)))?;
+    // SAFETY: the bytes stay where they are when the array moves, and its owner never touches them.
+    // NumPy takes over the references to the descriptor and to the owner.
+    unsafe {
+        let view = PY_ARRAY_API.PyArray_NewFromDescr(
+            py,
+            PY_ARRAY_API.get_type_object(py, NpyTypes::PyArray_Type),
+            descriptor,
+            shape.len() as i32,
+            shape.as_mut_ptr(),
+            std::ptr::null_mut(),
+            start.cast(),
+            flags,
+            std::ptr::null_mut(),
+        );
+        let view = Bound::from_owned_ptr_or_err(py, view)?;
+        PY_ARRAY_API.PyArray_SetBaseObject(py, view.as_ptr().cast(), owner.into_ptr());
+        Ok(view.unbind())
+    }
+}
+
 /// A writable NumPy array on the same memory, unless something else shares that.
 pub(crate) fn to_numpy(py: Python, mut array: Array) -> PyResult<Py<PyAny>> {
-    let dtype = array.dtype().to_string();
-    let shape = array.shape().to_vec();
-    let bytes = array.bytes_mut().map_err(raised)?;
-    // SAFETY: the bytes stay where they are when the array moves, and its owner never touches them.
-    let bytes = unsafe {
-        let view = ArrayView1::from_shape_ptr(bytes.len(), bytes.as_mut_ptr());
-        PyArray1::borrow_from_array(&view, Bound::new(py, Owner(Some(array)))?.into_any())
+    let start = array.bytes_mut().map_err(raised)?.as_mut_ptr();
+    // SAFETY: nothing else holds these bytes.
+    unsafe { numpy_array(py, array, start, NPY_ARRAY_WRITEABLE) }
+}
+
+/// A NumPy array on the same memory, which cannot be made writable.
+pub(crate) fn to_read_only(py: Python, array: Array) -> PyResult<Py<PyAny>> {
+    let start = array.bytes().as_ptr().cast_mut();
+    // SAFETY: the flags allow no writing.
+    unsafe { numpy_array(py, array, start, 0) }
+}
+
+/// Whether Python cannot change a NumPy array's elements later: because nothing else refers to it
+/// or to what it is a view of, or because all of those are read-only.
+fn is_safe_to_keep(array: &Bound<PyAny>) -> bool {
+    let mut is_alone = true;
+    let mut is_read_only = true;
+    let mut link = array.as_borrowed();
+    loop {
+        is_alone &= link.get_refcnt() == 1;
+        let Ok(own) = link.cast::<PyUntypedArray>() else {
+            return is_read_only || is_alone && link.is_instance_of::<Owner>();
+        };
+        // SAFETY: the object is a live NumPy array.
+        let &PyArrayObject { base, flags, .. } = unsafe { &*own.as_array_ptr() };
+        is_read_only &= flags & NPY_ARRAY_WRITEABLE == 0;
+        // SAFETY: an array keeps its base alive.
+        match unsafe { Borrowed::from_ptr_or_opt(array.py(), base) } {
+            Some(base) => link = base,
+            None => return is_read_only || is_alone && flags & NPY_ARRAY_OWNDATA != 0,
+        }
+    }
+}
+
+/// An array that Python hands over for good, in one of the forms of [`Given`]. It is copied only if
+/// Python could still change it.
+pub(crate) fn adopt(object: Bound<PyAny>, cx: &Context) -> PyResult<Tensor> {
+    if object.is_instance_of::<PyTuple>() {
+        return Ok(object.extract::<Given>()?.0);
+    }
+    if is_safe_to_keep(&object) {
+        return Ok(borrow(&object, true)?.into());
+    }
+    let lent = borrow(&object, false)?;
+    let copy = || {
+        let mut own = Array::blank(lent.dtype(), lent.shape())?;
+        let pieces = own.bytes_mut()?.chunks_mut(PIECE).zip(lent.bytes().chunks(PIECE));
+        cx.for_each(pieces, |(to, from)| to.copy_from_slice(from));
+        anyhow::Ok(own.into())
     };
-    Ok(bytes.call_method1("view", (dtype,))?.call_method1("reshape", (shape,))?.unbind())
+    if lent.bytes().len() > PIECE { object.py().detach(copy) } else { copy() }.map_err(raised)
 }
 
 /// A NumPy array; or from a device, a DLPack capsule and the name of the element type.

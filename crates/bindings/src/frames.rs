@@ -1,6 +1,6 @@
 //! Frame files, through the nodes that read and write them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 
 use pyo3::prelude::*;
@@ -15,7 +15,7 @@ use crate::{open, raised};
 /// A [`Block`] as a dict; `A` is its kind of array.
 #[derive(FromPyObject, IntoPyObject)]
 #[pyo3(from_item_all)]
-struct BlockOf<A> {
+pub(crate) struct BlockOf<A> {
     samples: A,
     channels: Vec<i32>,
     tbin: i32,
@@ -26,12 +26,45 @@ struct BlockOf<A> {
 /// A [`Frame`] as a dict; `B` is its kind of block.
 #[derive(FromPyObject, IntoPyObject)]
 #[pyo3(from_item_all)]
-struct FrameOf<B> {
+pub(crate) struct FrameOf<B> {
     ident: i32,
     time: f64,
     tick: f64,
     blocks: Vec<B>,
     masks: BTreeMap<String, Vec<[i32; 3]>>,
+    tags: BTreeSet<String>,
+}
+
+impl FrameOf<BlockOf<Py<PyAny>>> {
+    pub fn new(frame: Frame, lend: impl Fn(Array) -> PyResult<Py<PyAny>>) -> PyResult<Self> {
+        let Frame { ident, time, tick, blocks, masks, tags } = frame;
+        let block = |Block { samples, channels, tbin, tag, summary }| {
+            Ok(BlockOf { samples: lend(samples)?, channels, tbin, tag, summary })
+        };
+        let blocks = blocks.into_iter().map(block).collect::<PyResult<_>>()?;
+        Ok(Self { ident, time, tick, blocks, masks, tags })
+    }
+}
+
+impl<A> FrameOf<BlockOf<A>> {
+    pub fn into_frame(self, take: impl Fn(A) -> PyResult<Tensor>) -> PyResult<Frame> {
+        let Self { ident, time, tick, blocks, masks, tags } = self;
+        let block = |BlockOf { samples, channels, tbin, tag, summary }| {
+            let samples = take(samples)?.into_host().map_err(raised)?;
+            let rows = channels.len();
+            let shape = samples.shape();
+            let summaries = summary.as_ref().map_or(rows, Vec::len);
+            if !matches!(*shape, [own, _] if own == rows) || summaries != rows {
+                return Err(raised(format!(
+                    "event {ident}, tag {tag:?}: the samples have shape {shape:?}; expected a row, \
+                     and any summary a value, for each of the {rows} channels"
+                )));
+            }
+            Ok(Block { samples, channels, tbin, tag, summary })
+        };
+        let blocks = blocks.into_iter().map(block).collect::<PyResult<_>>()?;
+        Ok(Frame { ident, time, tick, blocks, masks, tags })
+    }
 }
 
 struct Open(Mutex<Option<SingleNode>>);
@@ -68,12 +101,7 @@ impl FrameReader {
 
     fn read(&self, py: Python) -> PyResult<Option<FrameOf<BlockOf<Py<PyAny>>>>> {
         let Some(item) = self.0.call(py, Vec::new())?.pop() else { return Ok(None) };
-        let Frame { ident, time, tick, blocks, masks, .. } = item.take().map_err(raised)?;
-        let block = |Block { samples, channels, tbin, tag, summary }| {
-            Ok(BlockOf { samples: to_numpy(py, samples)?, channels, tbin, tag, summary })
-        };
-        let blocks = blocks.into_iter().map(block).collect::<PyResult<_>>()?;
-        Ok(Some(FrameOf { ident, time, tick, blocks, masks }))
+        FrameOf::new(item.take().map_err(raised)?, |samples| to_numpy(py, samples)).map(Some)
     }
 }
 
@@ -88,21 +116,7 @@ impl FrameWriter {
     }
 
     fn write(&self, py: Python, frame: FrameOf<BlockOf<Given>>) -> PyResult<()> {
-        let FrameOf { ident, time, tick, blocks, masks } = frame;
-        let block = |BlockOf { samples, channels, tbin, tag, summary }: BlockOf<Given>| {
-            let samples = samples.0.into_host()?;
-            let rows = channels.len();
-            let shape = samples.shape();
-            let summaries = summary.as_ref().map_or(rows, Vec::len);
-            ensure!(
-                matches!(*shape, [own, _] if own == rows) && summaries == rows,
-                "event {ident}, tag {tag:?}: the samples have shape {shape:?}; expected a row, \
-                 and any summary a value, for each of the {rows} channels"
-            );
-            Ok(Block { samples, channels, tbin, tag, summary })
-        };
-        let blocks = blocks.into_iter().map(block).collect::<Result<_>>().map_err(raised)?;
-        let frame = Frame { ident, time, tick, blocks, masks, ..Frame::default() };
+        let frame = frame.into_frame(|samples| Ok(samples.0))?;
         self.0.call(py, vec![Item::new(frame)]).map(drop)
     }
 

@@ -4,15 +4,18 @@
 mod arrays;
 mod frames;
 mod kernels;
+mod nodes;
+mod session;
 mod warnings;
 
 use std::ffi::{OsString, c_void};
 use std::ptr::NonNull;
-use std::sync::{LazyLock, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use wcflow::Session;
+use wcflow::cli::Plugins;
 use wcflow_core::prelude::*;
 use wcflow_core::{Device, DeviceArray, SingleNode};
 
@@ -22,6 +25,8 @@ pub struct DlPack {
     pub import: unsafe fn(NonNull<c_void>, Device) -> Result<DeviceArray>,
     /// Makes one.
     pub export: fn(&DeviceArray) -> Result<NonNull<c_void>>,
+    /// Copies an array if anything else can reach its elements.
+    pub unshare: fn(DeviceArray) -> Result<DeviceArray>,
 }
 
 /// What tells the two modules apart.
@@ -41,7 +46,15 @@ fn module_kind() -> &'static ModuleKind {
 }
 
 fn raised(error: impl std::fmt::Display) -> PyErr {
-    PyValueError::new_err(format!("{error:#}"))
+    let text = format!("{error:#}");
+    if is_out_of_memory(&text) { OutOfMemory::new_err(text) } else { PyValueError::new_err(text) }
+}
+
+pyo3::import_exception!(wcflow._errors, OutOfMemory);
+
+/// Whether a message is that of a buffer, or of a device's allocator, that was refused.
+fn is_out_of_memory(message: &str) -> bool {
+    message.contains("out of memory: cannot") || message.contains("out of device memory: cannot")
 }
 
 /// All functions share it, and with it their threads.
@@ -52,9 +65,24 @@ fn open(kind: &str, keys: &str, device: Device, threads: usize) -> Result<Single
     SESSION.open_node(kind, serde_json::from_str(keys)?, device, threads)
 }
 
-/// Runs the command with these words, and gives its status. `twin` starts it with libtorch.
+/// Runs the command with these words, and gives its status. `twin` starts it with libtorch, and
+/// `load_plugins(names, installed)` gives a list of node types.
 #[pyfunction]
-fn main(py: Python, words: Vec<OsString>, twin: Option<Vec<OsString>>) -> u8 {
+fn main(
+    py: Python,
+    words: Vec<OsString>,
+    twin: Option<Vec<OsString>>,
+    load_plugins: Py<PyAny>,
+) -> u8 {
+    wcflow::cli::set_plugin_loader(move |Plugins { named, installed }| {
+        let load = |py: Python| {
+            let types: Vec<Bound<PyAny>> =
+                load_plugins.bind(py).call1((named, installed))?.extract()?;
+            let all = || nodes::register((module_kind().command)(), &types, &Arc::default());
+            (!types.is_empty()).then(all).transpose()
+        };
+        Python::attach(|py| load(py).map_err(|error| nodes::explained(py, error)))
+    });
     py.detach(|| wcflow::cli::main_with((module_kind().command)(), words, twin))
 }
 
@@ -69,6 +97,11 @@ pub fn fill(module: &Bound<PyModule>, module_kind: ModuleKind) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(kernels::invert, module)?)?;
     module.add_function(wrap_pyfunction!(kernels::overlap, module)?)?;
     module.add_function(wrap_pyfunction!(warnings::take_warnings, module)?)?;
+    module.add_function(wrap_pyfunction!(session::plugins_named, module)?)?;
+    module.add_function(wrap_pyfunction!(session::show_report, module)?)?;
+    module.add_function(wrap_pyfunction!(session::compare_reports, module)?)?;
+    module.add_class::<session::Resources>()?;
+    module.add_class::<session::Job>()?;
     module.add_class::<frames::FrameReader>()?;
     module.add_class::<frames::FrameWriter>()
 }

@@ -83,6 +83,8 @@ impl Environment<'_> {
 pub(crate) struct Meter {
     pub helper_ns: AtomicU64,
     pub waited_ns: AtomicU64,
+    /// None for a node that is not Python's.
+    pub gil_wait: Mutex<Option<Duration>>,
     pub host_reads: AtomicU64,
     pub device_ops: AtomicU64,
     pub device_time: Mutex<DeviceTime>,
@@ -112,6 +114,26 @@ pub struct Context<'a> {
     pub(crate) meter: &'a Meter,
     pub(crate) label: &'a str,
     pub(crate) device: Device,
+}
+
+/// A node's wait for something outside the run; see [`Context::begin_wait`]. Dropping ends it.
+pub struct Wait<'a> {
+    cx: &'a Context<'a>,
+    start: Instant,
+}
+
+impl Wait<'_> {
+    /// Ends a wait that was for Python's interpreter lock, which the report shows apart.
+    pub fn end_with_gil(self) {
+        *self.cx.meter.gil_wait.lock().get_or_insert_default() += self.start.elapsed();
+    }
+}
+
+impl Drop for Wait<'_> {
+    fn drop(&mut self) {
+        self.cx.pool.end_wait();
+        add_time(&self.cx.meter.waited_ns, self.start.elapsed());
+    }
 }
 
 /// Elements per piece in [`Context::for_chunks`]: enough to hide the cost of handing one out.
@@ -358,6 +380,14 @@ impl Context<'_> {
         let rows = GRAIN.div_ceil(row.max(1));
         let pieces = data.chunks_mut(rows * row.max(1)).enumerate();
         self.for_each(pieces, |(index, piece)| work(index * rows, piece));
+    }
+
+    /// Begins a wait for something outside the run, such as a lock or the caller's data. It is not
+    /// in the node's wall time. If its type [may wait](crate::Registration::may_wait), another
+    /// thread does other nodes' work meanwhile.
+    pub fn begin_wait(&self) -> Wait<'_> {
+        self.pool.begin_wait();
+        Wait { cx: self, start: Instant::now() }
     }
 
     /// Calls `work` while no other node runs, for a library that brings its own

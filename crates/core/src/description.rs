@@ -3,8 +3,10 @@
 use std::fmt;
 
 use anyhow::{Result, bail, ensure};
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use crate::Registry;
+use crate::graph::RUNTIME_TYPES;
 use crate::metadata::{Metadata, brief};
 
 /// The most nodes and components of one configuration.
@@ -59,6 +61,18 @@ impl Description {
         ensure!(count <= MAX_ENTRIES, "{count} entries are more than the limit, {MAX_ENTRIES}");
         let elements = elements.into_iter().enumerate().filter(|(_, element)| !element.is_null());
         elements.map(|(index, element)| entry(index, element)).collect::<Result<_>>().map(Self)
+    }
+
+    /// The list that [`Description::from_json`] reads.
+    pub fn into_json(self) -> Value {
+        let element = |Entry { id, data }| json!({"type": id.kind, "name": id.name, "data": data});
+        self.0.into_iter().map(element).collect()
+    }
+
+    /// Whether a registry knows every type in it.
+    pub fn has_only_types_of(&self, registry: &Registry) -> bool {
+        let is_known = |kind: &str| registry.get(kind).is_some() || RUNTIME_TYPES.contains(&kind);
+        self.0.iter().all(|entry| is_known(&entry.id.kind))
     }
 }
 

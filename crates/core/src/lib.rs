@@ -75,7 +75,7 @@ mod usual;
 pub use array::{Array, axis_index};
 pub use backend::{Backend, DeviceArray, DeviceData, KernelCheck};
 pub use buffer::{Buffer, Memory};
-pub use context::{Context, Ref};
+pub use context::{Context, Ref, Wait};
 pub use description::{Description, Entry, Id};
 pub use destination::is_stream;
 pub use device::{Device, Request};

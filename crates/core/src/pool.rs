@@ -50,16 +50,29 @@ struct Help {
 struct State {
     ready_tasks: BinaryHeap<Reverse<ReadyTask>>,
     loops: Vec<Arc<Loop>>,
-    /// Workers inside a task.
+    /// Workers inside a task, waiting ones included.
     busy: usize,
-    /// Those of them that have, or wait for, the machine to themselves.
+    /// Those of them that wait for something outside the run.
+    waiting: usize,
+    /// Workers that have joined a loop.
+    helping: usize,
+    /// Those of the busy ones that have, or wait for, the machine to themselves.
     want_alone: usize,
     is_alone: bool,
     stopped: bool,
 }
 
+impl State {
+    fn tasks_at_work(&self) -> usize {
+        self.busy.saturating_sub(self.waiting)
+    }
+}
+
 pub(crate) struct Pool {
+    /// The most workers at work at once.
     threads: usize,
+    /// Further threads, which stand in for workers that wait.
+    spares: usize,
     state: Mutex<State>,
     work_arrived: Condvar,
     task_left: Condvar,
@@ -91,10 +104,15 @@ impl Pool {
     pub fn new(threads: usize) -> Self {
         Self {
             threads: threads.max(1),
+            spares: 0,
             state: Mutex::default(),
             work_arrived: Condvar::new(),
             task_left: Condvar::new(),
         }
+    }
+
+    pub fn with_spares(self, spares: usize) -> Self {
+        Self { spares, ..self }
     }
 
     pub fn threads(&self) -> usize {
@@ -125,7 +143,7 @@ impl Pool {
             let _stop = StopOnDrop(self);
             self.work(task);
         };
-        threads.beside(self.threads - 1, &worker, || {
+        threads.beside(self.threads - 1 + self.spares, &worker, || {
             let _stop = StopOnDrop(self);
             main()
         })
@@ -146,6 +164,10 @@ impl Pool {
     fn work(&self, task: &dyn Fn(usize) -> Vec<ReadyTask>) {
         let mut state = self.state.lock();
         while !state.stopped {
+            if state.tasks_at_work() + state.helping >= self.threads {
+                self.work_arrived.wait(&mut state);
+                continue;
+            }
             let next = state.ready_tasks.peek().filter(|_| state.want_alone == 0).map(|t| t.0);
             // A task of its own keeps a worker's data in its own cache, so it goes before helping.
             match (next, state.loops.first().cloned()) {
@@ -162,7 +184,9 @@ impl Pool {
                 }
                 (None, Some(open)) => {
                     open.help.lock().running += 1;
+                    state.helping += 1;
                     MutexGuard::unlocked(&mut state, || self.help(&open));
+                    state.helping -= 1;
                 }
                 (None, None) => self.work_arrived.wait(&mut state),
             }
@@ -207,11 +231,25 @@ impl Pool {
         panic.map_or(core, |panic| resume_unwind(panic))
     }
 
+    /// Lets a spare thread work in place of the calling one, until [`Pool::end_wait`].
+    pub fn begin_wait(&self) {
+        let mut state = self.state.lock();
+        state.waiting += 1;
+        if !state.ready_tasks.is_empty() || !state.loops.is_empty() {
+            self.work_arrived.notify_one();
+        }
+        self.task_left.notify_all();
+    }
+
+    pub fn end_wait(&self) {
+        self.state.lock().waiting -= 1;
+    }
+
     /// Waits until the calling task is the only one that runs.
     pub fn alone(&self) -> AloneGuard<'_> {
         let mut state = self.state.lock();
         state.want_alone += 1;
-        self.task_left.wait_while(&mut state, |s| s.is_alone || s.busy > s.want_alone);
+        self.task_left.wait_while(&mut state, |s| s.is_alone || s.tasks_at_work() > s.want_alone);
         state.is_alone = true;
         AloneGuard(self)
     }

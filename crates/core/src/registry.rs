@@ -17,7 +17,7 @@ use crate::{
 };
 
 pub(crate) type Loader = Box<dyn FnOnce(&Context) -> Result<Loaded> + Send>;
-pub(crate) type NodeFactory = Box<dyn Fn(&Value) -> Result<Box<dyn Node>> + Send + Sync>;
+pub(crate) type NodeFactory = Arc<dyn Fn(&Value) -> Result<Box<dyn Node>> + Send + Sync>;
 
 type SemaphoreRule = fn(&str, &Value) -> Option<String>;
 
@@ -40,6 +40,7 @@ pub struct Registration {
     needs_float64: bool,
     pub(crate) shardable: bool,
     pub(crate) reusable: bool,
+    pub(crate) may_wait: bool,
     signature: String,
     make_schema: fn() -> Value,
     schema: OnceLock<Value>,
@@ -89,6 +90,20 @@ impl Registration {
         self
     }
 
+    /// Marks a node that calls [`Context::begin_wait`], so that the run has a thread to spare for it.
+    pub fn may_wait(&mut self) -> &mut Self {
+        self.may_wait = true;
+        self
+    }
+
+    /// Marks a node that is its own device kernel: it takes its tensors wherever it is placed.
+    pub fn on_any_device(&mut self) -> &mut Self {
+        if let Factory::Node(factory) = &self.factory {
+            self.device_factory = Some(Arc::clone(factory));
+        }
+        self
+    }
+
     /// What it takes and gives, in words.
     pub fn signature(&self) -> &str {
         &self.signature
@@ -132,7 +147,7 @@ pub(crate) fn schema_of<T: JsonSchema>() -> Value {
 }
 
 fn node_factory<K: DeserializeOwned + 'static, N: Node>(wrap: fn(K) -> N) -> NodeFactory {
-    Box::new(move |data| {
+    Arc::new(move |data| {
         let node = wrap(keys::parse(data)?);
         node.check()?;
         Ok(Box::new(node))
@@ -167,6 +182,7 @@ impl Registry {
             needs_float64: false,
             shardable: true,
             reusable: false,
+            may_wait: false,
             signature: "as its keys say".into(),
             make_schema: schema_of::<K>,
             schema: OnceLock::new(),
@@ -220,7 +236,7 @@ impl Registry {
             node.check()?;
             Ok(node)
         };
-        let registration = self.add::<Value>(name.into().leak(), Factory::Node(Box::new(checked)));
+        let registration = self.add::<Value>(name.into().leak(), Factory::Node(Arc::new(checked)));
         registration.schema = schema.into();
         registration.shardable(false)
     }

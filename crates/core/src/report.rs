@@ -70,6 +70,9 @@ pub struct NodeReport {
     pub starved_s: f64,
     /// Real time that it had its input and waited for room in an output.
     pub blocked_s: f64,
+    /// For a node written in Python, real time that its calls waited for the GIL before they began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gil_wait_s: Option<f64>,
     /// Times that it waited to read a value from its device.
     pub host_reads: u64,
     /// Operations that it issued to its device.

@@ -53,8 +53,8 @@ fn copies(node: &NodeReport, totals: &Totals) -> f64 {
     totals.copies.get(node.id().as_str()).copied().unwrap_or(0.0)
 }
 
-/// The first four make the short table.
-pub(crate) const COLUMNS: [Column; 12] = [
+/// The first four make the short table, with those from [`WARNING_SIGNS`] on that are not zero.
+pub(crate) const COLUMNS: [Column; 13] = [
     column("wall s", 3, |node, _| node.wall_s),
     column("core s", 3, |node, _| node.core_s),
     column("core %", 0, share),
@@ -67,7 +67,9 @@ pub(crate) const COLUMNS: [Column; 12] = [
     column("MiB out", 0, |node, _| mebibytes(node.bytes_out)),
     column("transfers", 0, copies),
     column("host reads", 0, |node, _| node.host_reads as f64),
+    column("GIL wait s", 3, |node, _| node.gil_wait_s.unwrap_or(0.0)),
 ];
+pub(crate) const WARNING_SIGNS: usize = 11;
 
 /// A spreadsheet takes a cell that starts with one of these for a formula.
 pub(crate) fn inert(text: &str) -> String {

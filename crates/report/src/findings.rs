@@ -90,6 +90,27 @@ fn start_up(report: &Report) -> Option<String> {
     })
 }
 
+/// The slowest Python node, if the run waits for it, or other Python nodes for its GIL.
+fn slow_python(report: &Report) -> Option<String> {
+    let mut python = slowest_first(&report.nodes).into_iter().filter(|n| n.gil_wait_s.is_some());
+    let slowest = python.next()?;
+    let waited: f64 = python.filter_map(|node| node.gil_wait_s).sum();
+    let whole = (report.wall_s - report.startup_wall_s).max(slowest.wall_s);
+    let share = 100.0 * slowest.wall_s / whole;
+    let is_in_the_way = share >= 50.0 || waited >= 0.1 * whole;
+    (whole >= SHORT_RUN && is_in_the_way).then(|| {
+        let others = match waited {
+            ..0.001 => String::new(),
+            _ => format!(", and other nodes wait {waited:.3} s for the GIL"),
+        };
+        format!(
+            "{}, a Python node, holds the others up: it is busy {share:.0}% of the time{others}. \
+             Operations on whole arrays are faster than loops, and free the GIL.",
+            slowest.id()
+        )
+    })
+}
+
 /// Data that leave the host or a device for a short visit to the other.
 fn round_trips(report: &Report) -> Vec<String> {
     let ids: Vec<_> = report.nodes.iter().map(NodeReport::id).collect();
@@ -154,7 +175,7 @@ fn element_reads(node: &NodeReport) -> Option<String> {
 
 /// A sentence or two for each thing that stands out.
 pub fn findings(report: &Report) -> Vec<String> {
-    let general = [bottleneck, path_in_words, idle_cores, start_up]
+    let general = [bottleneck, slow_python, path_in_words, idle_cores, start_up]
         .into_iter()
         .filter_map(|find| find(report));
     general

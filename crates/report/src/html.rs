@@ -80,6 +80,12 @@ fn sortable(report: &Report) -> String {
     format!("<table><thead><tr>{head}</tr></thead><tbody>\n{rows}</tbody></table>")
 }
 
+/// The table and the findings alone, with no script or style, for a notebook.
+pub fn html_table(report: &Report) -> String {
+    let lines: Vec<_> = table::table(report).lines().map(markup).collect();
+    format!("<pre>{}</pre>", lines.join("\n"))
+}
+
 /// The page. A Wire-Cell log has no graph and no timeline.
 pub fn html(report: &Report, title: &str) -> String {
     let items: String =

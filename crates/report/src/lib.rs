@@ -19,7 +19,7 @@ pub use columns::csv;
 pub use compare::{compare, compare_csv};
 pub use drawing::{dot, svg};
 pub use findings::findings;
-pub use html::html;
+pub use html::{html, html_table};
 pub use merge::merged;
 pub use table::{full_table, table};
 pub use trace::trace;

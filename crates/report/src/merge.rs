@@ -34,6 +34,9 @@ pub fn merged<'a>(reports: impl IntoIterator<Item = &'a Report>) -> Report {
             sum.slowest_s = sum.slowest_s.max(node.slowest_s);
             sum.starved_s += node.starved_s;
             sum.blocked_s += node.blocked_s;
+            if let Some(wait) = node.gil_wait_s {
+                *sum.gil_wait_s.get_or_insert_default() += wait;
+            }
             sum.host_reads += node.host_reads;
             sum.device_ops += node.device_ops;
             sum.bytes_in += node.bytes_in;

@@ -2,7 +2,7 @@
 
 use wcflow_core::{NodeReport, Report};
 
-use crate::columns::{COLUMNS, Column, Totals};
+use crate::columns::{COLUMNS, Column, Totals, WARNING_SIGNS};
 use crate::{align, by_type, findings, mebibytes, printable, slowest_first, summed};
 
 fn rows(
@@ -28,7 +28,7 @@ fn nodes(report: &Report, count: usize) -> String {
     // A column of zeros says nothing: a log has no calls, and a run on the host no transfers.
     let is_used =
         |column: &&Column| report.nodes.iter().any(|node| (column.value)(node, &totals) != 0.0);
-    let columns = COLUMNS[..count].iter().chain(&COLUMNS[count.max(COLUMNS.len() - 1)..]);
+    let columns = COLUMNS[..count].iter().chain(&COLUMNS[count.max(WARNING_SIGNS)..]);
     let columns: Vec<_> = COLUMNS[..2].iter().chain(columns.skip(2).filter(is_used)).collect();
     let mut rows = rows(report, &slowest_first(&report.nodes), &columns, ["device", "node"]);
     let all = summed("", &report.nodes);

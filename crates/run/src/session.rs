@@ -32,6 +32,12 @@ impl Session {
         Self { graphs, ..self }
     }
 
+    /// A session with further types, which shares this one's threads, components and graphs.
+    /// Its component types must be the same.
+    pub fn with_types(&self, registry: Registry) -> Self {
+        Self { registry, graphs: self.graphs, resources: self.resources.clone() }
+    }
+
     /// The types that its jobs can name.
     pub fn registry(&self) -> &Registry {
         &self.registry

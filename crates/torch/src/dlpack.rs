@@ -2,15 +2,17 @@
 
 use std::ffi::c_void;
 use std::ptr::NonNull;
+use std::sync::Arc;
 
 use wcflow_core::prelude::*;
 use wcflow_core::{Device, DeviceArray};
 
-use crate::convert::{bits, dtype_of, wrap, wrap_bits};
+use crate::convert::{bits, copy, dtype_of, wrap, wrap_bits};
 
 unsafe extern "C" {
     fn wcflow_from_dlpack(managed: *mut c_void, is_unsigned: &mut bool) -> *mut c_void;
     fn wcflow_to_dlpack(tensor: *const c_void, is_unsigned: bool) -> *mut c_void;
+    fn wcflow_is_shared(tensor: *const c_void) -> bool;
 }
 
 /// The array of a `DLManagedTensor` that lives on `device`. Only bfloat16 is copied.
@@ -38,4 +40,14 @@ pub fn export(array: &DeviceArray) -> Result<NonNull<c_void>> {
     // SAFETY: the tensor lives until the call has taken its own reference.
     let managed = unsafe { wcflow_to_dlpack(tensor.as_ptr().cast(), is_unsigned) };
     NonNull::new(managed).context("cannot export")
+}
+
+/// The array if nothing else can reach its elements, and otherwise a copy.
+pub fn unshare(array: DeviceArray) -> Result<DeviceArray> {
+    let tensor = bits(&array)?;
+    // SAFETY: the pointer is a live `at::Tensor`.
+    if Arc::strong_count(&array.data) == 1 && !unsafe { wcflow_is_shared(tensor.as_ptr().cast()) } {
+        return Ok(array);
+    }
+    wrap_bits(copy(&tensor)?, array.dtype, array.device)
 }

@@ -135,3 +135,10 @@ extern "C" DLManagedTensor* wcflow_to_dlpack(const at::Tensor* tensor, bool is_u
     return nullptr;
   }
 }
+
+// Whether anything but the caller and one owner can reach the elements. Memory of another library
+// cannot be resized.
+extern "C" bool wcflow_is_shared(const at::Tensor* tensor) {
+  const c10::Storage& storage = tensor->storage();
+  return tensor->use_count() > 2 || storage.use_count() > 1 || !storage.resizable();
+}

@@ -19,7 +19,11 @@ fn _native_torch(module: &Bound<PyModule>) -> PyResult<()> {
     let module_kind = ModuleKind {
         command: || registry(Torch::new()),
         kernels: || registry(Torch::guest()),
-        dlpack: Some(DlPack { import: dlpack::import, export: dlpack::export }),
+        dlpack: Some(DlPack {
+            import: dlpack::import,
+            export: dlpack::export,
+            unshare: dlpack::unshare,
+        }),
     };
     wcflow_bindings::fill(module, module_kind)
 }

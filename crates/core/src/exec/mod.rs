@@ -22,6 +22,9 @@ use crate::context::Environment;
 use crate::pool::{Pool, ReadyTask};
 use crate::{Device, Extent, Graph, Outputs, Report, Resources, SearchPath, Shard, clock};
 
+/// The most threads that stand in for nodes that wait.
+const MAX_SPARE_THREADS: usize = 256;
+
 /// Hears how far the graph's longest source has got.
 pub trait Progress: Sync {
     /// The run begins.
@@ -153,7 +156,8 @@ pub fn run_with(resources: &Resources, graph: Graph, options: RunOptions) -> (Re
 
     let processors = std::thread::available_parallelism().map_or(1, usize::from);
     let threads = [threads, graph.max_threads].into_iter().find(|&n| n > 0).unwrap_or(processors);
-    let pool = Pool::new(threads);
+    let waiters = graph.tasks.iter().filter(|(unit, _)| unit.may_wait).count();
+    let pool = Pool::new(threads).with_spares(waiters.min(MAX_SPARE_THREADS));
     let environment = Environment {
         search,
         outputs,

@@ -263,6 +263,7 @@ impl Runner {
         record.summarise(&mut timers);
         timers.starved_s = starved.as_secs_f64();
         timers.blocked_s = blocked.as_secs_f64();
+        timers.gil_wait_s = meter.gil_wait.lock().map(|time| time.as_secs_f64());
         timers.host_reads = meter.host_reads.load(Relaxed);
         timers.device_ops = meter.device_ops.load(Relaxed);
         if unit.device != Device::Cpu {

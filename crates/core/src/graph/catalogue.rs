@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// The types that describe the run itself.
-const RUNTIME_TYPES: [&str; 5] =
+pub(crate) const RUNTIME_TYPES: [&str; 5] =
     ["wire-cell", "Pgrapher", "TbbFlow", "TbbDataFlowGraph", "Semaphore"];
 /// Keys that any entry may have. Wire-Cell's jobs pass the last three everywhere, to no effect.
 const COMMON_KEYS: [&str; 5] = ["device", "semaphore", "dft", "rng", "verbosity"];

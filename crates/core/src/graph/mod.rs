@@ -15,3 +15,4 @@ pub use self::placement::Placement;
 pub use self::plan::Plan;
 pub use self::tasks::Graph;
 pub(crate) use self::tasks::{Load, Unit, Wiring, Work};
+pub(crate) use catalogue::RUNTIME_TYPES;

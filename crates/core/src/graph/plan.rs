@@ -130,6 +130,7 @@ impl<'r> Plan<'r> {
                 wanted,
                 structural,
                 shardable: registration.shardable,
+                may_wait: registration.may_wait,
                 fused: None,
                 senders: std::mem::take(&mut senders[index]),
             };

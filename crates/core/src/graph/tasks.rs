@@ -51,6 +51,7 @@ pub(crate) struct Unit {
     pub wanted: Device,
     pub structural: bool,
     pub shardable: bool,
+    pub may_wait: bool,
     /// The form that it shares with its neighbours.
     pub fused: Option<&'static str>,
     /// The node that feeds each input.

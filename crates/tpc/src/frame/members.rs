@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use wcflow_core::prelude::*;
 
-use super::{Frame, Trace, span};
+use super::{Block, Frame, Trace, span};
 
 type Members = Vec<(String, Array)>;
 
@@ -30,20 +30,32 @@ impl Frame {
             let Some(ticks) = span(&traces) else { continue };
             traces.sort_by_key(|trace| trace.channel());
             let rows: Vec<_> = traces.iter().map(|&trace| vec![trace]).collect();
-            let channels: Vec<_> = traces.iter().map(|trace| trace.channel()).collect();
-            let tickinfo = [self.time, self.tick, ticks.start as f64];
-
-            let mut add =
-                |kind: &str, array| members.push((format!("{kind}_{tag}_{ident}"), array));
-            add("frame", image(&rows, ticks)?);
-            add("channels", Array::from_slice(&[channels.len()], &channels)?);
-            add("tickinfo", Array::from_slice(&[3], &tickinfo)?);
-            if traces.iter().any(|trace| trace.summary().is_some()) {
-                let summary: Vec<_> = traces.iter().map(|t| t.summary().unwrap_or(0.0)).collect();
-                add("summary", Array::from_slice(&[summary.len()], &summary)?);
-            }
+            let has_summary = traces.iter().any(|trace| trace.summary().is_some());
+            let summary = traces.iter().map(|trace| trace.summary().unwrap_or(0.0));
+            members.extend(self.members_of(Block {
+                tag: tag.into(),
+                channels: traces.iter().map(|trace| trace.channel()).collect(),
+                tbin: ticks.start as i32,
+                samples: image(&rows, ticks)?,
+                summary: has_summary.then(|| summary.collect()),
+            })?);
         }
         Ok(members)
+    }
+
+    /// The members that hold one block of this frame.
+    pub(super) fn members_of(&self, block: Block) -> Result<Members> {
+        let Block { tag, channels, tbin, samples, summary } = block;
+        let mut arrays = vec![
+            ("frame", samples),
+            ("channels", Array::from_slice(&[channels.len()], &channels)?),
+            ("tickinfo", Array::from_slice(&[3], &[self.time, self.tick, tbin.into()])?),
+        ];
+        if let Some(summary) = summary {
+            arrays.push(("summary", Array::from_slice(&[summary.len()], &summary)?));
+        }
+        let named = |(kind, array)| (format!("{kind}_{tag}_{}", self.ident), array);
+        Ok(arrays.into_iter().map(named).collect())
     }
 
     pub(super) fn mask_members(&self) -> Result<Members> {

@@ -22,6 +22,8 @@ pub(crate) use from_tensors::TdmToFrame;
 pub(crate) use groups::{Groups, group_numbers};
 pub(crate) use hdf5::{DumpFrames, Hdf5FrameTap};
 pub(crate) use masked::{BAD, FillMasked, bad, masked_columns};
+#[doc(hidden)]
+pub use sink::AsWritten;
 pub(crate) use sink::FrameSink;
 pub(crate) use source::FrameSource;
 pub(crate) use to_tensors::FrameToTdm;

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use wcflow_core::prelude::*;
 use wcflow_io::{ArchiveWriter, Container};
 
-use super::{Frame, Trace, by_channel, paint, span};
+use super::{Block, Frame, Trace, by_channel, paint, span};
 
 /// Half-open ranges of channels and ticks. With no key at all it is off.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -126,12 +126,18 @@ fn yes() -> bool {
 }
 
 impl FrameSink {
-    /// The arrays of one block, by kind.
-    fn block(&self, frame: &Frame, tag: &str, cx: &Context) -> Result<Vec<(&'static str, Array)>> {
+    /// The tags that it writes one block for.
+    fn chosen_tags(&self) -> Vec<&str> {
+        let is_default = self.tags.is_empty() && !self.all_tags;
+        if is_default { vec!["*"] } else { self.tags.iter().map(String::as_str).collect() }
+    }
+
+    /// A tag's traces as one block, whose samples are in the file's type.
+    fn block(&self, frame: &Frame, tag: &str, cx: &Context) -> Result<Option<Block>> {
         let traces = if tag == "*" { frame.traces(|_| true) } else { frame.select(tag) };
         let Some(mut ticks) = span(&traces) else {
             cx.warn(format_args!("event {} has no trace for the tag {tag:?}", frame.ident));
-            return Ok(Vec::new());
+            return Ok(None);
         };
         let mut by_channel = by_channel(&traces);
         if let Some([chbeg, chend, tbbeg, tbend]) = self.dense.ranges()? {
@@ -140,18 +146,38 @@ impl FrameSink {
             ticks = tbbeg.into()..tbend.into();
         }
         let (channels, rows): (Vec<_>, Vec<_>) = by_channel.into_iter().unzip();
+        let has_summary = traces.iter().any(|own| own.block.tag == tag && own.summary().is_some());
+        let last = |traces: &Vec<Trace>| traces.last().and_then(|t| t.summary()).unwrap_or(0.0);
+        Ok(Some(Block {
+            tag: tag.into(),
+            channels,
+            tbin: ticks.start as i32,
+            summary: has_summary.then(|| rows.iter().map(last).collect()),
+            samples: self.levels.image(&rows, ticks, frame.ident, cx)?,
+        }))
+    }
+}
 
-        let mut arrays = vec![
-            ("frame", self.levels.image(&rows, ticks.clone(), frame.ident, cx)?),
-            ("channels", Array::from_slice(&[channels.len()], &channels)?),
-            ("tickinfo", Array::from_slice(&[3], &[frame.time, frame.tick, ticks.start as f64])?),
-        ];
-        if traces.iter().any(|trace| trace.block.tag == tag && trace.summary().is_some()) {
-            let last = |traces: &Vec<Trace>| traces.last().and_then(|t| t.summary()).unwrap_or(0.0);
-            let summary: Vec<_> = rows.iter().map(last).collect();
-            arrays.push(("summary", Array::from_slice(&[rows.len()], &summary)?));
+/// Gives each frame as it would be read from the file of a FrameSink with these keys.
+#[derive(Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub struct AsWritten(FrameSink);
+
+impl Map for AsWritten {
+    type In = Frame;
+    type Out = Frame;
+
+    fn map(&mut self, mut frame: Frame, cx: &Context) -> Result<Frame> {
+        let sink = &self.0;
+        let mut blocks = Vec::new();
+        for tag in sink.chosen_tags() {
+            let Some(mut block) = sink.block(&frame, tag, cx)? else { continue };
+            block.samples = block.samples.cast(DType::F32, cx)?;
+            block.tag = if tag == "*" { "" } else { tag }.into();
+            blocks.push(block);
         }
-        Ok(arrays)
+        frame.masks.retain(|_, _| sink.masks);
+        Ok(if sink.all_tags { frame } else { Frame { blocks, ..frame } })
     }
 }
 
@@ -176,9 +202,6 @@ impl Sink for FrameSink {
     }
 
     fn open(&mut self, cx: &Context) -> Result<()> {
-        if self.tags.is_empty() && !self.all_tags {
-            self.tags.push("*".into());
-        }
         self.writer = Some(ArchiveWriter::create(&self.outname, self.compression, cx)?);
         Ok(())
     }
@@ -197,11 +220,10 @@ impl Sink for FrameSink {
             members =
                 frame.block_members(|rows, ticks| self.levels.image(rows, ticks, ident, cx))?;
         }
-        for tag in &self.tags {
-            let arrays = self.block(&frame, tag, cx)?;
-            members.extend(
-                arrays.into_iter().map(|(kind, array)| (format!("{kind}_{tag}_{ident}"), array)),
-            );
+        for tag in self.chosen_tags() {
+            if let Some(block) = self.block(&frame, tag, cx)? {
+                members.extend(frame.members_of(block)?);
+            }
         }
         if self.masks {
             members.extend(frame.mask_members()?);

@@ -200,7 +200,8 @@ local beside(parts) = {
     assert check.part('main(part, engine)', 'part', part) && check.string('main(part, engine)', 'engine', engine);
     local once(list) = std.set(list, std.manifestJsonMinified);
     once(part.entries) + [
-      { type: engine, data: { edges: once(part.edges) } },
       { type: 'wire-cell', data: { apps: [engine] } },
+      // Wire-Cell's tools take the edges from the last entry.
+      { type: engine, data: { edges: once(part.edges) } },
     ],
 }

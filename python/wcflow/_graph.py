@@ -99,7 +99,7 @@ class Graph:
             apps[-1]["data"]["edges"] += self._edges
             return entries
         app = {"type": "Pgrapher", "data": {"edges": self._edges}}
-        return [*entries, app, {"type": "wire-cell", "data": {"apps": ["Pgrapher"]}}]
+        return [*entries, {"type": "wire-cell", "data": {"apps": ["Pgrapher"]}}, app]
 
     def save(self, path: Path) -> None:
         """Writes it as JSON, which the command and a session run."""

@@ -68,6 +68,7 @@ fn keys(schema: &Value, prefix: &str, rows: &mut Vec<Vec<String>>) {
 fn describe(registration: &Registration) -> (Vec<String>, Vec<String>, Vec<Vec<String>>) {
     let mut facts = vec![format!("Ports: {}", registration.signature())];
     facts.extend(registration.devices().map(|devices| format!("Devices: {devices}")));
+    facts.extend(registration.stand_in().map(|difference| format!("A stand-in: {difference}")));
     if !registration.aliases().is_empty() {
         facts.push(format!("Also named: {}", registration.aliases().join(", ")));
     }

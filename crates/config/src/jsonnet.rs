@@ -6,7 +6,7 @@ use anyhow::{Context as _, Error, Result, anyhow};
 use rsjsonnet_lang::arena::Arena;
 use rsjsonnet_lang::interner::InternedStr;
 use rsjsonnet_lang::program::{
-    Callbacks, EvalError, EvalErrorKind, EvalStackTraceItem, ImportError, NativeError, Program,
+    AnalyzeError, Callbacks, LoadError, EvalError, EvalErrorKind, EvalStackTraceItem, ImportError, NativeError, Program,
     Thunk, Value,
 };
 use rsjsonnet_lang::span::{SpanContextId, SpanId};
@@ -116,8 +116,27 @@ pub fn parameters(text: &str) -> Option<Vec<(String, Option<String>)>> {
 impl<'p> Evaluation<'_, 'p> {
     fn parse(&mut self, program: &mut Program<'p>, file: File) -> Result<Thunk<'p>> {
         crate::nesting::check(&file.text).with_context(|| file.name.clone())?;
+        self.parse_after(0, program, file)
+    }
+
+    /// Parses a file in which so many repeated parameters have been renamed.
+    fn parse_after(
+        &mut self,
+        repeats: usize,
+        program: &mut Program<'p>,
+        mut file: File,
+    ) -> Result<Thunk<'p>> {
+        const MAX_REPEATS: usize = 20;
         let (context, _) = program.span_manager_mut().insert_source_context(file.text.len());
         let thunk = program.load_source(context, file.text.as_bytes(), true, &file.name);
+        // Wire-Cell's evaluator lets a function repeat a parameter, and its jobs do. The first counts.
+        if let Err(LoadError::Analyze(AnalyzeError::RepeatedParamName { repeated_span, .. })) = thunk
+            && repeats < MAX_REPEATS
+        {
+            let (_, start, end) = program.span_manager().get_span(repeated_span);
+            file.text.insert_str(end, &format!("_repeated_{start}"));
+            return self.parse_after(repeats + 1, program, file);
+        }
         self.files.insert(context, file);
         thunk.map_err(|error| {
             let (span, message) = diagnostics::of_load(&error);

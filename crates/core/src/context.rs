@@ -1,11 +1,9 @@
 //! What a node can ask of the runtime during a call.
 
-use std::any::{Any, type_name};
-use std::borrow::Cow;
+use std::any::Any;
 use std::collections::HashMap;
 use std::fmt::Display;
 use std::fs::File;
-use std::marker::PhantomData;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -13,40 +11,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, ensure};
 use parking_lot::Mutex;
-use schemars::{JsonSchema, Schema, SchemaGenerator};
-use serde::Deserialize;
 
 use crate::backlog::{DeviceTime, LateChecks};
 use crate::pool::Pool;
 use crate::threads::Threads;
-use crate::{Device, OutputFile, Outputs, Place, SearchPath, ShardRange, clock, keys};
-
-/// A key that names a [`Component`](crate::Component) which loads to a `T`, as `"Type:name"`.
-///
-/// The runtime checks it with the graph, and loads the component before the node is first called.
-#[derive(Deserialize)]
-#[serde(transparent)]
-pub struct Ref<T> {
-    target: String,
-    #[serde(skip)]
-    loaded: PhantomData<fn() -> T>,
-}
-
-impl<T> Display for Ref<T> {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(&self.target)
-    }
-}
-
-impl<T> JsonSchema for Ref<T> {
-    fn schema_name() -> Cow<'static, str> {
-        type_name::<Self>().into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        schemars::json_schema!({"type": "string", keys::REFERENCE: type_name::<T>()})
-    }
-}
+use crate::{Device, OptionalRef, OutputFile, Outputs, Place, Ref, SearchPath, ShardRange, clock};
 
 /// What loading a component gives.
 pub(crate) type Loaded = Arc<dyn Any + Send + Sync>;
@@ -70,6 +39,8 @@ pub(crate) struct Environment<'a> {
     pub late_checks: Option<Arc<LateChecks>>,
     /// Whether some node is placed off the host.
     pub uses_device: bool,
+    /// See [`Context::shared`].
+    pub shared: Arc<Mutex<HashMap<String, Loaded>>>,
 }
 
 impl Environment<'_> {
@@ -120,6 +91,7 @@ pub struct Context<'a> {
 pub struct Wait<'a> {
     cx: &'a Context<'a>,
     start: Instant,
+    gives_way: bool,
 }
 
 impl Wait<'_> {
@@ -131,7 +103,9 @@ impl Wait<'_> {
 
 impl Drop for Wait<'_> {
     fn drop(&mut self) {
-        self.cx.pool.end_wait();
+        if self.gives_way {
+            self.cx.pool.end_wait();
+        }
         add_time(&self.cx.meter.waited_ns, self.start.elapsed());
     }
 }
@@ -209,6 +183,28 @@ impl Context<'_> {
         let loaded = self.environment.components.get(&reference.target).and_then(|cell| cell.get());
         let typed = loaded.and_then(|loaded| loaded.clone().downcast().ok());
         typed.with_context(|| format!("{reference} is not loaded"))
+    }
+
+    /// A loaded component, if the key names one.
+    pub fn get_if_named<T: Send + Sync + 'static>(
+        &self,
+        OptionalRef(reference): &OptionalRef<T>,
+    ) -> Result<Option<Arc<T>>> {
+        let is_named = self.environment.components.contains_key(&reference.target);
+        is_named.then(|| self.get(reference)).transpose()
+    }
+
+    /// The value that this run's nodes share under `key`. The first to ask makes it.
+    pub fn shared<T: Send + Sync + 'static>(
+        &self,
+        key: &str,
+        make: impl FnOnce() -> Result<T>,
+    ) -> Result<Arc<T>> {
+        let mut shared = self.environment.shared.lock();
+        if !shared.contains_key(key) {
+            shared.insert(key.into(), Arc::new(make()?));
+        }
+        shared[key].clone().downcast().ok().with_context(|| format!("{key:?} has another use"))
     }
 
     /// The folders that data files are looked for in.
@@ -387,7 +383,12 @@ impl Context<'_> {
     /// thread does other nodes' work meanwhile.
     pub fn begin_wait(&self) -> Wait<'_> {
         self.pool.begin_wait();
-        Wait { cx: self, start: Instant::now() }
+        Wait { cx: self, start: Instant::now(), gives_way: true }
+    }
+
+    /// Like [`Context::begin_wait`], for a wait too short to be worth waking another thread.
+    pub fn begin_short_wait(&self) -> Wait<'_> {
+        Wait { cx: self, start: Instant::now(), gives_way: false }
     }
 
     /// Calls `work` while no other node runs, for a library that brings its own

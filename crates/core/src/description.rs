@@ -83,6 +83,8 @@ fn entry(index: usize, mut element: Value) -> Result<Entry> {
     let name = match element["name"].take() {
         Value::Null => String::new(),
         Value::String(name) => name,
+        // As Wire-Cell reads it.
+        Value::Number(number) => number.to_string(),
         other => {
             bail!("element {index} ({kind}): \"name\" is {}; expected a string", brief(&other))
         }

@@ -11,12 +11,18 @@ use crate::{Usual, did_you_mean};
 
 /// The schema keyword that marks a [`Ref`](crate::Ref); its value names the loaded type.
 pub(crate) const REFERENCE: &str = "x-component";
+/// Marks an [`OptionalRef`](crate::OptionalRef).
+pub(crate) const OPTIONAL: &str = "x-optional";
+/// Holds the type that a [`NameRef`](crate::NameRef) leaves out.
+pub(crate) const IMPLIED_TYPE: &str = "x-implied-type";
 
 /// A key that names another component.
 pub(crate) struct Reference {
     pub key: String,
     pub target: String,
     pub loaded_type: String,
+    /// Whether it is a default that need not be listed.
+    pub may_be_absent: bool,
 }
 
 /// What [`survey`] finds.
@@ -33,7 +39,9 @@ pub(crate) struct Survey {
 pub(crate) fn survey(data: &Value, schema: &Value, common: &[&str]) -> Survey {
     let mut schema = schema.clone();
     for &key in common {
-        schema["properties"][key] = true.into();
+        if schema["properties"].get(key).is_none() {
+            schema["properties"][key] = true.into();
+        }
     }
     let mut found = Survey::default();
     walk(data, &schema, "", &mut found);
@@ -51,10 +59,17 @@ fn walk(data: &Value, schema: &Value, path: &str, found: &mut Survey) {
     }
     match (data, &schema[REFERENCE]) {
         (Value::String(target), Value::String(loaded_type)) => {
-            let key = path.into();
-            let target = target.clone();
-            let loaded_type = loaded_type.clone();
-            found.references.push(Reference { key, target, loaded_type });
+            let is_optional = schema[OPTIONAL] == true;
+            if is_optional && target.is_empty() {
+                return;
+            }
+            let implied = schema[IMPLIED_TYPE].as_str();
+            found.references.push(Reference {
+                key: path.into(),
+                target: implied.map_or_else(|| target.clone(), |kind| format!("{kind}:{target}")),
+                loaded_type: loaded_type.clone(),
+                may_be_absent: is_optional && schema["default"] == *data,
+            });
         }
         (Value::Array(items), _) if schema["items"].is_object() => {
             for (index, item) in items.iter().enumerate() {
@@ -63,7 +78,9 @@ fn walk(data: &Value, schema: &Value, path: &str, found: &mut Survey) {
         }
         (Value::Object(fields), _) if is_of_object(schema) => {
             let known = &schema["properties"];
-            for (key, value) in fields {
+            let absent = known.as_object().into_iter().flatten();
+            let absent = absent.filter(|(key, own)| !fields.contains_key(*key) && has_reference(own));
+            for (key, value) in fields.iter().chain(absent.map(|(key, own)| (key, &own["default"]))) {
                 let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
                 match known.get(key).or(schema.get("additionalProperties")) {
                     Some(schema) => walk(value, schema, &path, found),
@@ -77,6 +94,10 @@ fn walk(data: &Value, schema: &Value, path: &str, found: &mut Survey) {
         }
         _ => {}
     }
+}
+
+fn has_reference(schema: &Value) -> bool {
+    schema[REFERENCE].is_string() || schema["items"][REFERENCE].is_string()
 }
 
 fn is_of_object(schema: &Value) -> bool {

@@ -156,7 +156,20 @@ impl Pool {
 
     pub fn submit(&self, ready_tasks: Vec<ReadyTask>) {
         if !ready_tasks.is_empty() {
-            self.state.lock().ready_tasks.extend(ready_tasks.into_iter().map(Reverse));
+            let mut state = self.state.lock();
+            state.ready_tasks.extend(ready_tasks.into_iter().map(Reverse));
+            self.wake_one(&state);
+        }
+    }
+
+    fn is_full(&self, state: &State) -> bool {
+        state.tasks_at_work() + state.helping >= self.threads
+    }
+
+    /// Waking a spare thread that may not work would cost more than a short call.
+    fn wake_one(&self, state: &State) {
+        let has_work = !state.ready_tasks.is_empty() || !state.loops.is_empty();
+        if has_work && !self.is_full(state) {
             self.work_arrived.notify_one();
         }
     }
@@ -164,19 +177,17 @@ impl Pool {
     fn work(&self, task: &dyn Fn(usize) -> Vec<ReadyTask>) {
         let mut state = self.state.lock();
         while !state.stopped {
-            if state.tasks_at_work() + state.helping >= self.threads {
+            if self.is_full(&state) {
                 self.work_arrived.wait(&mut state);
                 continue;
             }
             let next = state.ready_tasks.peek().filter(|_| state.want_alone == 0).map(|t| t.0);
             // A task of its own keeps a worker's data in its own cache, so it goes before helping.
             match (next, state.loops.first().cloned()) {
-                (Some(next), open) => {
+                (Some(next), _) => {
                     state.ready_tasks.pop();
-                    if !state.ready_tasks.is_empty() || open.is_some() {
-                        self.work_arrived.notify_one();
-                    }
                     state.busy += 1;
+                    self.wake_one(&state);
                     let ready = MutexGuard::unlocked(&mut state, || task(next.task));
                     state.busy -= 1;
                     state.ready_tasks.extend(ready.into_iter().map(Reverse));
@@ -235,9 +246,7 @@ impl Pool {
     pub fn begin_wait(&self) {
         let mut state = self.state.lock();
         state.waiting += 1;
-        if !state.ready_tasks.is_empty() || !state.loops.is_empty() {
-            self.work_arrived.notify_one();
-        }
+        self.wake_one(&state);
         self.task_left.notify_all();
     }
 

@@ -23,11 +23,20 @@ type SemaphoreRule = fn(&str, &Value) -> Option<String>;
 
 pub(crate) enum Factory {
     Node(NodeFactory),
-    Component {
-        make: fn(&Value) -> Result<Loader>,
-        /// The name of the type that loading gives.
-        loaded_type: &'static str,
-    },
+    Component(ComponentFactory),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct ComponentFactory {
+    pub make: fn(&Value) -> Result<Loader>,
+    /// The name of the type that loading gives.
+    pub loaded_type: &'static str,
+}
+
+impl ComponentFactory {
+    fn of<C: Component + Keys>() -> Self {
+        Self { make: loader::<C>, loaded_type: type_name::<C::Loaded>() }
+    }
 }
 
 /// One registered type.
@@ -41,6 +50,12 @@ pub struct Registration {
     pub(crate) shardable: bool,
     pub(crate) reusable: bool,
     pub(crate) may_wait: bool,
+    /// What a node is when a key names it.
+    as_component: Option<ComponentFactory>,
+    pub(crate) stand_in: Option<&'static str>,
+    pub(crate) input_count_key: Option<&'static str>,
+    /// A key, and the type that an entry with it really has.
+    namesake: Option<[&'static str; 2]>,
     signature: String,
     make_schema: fn() -> Value,
     schema: OnceLock<Value>,
@@ -104,6 +119,38 @@ impl Registration {
         self
     }
 
+    /// Makes a node the component `C`, of the same keys, wherever a key names it.
+    pub fn or_component<C: Component + Keys>(&mut self) -> &mut Self {
+        self.as_component = Some(ComponentFactory::of::<C>());
+        self
+    }
+
+    /// How it is built where a key names it.
+    pub(crate) fn component(&self) -> Option<ComponentFactory> {
+        match self.factory {
+            Factory::Component(factory) => Some(factory),
+            Factory::Node(_) => self.as_component,
+        }
+    }
+
+    /// Says how it differs from the other program's type whose name it has. A run warns of that
+    /// once, its report records it, and a strict run refuses it.
+    pub fn stands_in(&mut self, difference: &'static str) -> &mut Self {
+        self.stand_in = Some(difference);
+        self
+    }
+
+    /// See [`Registration::stands_in`].
+    pub fn stand_in(&self) -> Option<&'static str> {
+        self.stand_in
+    }
+
+    /// Where this key is absent or 0, it becomes the number of edges that end at the node.
+    pub fn counts_inputs_in(&mut self, key: &'static str) -> &mut Self {
+        self.input_count_key = Some(key);
+        self
+    }
+
     /// What it takes and gives, in words.
     pub fn signature(&self) -> &str {
         &self.signature
@@ -118,7 +165,7 @@ impl Registration {
     /// Where it runs, in words; nothing for a component.
     pub fn devices(&self) -> Option<&'static str> {
         match self.factory {
-            Factory::Component { .. } => None,
+            Factory::Component(_) => None,
             _ if self.structural => Some("any: it leaves tensors where they are"),
             _ if self.device_factory.is_some() => Some("cpu, and every libtorch device"),
             _ => Some("cpu"),
@@ -183,6 +230,10 @@ impl Registry {
             shardable: true,
             reusable: false,
             may_wait: false,
+            as_component: None,
+            stand_in: None,
+            input_count_key: None,
+            namesake: None,
             signature: "as its keys say".into(),
             make_schema: schema_of::<K>,
             schema: OnceLock::new(),
@@ -283,14 +334,29 @@ impl Registry {
 
     /// Registers a [`Component`].
     pub fn component<C: Component + Keys>(&mut self, name: &'static str) -> &mut Registration {
-        let factory =
-            Factory::Component { make: loader::<C>, loaded_type: type_name::<C::Loaded>() };
+        let factory = Factory::Component(ComponentFactory::of::<C>());
         self.add::<C>(name, factory).ports("none: a component, which nodes name")
     }
 
     /// Keeps a type on the host when it is placed on a device without float64, such as `mps`.
     pub fn needs_float64(&mut self, name: &str) {
         self.registered(name).needs_float64 = true;
+    }
+
+    /// Has an entry of the type `name` be of the type `other` if it has `key`. Its aliases keep
+    /// their meaning.
+    ///
+    /// # Panics
+    /// If `name` is not registered.
+    pub fn share_name(&mut self, name: &str, key: &'static str, other: &'static str) {
+        self.registered(name).namesake = Some([key, other]);
+    }
+
+    /// The type of an entry with these keys.
+    pub(crate) fn get_with(&self, name: &str, keys: &Value) -> Option<&Registration> {
+        let namesake = self.types.get(name).and_then(|own| own.namesake);
+        let other = namesake.filter(|[key, _]| !keys[key].is_null());
+        self.get(other.map_or(name, |[_, other]| other))
     }
 
     fn registered(&mut self, name: &str) -> &mut Registration {
@@ -355,7 +421,7 @@ impl Registry {
 
     /// The ports that a node of this type has with these keys.
     pub fn ports(&self, kind: &str, data: &Value) -> Option<Ports> {
-        let Factory::Node(make) = &self.get(kind)?.factory else { return None };
+        let Factory::Node(make) = &self.get_with(kind, data)?.factory else { return None };
         Some(make(&keys::prepare(data.as_object().cloned().unwrap_or_default())).ok()?.ports())
     }
 

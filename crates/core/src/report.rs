@@ -58,6 +58,9 @@ pub struct NodeReport {
     /// On a device: `fused` if a hand-written kernel served every call, or else `chain`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kernel: Option<String>,
+    /// For a stand-in, how it differs from the type whose name it has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stand_in: Option<String>,
     /// Items handled; the end of the stream is not counted.
     pub calls: u64,
     /// Real time inside its calls; on a CUDA device, the time that their work took there.

@@ -42,6 +42,11 @@ fn nodes(report: &Report, count: usize) -> String {
     if let Some(form) = report.nodes.iter().find_map(|node| node.fused.as_ref()) {
         text += &format!("+ fused: these share {}; --no-fuse turns that off\n", printable(form));
     }
+    let stand_ins = report.nodes.iter().filter_map(|node| node.stand_in.as_ref().zip(Some(node)));
+    let kinds = std::collections::BTreeSet::from_iter(stand_ins.map(|(_, node)| &node.kind));
+    if !kinds.is_empty() {
+        text += &format!("stand-ins: {}\n", printable(&wcflow_core::listed(kinds)));
+    }
     text
 }
 

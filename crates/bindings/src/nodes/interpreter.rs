@@ -49,9 +49,10 @@ fn keep_thread_state() {
 pub(crate) struct Calls(Mutex<Vec<c_long>>);
 
 impl Calls {
-    /// Calls `work` with the GIL. Other nodes get this worker's turn while it waits for that.
+    /// Calls `work` with the GIL. If another node has that, others get this worker's turn meanwhile.
     pub fn enter<R>(&self, cx: &Context, work: impl FnOnce(Python) -> PyResult<R>) -> Result<R> {
-        let wait = cx.begin_wait();
+        let is_free = self.0.lock().is_empty();
+        let wait = if is_free { cx.begin_short_wait() } else { cx.begin_wait() };
         Python::attach(|py| {
             wait.end_with_gil();
             keep_thread_state();

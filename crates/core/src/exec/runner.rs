@@ -90,6 +90,7 @@ impl Runner {
             kind: unit.id.kind.clone(),
             name: unit.id.name.clone(),
             device: unit.device.to_string(),
+            stand_in: unit.stand_in.map(String::from),
             fused: unit.fused.map(String::from),
             requested_device: (unit.wanted != unit.device).then(|| unit.wanted.to_string()),
             ..NodeReport::default()

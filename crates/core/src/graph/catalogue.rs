@@ -153,9 +153,11 @@ impl<'r> Catalogue<'r> {
                 catalogue.list(member, findings);
             }
         }
+        catalogue.count_inputs();
         for index in 0..catalogue.members.len() {
             catalogue.build(index, findings);
         }
+        catalogue.make_components_of_named_nodes(findings);
         catalogue.assign_gates(findings);
         if apps.is_empty() && !is_main_faulty && catalogue.find("wire-cell").is_err() {
             let example = "{type: \"wire-cell\", data: {apps: [\"Pgrapher\"]}}";
@@ -166,11 +168,12 @@ impl<'r> Catalogue<'r> {
     }
 
     fn member(&self, entry: Entry) -> Member<'r> {
+        let data = keys::prepare(entry.data);
         Member {
             id: self.registry.plain(&entry.id),
             label: printable(&entry.id.to_string()),
-            data: keys::prepare(entry.data),
-            registration: self.registry.get(&entry.id.kind),
+            registration: self.registry.get_with(&entry.id.kind, &data),
+            data,
             built: Built::Nothing,
             uses: Vec::new(),
             request: Request::Exactly(Device::Cpu),
@@ -248,7 +251,7 @@ impl<'r> Catalogue<'r> {
                 ensure!(count <= MAX_PORTS, "{count} ports are more than the limit, {MAX_PORTS}");
                 Ok(Built::Node(node, ports))
             }),
-            Factory::Component { make, .. } => make(data).map(Built::Component),
+            Factory::Component(factory) => (factory.make)(data).map(Built::Component),
         };
         let mut built = built.unwrap_or_else(|error| {
             // A misspelt key is the likely cause of a missing one.
@@ -265,6 +268,9 @@ impl<'r> Catalogue<'r> {
         let request = request.map_err(|error| fault(format!("key \"device\": {error}")));
         let mut uses = Vec::new();
         for reference in survey.references {
+            if reference.may_be_absent && self.lookup(&reference.target).is_none() {
+                continue;
+            }
             match self.resolve(&reference) {
                 Ok(component) => uses.push((reference.target, component)),
                 Err(message) => {
@@ -288,10 +294,40 @@ impl<'r> Catalogue<'r> {
         self.spellings.extend(uses);
     }
 
+    /// See [`Registration::counts_inputs_in`].
+    fn count_inputs(&mut self) {
+        let apps = self.members.iter().filter(|member| member.registration.is_none());
+        let edges = apps.filter_map(|app| app.data["edges"].as_array()).flatten();
+        let mut counts = vec![0; self.members.len()];
+        for head in edges.filter_map(|edge| self.lookup(edge["head"]["node"].as_str()?)) {
+            counts[head] += 1;
+        }
+        for (member, count) in self.members.iter_mut().zip(counts) {
+            if let Some(key) = member.registration.and_then(|own| own.input_count_key)
+                && (member.data[key].is_null() || member.data[key] == 0)
+            {
+                member.data[key] = count.max(1).into();
+            }
+        }
+    }
+
+    /// See [`Registration::or_component`].
+    fn make_components_of_named_nodes(&mut self, findings: &mut Findings) {
+        for &index in self.spellings.values() {
+            let Member { label, data, registration, built, .. } = &mut self.members[index];
+            let factory = registration.and_then(Registration::component);
+            if let (Built::Node(..), Some(factory)) = (&built, factory) {
+                *built = (factory.make)(data).map(Built::Component).unwrap_or_else(|error| {
+                    findings.faults.push(format!("{label}: {error:#}"));
+                    Built::Nothing
+                });
+            }
+        }
+    }
+
     fn resolve(&self, reference: &keys::Reference) -> Result<usize, String> {
-        let fits = |registration: &Registration| match registration.factory {
-            Factory::Component { loaded_type, .. } => loaded_type == reference.loaded_type,
-            Factory::Node(_) => false,
+        let fits = |registration: &Registration| {
+            registration.component().is_some_and(|own| own.loaded_type == reference.loaded_type)
         };
         let component = self.find(&reference.target)?;
         if self.members[component].registration.is_none_or(fits) {

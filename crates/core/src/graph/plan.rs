@@ -1,6 +1,6 @@
 //! Checks a description, and makes tasks of it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
@@ -35,6 +35,11 @@ impl<'r> Plan<'r> {
         let mut catalogue = Catalogue::new(description, apps, registry, &mut findings);
         let topology = Topology::new(&catalogue, &mut findings);
         placement.apply(&mut catalogue, &topology.nodes, &mut findings);
+        let stand_ins = topology.nodes.iter().filter_map(|&node| {
+            let member = &catalogue.members[node];
+            Some(format!("{} is a stand-in: {}", member.id.kind, member.registration?.stand_in?))
+        });
+        findings.warnings.extend(BTreeSet::from_iter(stand_ins));
         Self { registry, catalogue, topology, findings }
     }
 
@@ -43,7 +48,7 @@ impl<'r> Plan<'r> {
         &self.findings.faults
     }
 
-    /// Unknown keys and conflicting repeats.
+    /// Unknown keys, conflicting repeats and stand-ins.
     pub fn warnings(&self) -> &[String] {
         &self.findings.warnings
     }
@@ -131,6 +136,7 @@ impl<'r> Plan<'r> {
                 structural,
                 shardable: registration.shardable,
                 may_wait: registration.may_wait,
+                stand_in: registration.stand_in,
                 fused: None,
                 senders: std::mem::take(&mut senders[index]),
             };

@@ -52,6 +52,7 @@ pub(crate) struct Unit {
     pub structural: bool,
     pub shardable: bool,
     pub may_wait: bool,
+    pub stand_in: Option<&'static str>,
     /// The form that it shares with its neighbours.
     pub fused: Option<&'static str>,
     /// The node that feeds each input.

@@ -33,8 +33,10 @@ struct Library {
     cache: Option<PathBuf>,
     variants: Vec<Variant>,
     /// By the variant's place and the device.
-    loaded: Mutex<HashMap<(usize, Device), Arc<OnceLock<Loaded>>>>,
+    loaded: Mutex<HashMap<(usize, Device), Slot>>,
 }
+
+type Slot = Arc<OnceLock<Loaded>>;
 
 /// The fused kernels of a back end. Clones share what has been loaded.
 #[derive(Clone)]

@@ -10,7 +10,8 @@ pub mod model;
 pub mod rebinner;
 pub mod reduce;
 pub mod resampler;
-mod structural;
+#[doc(hidden)]
+pub mod structural;
 pub mod threshold;
 pub mod transform;
 
@@ -18,7 +19,7 @@ use wcflow_core::prelude::*;
 
 /// Registers this crate's nodes.
 pub fn register(registry: &mut Registry) {
-    use structural::{Fanin, Fanout, Packer, Unpacker};
+    use structural::{Expand, Fanin, Fanout, Packer, Unpacker};
     registry.join::<einsum::Einsum>("Einsum");
     registry.join::<indexing::Gather>("Gather");
     registry.join::<indexing::Scatter>("Scatter");
@@ -32,6 +33,8 @@ pub fn register(registry: &mut Registry) {
         .alias("SPNGTensorForward")
         .needs_backend();
     registry.component::<model::TensorForwardTS>("TensorForwardTS").alias("SPNGTensorForwardTS");
+    registry.component::<model::TorchService>("TorchService");
+    registry.split::<Expand>("Expand").alias("SPNGExpand");
     registry.split::<Fanout<Tensor>>("FanoutTensors").alias("SPNGFanoutTensors").structural();
     registry
         .split::<Fanout<TensorSet>>("FanoutTensorSets")

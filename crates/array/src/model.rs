@@ -35,6 +35,32 @@ impl Component for TensorForwardTS {
     }
 }
 
+/// Gives a model's result for an array on the host, wherever the model runs.
+#[doc(hidden)]
+#[allow(clippy::type_complexity)]
+pub struct Service(pub Box<dyn Fn(Array, &Context) -> Result<Array> + Send + Sync>);
+
+/// A TorchScript model for DNNROIFinding.
+#[doc(hidden)]
+#[derive(Deserialize, JsonSchema)]
+pub struct TorchService {
+    /// The file, found on the search path.
+    pub model: PathBuf,
+    /// Where it runs; by default `cpu`.
+    pub device: Option<String>,
+    /// Not used.
+    #[serde(default, rename = "concurrency")]
+    _concurrency: i64,
+}
+
+impl Component for TorchService {
+    type Loaded = Service;
+
+    fn load(&self, _: &Context) -> Result<Service> {
+        bail!(NO_LIBTORCH)
+    }
+}
+
 /// Runs a model on each tensor.
 #[derive(Deserialize, JsonSchema)]
 pub struct TensorForward {

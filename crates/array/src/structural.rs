@@ -15,7 +15,7 @@ pub(crate) fn two() -> usize {
 #[derive(Deserialize, JsonSchema)]
 #[serde(bound = "")]
 #[schemars(bound = "", rename = "Fanout")]
-pub(crate) struct Fanout<T> {
+pub struct Fanout<T> {
     /// The number of outputs.
     #[serde(default = "two")]
     multiplicity: usize,
@@ -41,6 +41,68 @@ impl<T: Data> Split for Fanout<T> {
 
     fn split(&mut self, input: T, _: &Context) -> Result<Vec<T>> {
         Ok(vec![input; self.multiplicity])
+    }
+}
+
+/// Gives the slices of a tensor along one axis, one on each output, without that axis.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Expand {
+    /// Only `unbind`.
+    #[serde(rename = "operation")]
+    _operation: Unbind,
+    /// The axis; 0 by default. A string, which Wire-Cell's training jobs give, counts as 0.
+    dim: Option<Dim>,
+    /// The number of outputs, which must be the axis's length.
+    #[serde(default = "two")]
+    multiplicity: usize,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Unbind {
+    Unbind,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a whole number")]
+enum Dim {
+    Axis(i64),
+    Mistaken(String),
+}
+
+impl Split for Expand {
+    type In = Tensor;
+    type Out = Tensor;
+
+    fn outputs(&self) -> usize {
+        self.multiplicity
+    }
+
+    fn open(&mut self, cx: &Context) -> Result<()> {
+        if let Some(Dim::Mistaken(text)) = &self.dim {
+            cx.warn(format_args!("key \"dim\" is {text:?}; expected a number, so using 0"));
+        }
+        Ok(())
+    }
+
+    fn separability(&self, _: &Cut) -> Separability {
+        Separability::NeedsWhole
+    }
+
+    fn split(&mut self, input: Tensor, cx: &Context) -> Result<Vec<Tensor>> {
+        let dim = if let Some(Dim::Axis(dim)) = self.dim { dim } else { 0 };
+        let axis = wcflow_core::axis_index(dim, input.shape().len()).context("key \"dim\"")?;
+        let mut shape = input.shape().to_vec();
+        let count = self.multiplicity;
+        ensure!(
+            shape.remove(axis) == count,
+            "key \"multiplicity\" is {count}, but axis {axis} of the shape {:?} is not so long",
+            input.shape()
+        );
+        let slice = |at: usize| {
+            input.clone().map_host(|array| array.slice(axis, at..at + 1, cx)?.reshape(&shape))
+        };
+        (0..count).map(slice).collect()
     }
 }
 

@@ -6,8 +6,8 @@ use anyhow::{Context as _, Error, Result, anyhow};
 use rsjsonnet_lang::arena::Arena;
 use rsjsonnet_lang::interner::InternedStr;
 use rsjsonnet_lang::program::{
-    AnalyzeError, Callbacks, LoadError, EvalError, EvalErrorKind, EvalStackTraceItem, ImportError, NativeError, Program,
-    Thunk, Value,
+    AnalyzeError, Callbacks, EvalError, EvalErrorKind, EvalStackTraceItem, ImportError, LoadError,
+    NativeError, Program, Thunk, Value,
 };
 use rsjsonnet_lang::span::{SpanContextId, SpanId};
 use rsjsonnet_lang::{ast, lexer::Lexer, parser::Parser};
@@ -130,7 +130,8 @@ impl<'p> Evaluation<'_, 'p> {
         let (context, _) = program.span_manager_mut().insert_source_context(file.text.len());
         let thunk = program.load_source(context, file.text.as_bytes(), true, &file.name);
         // Wire-Cell's evaluator lets a function repeat a parameter, and its jobs do. The first counts.
-        if let Err(LoadError::Analyze(AnalyzeError::RepeatedParamName { repeated_span, .. })) = thunk
+        if let Err(LoadError::Analyze(AnalyzeError::RepeatedParamName { repeated_span, .. })) =
+            thunk
             && repeats < MAX_REPEATS
         {
             let (_, start, end) = program.span_manager().get_span(repeated_span);

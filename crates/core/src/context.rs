@@ -11,8 +11,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, ensure};
 use parking_lot::Mutex;
+use serde_json::Value;
 
 use crate::backlog::{DeviceTime, LateChecks};
+use crate::derived::DerivedCache;
 use crate::pool::Pool;
 use crate::threads::Threads;
 use crate::{Device, OptionalRef, OutputFile, Outputs, Place, Ref, SearchPath, ShardRange, clock};
@@ -32,6 +34,9 @@ pub(crate) struct Environment<'a> {
     pub share: OnceLock<ShardRange>,
     /// By every spelling that some key uses.
     pub components: Arc<HashMap<String, Slot>>,
+    /// The keys of those components, likewise.
+    pub component_keys: Arc<HashMap<String, Arc<Value>>>,
+    pub derived: Arc<DerivedCache>,
     /// The caller's flag.
     pub cancel: Option<&'a AtomicBool>,
     pub has_failed: Arc<AtomicBool>,
@@ -183,6 +188,26 @@ impl Context<'_> {
         let loaded = self.environment.components.get(&reference.target).and_then(|cell| cell.get());
         let typed = loaded.and_then(|loaded| loaded.clone().downcast().ok());
         typed.with_context(|| format!("{reference} is not loaded"))
+    }
+
+    /// What `make` computes from a component and `key` alone. Other nodes share it, and so do later
+    /// runs while the component is [reused](crate::Registration::reusable).
+    pub fn derived<T: Send + Sync + 'static, D: Send + Sync + 'static>(
+        &self,
+        reference: &Ref<T>,
+        key: impl std::fmt::Debug,
+        make: impl FnOnce() -> Result<D>,
+    ) -> Result<Arc<D>> {
+        let component: Loaded = self.get(reference)?;
+        let key = format!("{} {key:?}", std::any::type_name::<D>());
+        let value =
+            self.environment.derived.get_or_make(&component, key, || Ok(Arc::new(make()?)))?;
+        value.downcast().ok().context("two types have one name")
+    }
+
+    /// For a node, the keys of a component that it names, as the graph gives them.
+    pub fn keys_of<T>(&self, reference: &Ref<T>) -> &Value {
+        self.environment.component_keys.get(&reference.target).map_or(&Value::Null, Arc::as_ref)
     }
 
     /// A loaded component, if the key names one.

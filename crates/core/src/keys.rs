@@ -79,10 +79,16 @@ fn walk(data: &Value, schema: &Value, path: &str, found: &mut Survey) {
         (Value::Object(fields), _) if is_of_object(schema) => {
             let known = &schema["properties"];
             let absent = known.as_object().into_iter().flatten();
-            let absent = absent.filter(|(key, own)| !fields.contains_key(*key) && has_reference(own));
-            for (key, value) in fields.iter().chain(absent.map(|(key, own)| (key, &own["default"]))) {
+            let absent =
+                absent.filter(|(key, own)| !fields.contains_key(*key) && has_reference(own));
+            for (key, value) in fields.iter().chain(absent.map(|(key, own)| (key, &own["default"])))
+            {
                 let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
-                match known.get(key).or(schema.get("additionalProperties")) {
+                match known
+                    .get(key)
+                    .or(by_prefix(schema, key))
+                    .or(schema.get("additionalProperties"))
+                {
                     Some(schema) => walk(value, schema, &path, found),
                     None => {
                         let names = known.as_object().into_iter().flat_map(|known| known.keys());
@@ -94,6 +100,15 @@ fn walk(data: &Value, schema: &Value, path: &str, found: &mut Survey) {
         }
         _ => {}
     }
+}
+
+/// The schema of a key that `patternProperties` allows. Its patterns are of the form `^(a|b)`.
+fn by_prefix<'a>(schema: &'a Value, key: &str) -> Option<&'a Value> {
+    let fits = |pattern: &str| {
+        pattern.trim_matches(['^', '(', ')']).split('|').any(|prefix| key.starts_with(prefix))
+    };
+    let mut patterns = schema["patternProperties"].as_object()?.iter();
+    patterns.find(|(pattern, _)| fits(pattern)).map(|(_, own)| own)
 }
 
 fn has_reference(schema: &Value) -> bool {

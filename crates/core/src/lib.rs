@@ -43,6 +43,7 @@ mod claims;
 pub mod clock;
 mod component_cache;
 mod context;
+mod derived;
 mod description;
 mod destination;
 mod device;

@@ -60,6 +60,23 @@ impl<T> OptionalRef<T> {
     pub fn to(target: impl Into<String>) -> Self {
         Self(Ref::to(target))
     }
+
+    /// The reference, which may name nothing.
+    pub fn inner(&self) -> &Ref<T> {
+        &self.0
+    }
+}
+
+impl<T> Display for OptionalRef<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl<T> Clone for OptionalRef<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
 }
 
 impl<T> Default for OptionalRef<T> {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::component_cache::ComponentCache;
+use crate::derived::DerivedCache;
 use crate::threads::Threads;
 use crate::{Context, Outputs};
 
@@ -13,6 +14,7 @@ use crate::{Context, Outputs};
 pub struct Resources {
     pub(crate) threads: Arc<Threads>,
     pub(crate) components: Arc<ComponentCache>,
+    pub(crate) derived: Arc<DerivedCache>,
 }
 
 impl Resources {

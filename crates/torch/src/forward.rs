@@ -1,9 +1,9 @@
 //! Runs TorchScript models, on the host or on a node's device.
 
 use tch::CModule;
-use wcflow_array::model::{self, Model};
+use wcflow_array::model::{self, Model, Service};
 use wcflow_core::prelude::*;
-use wcflow_core::{Device, axis_index};
+use wcflow_core::{Device, Request, axis_index};
 
 use crate::backend::tidy;
 use crate::convert::{self, dtype_of};
@@ -105,7 +105,12 @@ impl Map for TensorForward {
 
     fn map(&mut self, input: Tensor, cx: &Context) -> Result<Tensor> {
         let model = cx.get(&self.keys.forward)?;
-        let script: &Script = model.0.downcast_ref().context("the model is not TorchScript")?;
+        self.apply(model.0.downcast_ref().context("the model is not TorchScript")?, input, cx)
+    }
+}
+
+impl TensorForward {
+    fn apply(&mut self, script: &Script, input: Tensor, cx: &Context) -> Result<Tensor> {
         let module = script.on(cx.device())?;
         self.channels_last.get_or_insert(script.channels_last && cx.device() == Device::Cpu);
         let out = if script.threaded && !cx.device().is_gpu() && cx.threads() > 1 {
@@ -119,5 +124,34 @@ impl Map for TensorForward {
             self.forward(&module, input)
         };
         self.keys.relabel.apply(out.map_err(tidy)?)
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(transparent)]
+pub(crate) struct TorchService(model::TorchService);
+
+impl Component for TorchService {
+    type Loaded = Service;
+
+    fn load(&self, cx: &Context) -> Result<Service> {
+        let device = match self.0.device.as_deref().unwrap_or("cpu").parse()? {
+            Request::Exactly(device) if device.is_gpu() => device,
+            Request::Auto if tch::Cuda::is_available() => Device::Cuda(0),
+            _ => Device::Cpu,
+        };
+        let ts_filename = self.0.model.clone();
+        let keys = model::TensorForwardTS { ts_filename, threaded: None, channels_last: None };
+        let script = Script::load(&keys, cx)?;
+        script.on(device).map_err(tidy).with_context(|| format!("key \"device\" is {device}"))?;
+        Ok(Service(Box::new(move |array, cx| {
+            let keys = serde_json::json!({"forward": "the model", "nbatch": 1});
+            let mut node = TensorForward::deserialize(keys)?;
+            if device == Device::Cpu {
+                return node.apply(&script, array.into(), cx)?.into_host();
+            }
+            let input = convert::to_device_array(&array, device, cx)?;
+            convert::to_array(node.apply(&script, input.into(), &cx.on(device))?.on_device()?, cx)
+        })))
     }
 }

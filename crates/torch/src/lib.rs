@@ -30,6 +30,7 @@ pub fn register(registry: &mut Registry) {
 pub fn register_with(registry: &mut Registry, backend: Torch) {
     registry.set_backend(backend);
     registry.component::<forward::TensorForwardTS>("TensorForwardTS").reusable();
+    registry.component::<forward::TorchService>("TorchService").reusable();
     registry.map::<forward::TensorForward>("TensorForward");
     registry.device_map::<forward::TensorForward>("TensorForward");
     kernels::register(registry);

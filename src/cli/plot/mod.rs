@@ -3,6 +3,7 @@
 mod array;
 mod block;
 mod choice;
+mod depos;
 mod display;
 mod selection;
 mod slice;
@@ -20,7 +21,7 @@ use self::selection::Numbers;
 use super::data_file::DataFile;
 use super::{emit, processors};
 
-/// Draw a frame as an event display, one channel's waveform, or one or two axes of any array
+/// Draw a frame as an event display, one channel's waveform, depos, or one or two axes of any array
 ///
 /// A frame is drawn with its views, masks and units. Raw data has each channel's median taken off.
 /// Complex values are drawn as magnitudes.
@@ -38,7 +39,7 @@ pub(super) struct Plot {
     /// The array [default: `image`, or else the first of the largest]
     #[arg(long, value_name = "NAME", conflicts_with_all = ["event", "tag"])]
     array: Option<String>,
-    /// The ident of the frame's event
+    /// The ident of the event of frames or depos
     #[arg(long, value_name = "IDENT", allow_hyphen_values = true)]
     event: Option<i64>,
     /// The frame's tag; `*` is the untagged, and `gauss` also finds `gauss0`
@@ -87,8 +88,11 @@ impl Plot {
 
     /// A flag that was given and that only a frame can obey.
     fn frame_flag(&self) -> Option<&'static str> {
+        self.event.map(|_| "--event").or(self.frame_flag_but_event())
+    }
+
+    fn frame_flag_but_event(&self) -> Option<&'static str> {
         let flags = [
-            self.event.map(|_| "--event"),
             self.tag.as_ref().map(|_| "--tag"),
             self.channel.map(|_| "--channel"),
             self.channels.map(|_| "--channels"),
@@ -104,6 +108,12 @@ impl Plot {
 
     fn draw(&self, cx: &Context) -> Result<Vec<u8>> {
         let file = DataFile::open(&self.file, cx)?;
+        if self.array.is_none() && self.slice.is_empty() && !depos::idents(&file).is_empty() {
+            if let Some(flag) = self.frame_flag_but_event() {
+                bail!("{flag} needs a frame, and {:?} is a depo file", self.file);
+            }
+            return depos::draw(self, &file, cx);
+        }
         let entry = choice::choose(self, &file, cx)?;
         if let Some(name) = BlockName::of(entry, &file) {
             return display::draw(self, &Block::read(name, &file, cx)?);

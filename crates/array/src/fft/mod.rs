@@ -6,6 +6,7 @@
 
 mod api;
 mod butterflies;
+mod columns;
 mod complex;
 mod limits;
 mod planes;
@@ -16,10 +17,12 @@ mod transpose;
 use std::cmp::Ordering;
 
 pub use api::{Columns, Form, Framing, PlaneFilter, SPECTRA, filter_lines, resample_lines};
+#[doc(hidden)]
+pub use columns::ColumnFft;
 use fearless_simd::{Simd, SimdFloatElement};
 pub use limits::{check_finite, check_length, max_result, out_of_range};
 pub use rustfft::{Fft, FftPlanner};
-use wcflow_core::Real;
+use wcflow_core::{Real, c64};
 
 /// `f32` or `f64`.
 pub trait Float: Real + SimdFloatElement + rustfft::FftNum {
@@ -74,6 +77,22 @@ pub fn faster_size(len: usize) -> usize {
         best = best.min(powers(odd, 2).find(|&n| n >= len).unwrap_or(best));
     }
     best
+}
+
+/// The DFT of samples that are cut, or padded with zeros, to `len`.
+#[doc(hidden)]
+pub fn spectrum_of(samples: impl IntoIterator<Item = f64>, len: usize) -> Vec<c64> {
+    let mut bins: Vec<_> = samples.into_iter().take(len).map(c64::from).collect();
+    bins.resize(len, c64::ZERO);
+    FftPlanner::new().plan_fft_forward(len).process(&mut bins);
+    bins
+}
+
+/// The real samples whose DFT is this.
+#[doc(hidden)]
+pub fn samples_of(mut bins: Vec<c64>) -> Vec<f64> {
+    FftPlanner::new().plan_fft_inverse(bins.len()).process(&mut bins);
+    bins.iter().map(|x| x.re / bins.len() as f64).collect()
 }
 
 #[cfg(test)]

@@ -162,6 +162,8 @@ pub fn run_with(resources: &Resources, graph: Graph, options: RunOptions) -> (Re
         search,
         outputs,
         components: Arc::new(graph.components),
+        derived: Arc::clone(&resources.derived),
+        component_keys: Arc::new(graph.component_keys),
         cancel,
         late_checks: Some(Arc::default()),
         uses_device: graph.tasks.iter().any(|(unit, _)| unit.device != Device::Cpu),

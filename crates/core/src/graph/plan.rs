@@ -158,8 +158,19 @@ impl<'r> Plan<'r> {
             let gates = member.gate.into_iter().chain(gpu_gate).collect();
             tasks.push((unit, Wiring { rank, stage, after, gates }));
         }
+        let keys: Vec<_> = members.into_iter().map(|member| Arc::new(member.data)).collect();
+        let component_keys = spellings.iter().map(|(s, &m)| (s.clone(), keys[m].clone())).collect();
         let components = spellings.into_iter().map(|(s, m)| (s, slots[m].clone())).collect();
         let backend = registry.backend.clone();
-        Ok(Graph { tasks, links, gates, components, backend, max_threads, capacity })
+        Ok(Graph {
+            tasks,
+            links,
+            gates,
+            components,
+            component_keys,
+            backend,
+            max_threads,
+            capacity,
+        })
     }
 }

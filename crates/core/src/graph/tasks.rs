@@ -65,6 +65,7 @@ pub struct Graph {
     pub(crate) links: Vec<Link>,
     pub(crate) gates: Vec<usize>,
     pub(crate) components: HashMap<String, Slot>,
+    pub(crate) component_keys: HashMap<String, Arc<serde_json::Value>>,
     pub(crate) backend: Option<Arc<dyn Backend>>,
     pub(crate) max_threads: usize,
     pub(crate) capacity: usize,

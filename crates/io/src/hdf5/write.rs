@@ -162,6 +162,32 @@ impl Writer {
         write().with_context(|| format!("cannot write attribute {name:?} to {:?}", self.path))
     }
 
+    /// Likewise for a string of fixed length.
+    pub fn set_fixed_text(&self, of: &str, name: &str, text: &str) -> Result<()> {
+        let write = || {
+            let mut bytes = text.as_bytes().to_vec();
+            bytes.resize(text.len().max(1), 0);
+            let kind = Datatype::from_descriptor(&TypeDescriptor::FixedAscii(bytes.len()))?;
+            let attribute =
+                raw::create_attribute(&read::object(&self.file, of)?, name, &kind, &[])?;
+            Holder::Attribute(&attribute).write(&bytes)
+        };
+        write().with_context(|| format!("cannot write attribute {name:?} to {:?}", self.path))
+    }
+
+    /// Whether the file has a group or a dataset of this name.
+    pub fn has(&self, name: &str) -> bool {
+        read::object(&self.file, name).is_ok()
+    }
+
+    /// Gives a group or dataset a further name, as a hard link.
+    pub fn link(&self, target: &str, name: &str) -> Result<()> {
+        if let Some((parent, _)) = name.rsplit_once('/').filter(|(parent, _)| !parent.is_empty()) {
+            self.group(parent)?;
+        }
+        self.file.link_hard(target, name).with_context(|| self.label(name))
+    }
+
     /// Copies a group or dataset of another file as it is stored there.
     pub fn copy(&self, from: &super::File, name: &str) -> Result<()> {
         let copy = || anyhow::Ok(read::object(&from.file, name)?.copy_to(&self.file, name)?);

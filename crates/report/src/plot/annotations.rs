@@ -10,6 +10,9 @@ pub struct Annotations {
     /// The ascending coordinate of each row of a picture, or of each value of a line, for those that
     /// may not be 1 apart.
     pub coordinates: Option<Vec<i32>>,
+    /// A picture's value at each row and at each column, for axes in physical units. They are evenly
+    /// spaced between any NaNs.
+    pub scales: Option<[Vec<f64>; 2]>,
     /// Gives a second axis, above the plot.
     pub times: Option<Times>,
     /// Groups of a picture's rows, such as views.

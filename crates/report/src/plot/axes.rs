@@ -42,6 +42,23 @@ fn place(index: f64, len: usize) -> f64 {
     (index + 0.5) / len as f64
 }
 
+/// The marks at round values of a scale; see [`Annotations::scales`](super::Annotations::scales).
+pub(super) fn scale_marks(values: &[f64]) -> Vec<Mark> {
+    let mut marks = Vec::new();
+    let mut first = 0;
+    for run in values.split(|value| value.is_nan()) {
+        if let &[start, .., end] = run {
+            let index = |value: f64| {
+                first as f64 + (value - start) / (end - start) * (run.len() - 1) as f64
+            };
+            let mark = |(value, label)| Mark { place: place(index(value), values.len()), label };
+            marks.extend(ticks(start.min(end), start.max(end)).into_iter().map(mark));
+        }
+        first += run.len() + 1;
+    }
+    marks
+}
+
 /// The marks of an axis' elements, the more important first.
 pub(super) fn element_marks(axis: &Axis, coordinates: Option<&[i32]>) -> Vec<Mark> {
     let round = |start: f64, len: usize| {

@@ -79,7 +79,8 @@ impl Picture<'_> {
     pub fn annotated_png(&self, annotations: &Annotations) -> Result<Vec<u8>> {
         ensure!(!self.values.is_empty(), "the array is empty");
         ensure!(self.range.is_none_or(|[low, high]| low < high), "the colour range must rise");
-        let Annotations { unit, coordinates, times, bands, outer_bands, masks } = annotations;
+        let Annotations { unit, coordinates, scales, times, bands, outer_bands, masks } =
+            annotations;
         let [down, across] = &self.axes;
         let size @ [height, width] = self.size();
         let image = Rectangle { left: LEFT_MARGIN, top: axes::top_margin(*times), width, height };
@@ -102,15 +103,15 @@ impl Picture<'_> {
         canvas.outline(image);
 
         canvas.title(&self.title, image.left);
-        let row_marks = axes::element_marks(down, coordinates.as_deref());
+        let [row_marks, column_marks] = match scales {
+            Some(scales) => scales.each_ref().map(|own| axes::scale_marks(own)),
+            None => [
+                axes::element_marks(down, coordinates.as_deref()),
+                axes::element_marks(across, None),
+            ],
+        };
         axes::draw(&mut canvas, image, Side::Left, &row_marks, &down.label);
-        axes::draw(
-            &mut canvas,
-            image,
-            Side::Bottom,
-            &axes::element_marks(across, None),
-            &across.label,
-        );
+        axes::draw(&mut canvas, image, Side::Bottom, &column_marks, &across.label);
         axes::draw_times(&mut canvas, image, *times, across.len);
         draw_colour_bar(&mut canvas, bar, &scale, unit);
         canvas.png()

@@ -12,6 +12,7 @@ mod lines;
 pub mod overlap;
 mod rebaseliner;
 mod roi;
+mod simulation;
 mod ultrasound;
 
 use tch::Tensor;
@@ -62,6 +63,7 @@ pub(crate) fn register(registry: &mut Registry) {
     registry.device_join::<roi::RoiBaseline>("RoiBaseline");
     registry.device_map::<insar::InsarMask>("InsarMask");
     registry.device_map::<insar::Inversion>("Inversion");
+    simulation::register(registry);
     for name in ["Demodulate", "Envelope", "InsarMask", "Inversion", "Overlap", "TruncateRank"] {
         registry.needs_float64(name);
     }

@@ -163,15 +163,15 @@ def warm_session(parent: Path) -> None:
     session = wcflow.Session()
     output = parent / "signal.npz"
 
-    def timed(path: Path) -> float:
-        return seconds(lambda: session.run("adc-to-spng", input=path, output=output))
+    def timed(path: Path, events: int) -> list[float]:
+        before = time.process_time()
+        wall = seconds(lambda: session.run("adc-to-spng", input=path, output=output))
+        return [wall / events, (time.process_time() - before) / events]
 
-    timed(first)
-    times = zip(
-        *[(timed(first), timed(folder / "adc.npz") / EVENTS) for _ in range(9)], strict=True
-    )
-    one, tenth = map(statistics.median, times)
-    print(f"a warm event: {one:.3f} s, one of ten {tenth:.3f} s, ratio {one / tenth:.2f}")
+    timed(first, 1)
+    times = np.median([[timed(first, 1), timed(folder / "adc.npz", EVENTS)] for _ in range(9)], 0)
+    for unit, (one, tenth) in zip(("s", "core s"), times.T, strict=True):
+        print(f"a warm event: {one:.3f} {unit}, one of ten {tenth:.3f}, ratio {one / tenth:.2f}")
 
 
 def das_stream(parent: Path) -> None:

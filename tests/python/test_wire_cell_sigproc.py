@@ -51,9 +51,10 @@ def test_sigproc_finds_the_charge_and_gives_its_other_images(cli, event):
     gauss, mp2, mp3 = (got[f"frame_{tag}_0"] for tag in ("gauss", "mp2_roi", "mp3_roi"))
     inner = np.s_[:, 300:-200]
     for rows in np.split(np.arange(2560), [800, 1600]):
-        for tag in ("gauss", "wiener"):
+        # The sharper filter rings, and the negative samples are cut off.
+        for tag, error in [("gauss", 0.05), ("wiener", 0.1)]:
             assert got[f"frame_{tag}_0"][rows][inner].sum() == pytest.approx(
-                event[rows][inner].sum(), rel=0.05
+                event[rows][inner].sum(), rel=error
             )
     assert np.array_equal(gauss, np.abs(np.trunc(gauss)))
     assert not any(own[W_FIRST + 9].any() for key, own in got.items() if key.startswith("frame"))

@@ -270,3 +270,53 @@ def test_plot_draws_the_event_that_is_asked_for(cli):
     cli("plot", "depos.npz", "--event", "1", "-o", "b.png")
     assert Path("a.png").read_bytes() != Path("b.png").read_bytes()
     assert "are 0, 1" in cli.refuses("plot", "depos.npz", "--event", "2", "-o", "c.png")
+
+
+def test_bee_files_are_events_or_one_stream(cli):
+    for name, xs in [("a", [1, 2]), ("b", []), ("c", [3])]:
+        Path(name).write_text(json.dumps(dict.fromkeys("xyzq", xs)))
+
+    def xs(**keys):
+        source = entry("BeeDepoSource", filelist=list("abc"), **keys)
+        saver = entry("NumpyDepoSaver", filename="out.npz")
+        got = run(cli, [source, saver, entry("DumpDepos")])
+        return [own[:, 2].tolist() for key, own in got.items() if "data" in key]
+
+    assert xs() == [[1, 2], [3]] and xs(policy="stream") == [[1, 2, 3]]
+
+
+def test_numpy_loaders_give_sets_that_can_be_rotated(cli):
+    save_depos([[0, -1, 1, 2, 3, 0, 0]])
+    rotate = entry("DepoSetRotate", rotate=True, transpose=[1, 0, 2], scale=[-1, 1, 1])
+    for source in (
+        [entry("NumpyDepoSetLoader", filename="depos.npz")],
+        [entry("NumpyDepoLoader", filename="depos.npz"), entry("DepoBagger")],
+    ):
+        got = run(cli, [*source, rotate, DEPOS_OUT])
+        assert got["depo_data_0"][:, 2:5].tolist() == [[-2, 1, 3], [1, 2, 3]]
+
+
+def test_misconfiguring_gives_the_signal_of_the_other_electronics(cli, paths):
+    save_depos([[3e4, -1000, RESPONSE, 3000, 50, 1, 1]])
+    first, second = {"gain": 2e-12, "shaping": 2200}, {"gain": 1e-12, "shaping": 1100}
+
+    def signal(kind, keys, *after):
+        response = entry("PlaneImpactResponse", short_responses=[f"{kind}:own"])
+        components = [RESPONSES[0], response, entry(kind, "own", **keys)]
+        return run(cli, [DEPOS_IN, transform(), *after, frames_out()], components)["frame_*_0"]
+
+    want = signal("ColdElecResponse", second)
+    got = signal("ColdElecResponse", first, entry("Misconfigure", **{"from": first, "to": second}))
+    assert np.abs(got - want).max() < 1e-3 * want.max()
+
+    times = np.arange(250, 10000, 500)
+    warm = (
+        2e-12
+        * (1 - np.exp(-0.5 * (0.9 * times / 2200) ** 2))
+        * np.exp(-0.125 * (times / 2200) ** 2)
+    )
+    Path("table.json").write_text(
+        json.dumps({"times": times.tolist(), "amplitudes": warm.tolist()})
+    )
+    want = signal("JsonElecResponse", {"filename": "table.json"})
+    assert np.abs(signal("WarmElecResponse", first) - want).max() < 1e-5 * want.max()

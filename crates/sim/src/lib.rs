@@ -12,6 +12,7 @@ mod fluctuation;
 mod impact_response;
 pub mod induction;
 mod lanes;
+mod misconfigure;
 pub mod noise;
 pub mod random;
 mod raster;
@@ -37,6 +38,7 @@ pub fn register(registry: &mut Registry) {
     registry.component::<random::Random>("Random").reusable();
     registry.map::<digitize::Digitize>("Digitize");
     registry.map::<digitize::Digitizer>("Digitizer");
+    registry.map::<misconfigure::Misconfigure>("Misconfigure");
     registry.map::<splat::DepoFluxSplat>("DepoFluxSplat");
     registry.map::<DepoTransform>("DepoTransform");
     registry.map::<truth::TrueCharge>("TrueCharge");

@@ -146,12 +146,11 @@ impl Setup<'_> {
     fn across(&self, smoothing: Smoothing, height: usize, cx: &Context) -> Result<Vec<f64>> {
         let Self { keys, plane, .. } = *self;
         let gains = cx.get(&keys.wire_filters[keys.plane2layer[plane]])?.gains(height);
+        let collects = cx.get(&keys.field_response)?.plane(plane as i64)?.collects();
         let blur = match smoothing {
             Smoothing::None => return Ok(vec![1.0; height]),
-            Smoothing::Exact => 0.0,
-            Smoothing::Adaptive => {
-                recipe::blur(cx.get(&keys.field_response)?.plane(plane as i64)?.collects())
-            }
+            Smoothing::Exact => return Ok(gains),
+            Smoothing::Adaptive => recipe::blur(collects),
         };
         let phase = |bin: usize| TAU * blur * bin.min(height - bin) as f64 / height as f64;
         Ok(gains

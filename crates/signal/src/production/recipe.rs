@@ -16,8 +16,10 @@ use crate::roi::{RoiBaseline, RoiFinder, RoiRefiner};
 const REBIN: i64 = 4;
 
 /// What the filter across channels is widened by, in pitches, for a plane that collects or not.
+///
+/// It is two thirds of the graph's. That would take a track's peak over 6% from Wire-Cell's.
 pub(super) fn blur(collects: bool) -> f64 {
-    if collects { 0.18 } else { 0.33 }
+    if collects { 0.12 } else { 0.22 }
 }
 
 /// A response under this share of a collecting wire's is lost in the noise.

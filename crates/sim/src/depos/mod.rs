@@ -1,5 +1,6 @@
 //! Depos, which are clouds of ionisation: their sources, files, streams and drift.
 
+mod bee;
 mod drift;
 mod drifter;
 mod filters;
@@ -19,6 +20,7 @@ pub(crate) fn register(registry: &mut Registry) {
     registry.source::<source::DepoSource>("DepoSource").alias("DepoFileSource");
     registry.source::<source::NumpyDepoSetLoader>("NumpyDepoSetLoader");
     registry.source::<source::NumpyDepoLoader>("NumpyDepoLoader");
+    registry.source::<bee::BeeDepoSource>("BeeDepoSource");
     registry.source::<track_depos::TrackDepos>("TrackDepos");
     registry.source::<tracks::TrackSource>("TrackSource");
     registry.sink::<sink::DepoFileSink>("DepoFileSink").shardable(true);

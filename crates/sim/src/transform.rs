@@ -13,7 +13,7 @@ use crate::clouds::{Axis, Cloud, TENTHS, clouds_of};
 use crate::depos::{Depo, DepoSet};
 use crate::impact_response::{ImpactResponse, LongResponse};
 use crate::induction::DeviceKernel;
-use crate::random::{Key, Seeds};
+use crate::random::{Key, Seeds, unnamed_random};
 use crate::readout::{Window, all_planes, three};
 use crate::volume::Volume;
 
@@ -47,7 +47,7 @@ pub struct DepoTransform {
     #[serde(default)]
     fluctuate: bool,
     /// The Random whose seeds are used.
-    #[serde(default)]
+    #[serde(default = "unnamed_random")]
     rng: OptionalRef<Seeds>,
     /// The planes that give traces.
     #[serde(default = "all_planes")]

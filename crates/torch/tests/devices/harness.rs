@@ -201,5 +201,6 @@ pub fn values(array: &Array) -> Vec<f64> {
 /// Goes round the test runner, which hides what a passing test prints.
 pub fn say_skipped(what: &str) {
     use std::io::Write;
+    #[allow(clippy::explicit_write)]
     writeln!(std::io::stderr(), "SKIPPED: {what}").unwrap();
 }

@@ -65,7 +65,10 @@ pub(super) struct MagnifySink {
 impl MagnifySink {
     fn block(&self, frame: &Frame, tag: &str, cx: &Context) -> Result<Option<Block>> {
         let traces = frame.select(if self.trace_has_tag == Some(false) { "" } else { tag });
-        let Some(ticks) = span(&traces) else { return Ok(None) };
+        let Some(ticks) = span(&traces) else {
+            cx.warn(format_args!("event {} has no trace for the tag {tag:?}", frame.ident));
+            return Ok(None);
+        };
         let rows = by_channel(&traces);
         let is_summed = self.summary_operator.get(tag) == Some(&Operator::Sum);
         let summary = rows.values().map(|traces| {

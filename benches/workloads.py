@@ -158,6 +158,7 @@ WORKLOADS = [
     Workload("mask", "insar_mask.py", [], "InsarMask", needs="h5py"),
     Workload("inversion", "inversion.py", ["--variant", "unweighted"], "Inversion", needs="h5py"),
     Workload("inversion-var", "inversion.py", ["--variant", "var"], "Inversion", needs="h5py"),
+    Workload("inversion-gzip", "inversion.py", ["--variant", "gzip"], "Inversion", needs="h5py"),
     Workload("overlap", "overlap.py", ["--case", "production"], "Overlap", needs="tidy3d"),
     Workload("overlap-72", "overlap.py", ["--case", "modes72"], "Overlap", needs="tidy3d"),
     Workload("das", "das.py", ["--case", "batch32"], "DAS", needs="numba"),

@@ -2,6 +2,8 @@
 //
 //   wcflow run insar-mask.jsonnet -A reference=ref.h5 -A secondary=sec.h5 \
 //     -A range_offset=range.off -A azimuth_offset=azimuth.off -A output=mask.h5
+//
+// With `-A product=RIFG.h5` the mask has that product's grid. Without `output` it goes into it.
 
 local wc = import 'wcflow.libsonnet';
 
@@ -10,7 +12,7 @@ function(
   secondary,
   range_offset,
   azimuth_offset,
-  output,
+  output=null,
   frequency='A',
   azimuth_looks=1,
   range_looks=1,
@@ -18,6 +20,8 @@ function(
   range_indices=null,
   block_rows=null,
   device='cpu',
+  product=null,
+  product_group='interferogram',
 )
   // `-A` gives a list as text, with or without its brackets.
   local numbers(name, value) =
@@ -39,8 +43,12 @@ function(
       range_looks: wc.number('range_looks', range_looks),
       azimuth_indices: numbers('azimuth_indices', azimuth_indices),
       range_indices: numbers('range_indices', range_indices),
+      product: product,
+      product_group: product_group,
       block_rows: if block_rows != null then wc.number('block_rows', block_rows),
     }),
     wc.node('InsarMask', data={ device: device }),
-    wc.sink('MaskSink', data={ output: output }),
+    if output != null then wc.sink('MaskSink', data={ output: output })
+    else if product == null then error 'give the argument "output", or a "product" to write the mask into'
+    else wc.sink('ProductMaskSink', data={ product: product, frequency: frequency, product_group: product_group }),
   ]))

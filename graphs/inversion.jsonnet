@@ -23,11 +23,15 @@ function(
   cov_ref_date=null,
   block_rows=null,
   device='cpu',
+  norm=null,
+  names=null,
+  date_residuals=false,
 )
   local number(name, value) = if value != null then wc.number(name, value);
   local boolean(value) =
     if !std.isString(value) then value
     else std.get({ 'true': true, yes: true, 'false': false, no: false }, std.asciiLower(value), value);
+  local has_residuals = wc.flag('date_residuals', date_residuals);
 
   wc.main(wc.pipeline([
     wc.source('IfgramStackSource', data={
@@ -43,8 +47,14 @@ function(
       skip_reference: boolean(skip_reference),
       calc_cov: boolean(calc_cov),
       cov_ref_date: if cov_ref_date != null then std.toString(cov_ref_date),
+      norm: norm,
+      names: if std.isString(names) then std.split(names, ',') else names,
       block_rows: number('block_rows', block_rows),
+      tiles: true,
+      keep_observations: has_residuals,
     }),
     wc.node('Inversion', data={ device: device }),
+  ] + (if has_residuals then [wc.node('DateResiduals')] else []) + [
+    wc.node('JoinTiles'),
     wc.sink('TimeSeriesSink', data={ output: output }),
   ]))

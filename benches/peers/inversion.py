@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Benchmark peer for the Inversion node: MintPy's own ifgram_inversion.
 
-    inversion.py make DIR [--scale X] [--variant unweighted|var]
+    inversion.py make DIR [--scale X] [--variant unweighted|var|gzip]
     inversion.py run DIR
 
 `make` writes DIR/inputs/ifgramStack.h5 and case.json: 100 dates and 300
@@ -11,6 +11,8 @@ the pixel count.  At scale 1:
     unweighted  500,000 pixels, 8 % of them with gaps (1.2 GB)
     var          50,000 pixels, 8 % of them with gaps; MintPy solves every
                  weighted pixel by itself, so ten times that takes too long
+    gzip        299,200 pixels in 4400 columns, with 168 dates and 504 interferograms,
+                unweighted, deflated in the chunks that a whole frame gets
 
 Half the pixels with gaps share a few patterns (lost bursts), half have patterns
 of their own (decorrelation).
@@ -34,8 +36,10 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-PIXELS = {"unweighted": 500_000, "var": 50_000}
-DATES = 100
+PIXELS = {"unweighted": 500_000, "var": 50_000, "gzip": 299_200}
+DATES = {"unweighted": 100, "var": 100, "gzip": 168}
+FRAME_WIDTH = 4400
+FRAME_CHUNKS = (8, 68, 138)
 OUTPUTS = {
     "timeseries.h5": ["timeseries", "date", "bperp"],
     "temporalCoherence.h5": ["temporalCoherence"],
@@ -49,20 +53,25 @@ def make(folder, scale, variant):
     pixels = PIXELS[variant] * scale
     length = max(10, round((pixels * 0.78125) ** 0.5))
     width = max(10, round(pixels / length))
+    storage = {"chunks": True}
+    if variant == "gzip":
+        length, width = max(FRAME_CHUNKS[1], round(pixels / FRAME_WIDTH)), FRAME_WIDTH
+        storage = {"chunks": FRAME_CHUNKS, "compression": "gzip"}
     shape = (length, width)
+    dates = DATES[variant]
 
-    days = np.concatenate([[0], np.cumsum(rng.choice([12, 12, 12, 12, 24], DATES - 1))])
+    days = np.concatenate([[0], np.cumsum(rng.choice([12, 12, 12, 12, 24], dates - 1))])
     names = [
         (datetime.date(2019, 1, 5) + datetime.timedelta(int(d))).strftime("%Y%m%d") for d in days
     ]
-    pairs = [(a, a + n) for a in range(DATES) for n in (1, 2, 3) if a + n < DATES]
+    pairs = [(a, a + n) for a in range(dates) for n in (1, 2, 3) if a + n < dates]
     pairs = sorted(pairs + [(a, a + 25) for a in range(5, 70, 12)])
-    baseline = rng.normal(0, 60, DATES)
+    baseline = rng.normal(0, 60, dates)
 
     y, x = np.meshgrid(np.linspace(0, 1, length), np.linspace(0, 1, width), indexing="ij")
     rate = 25 * np.exp(-((x - 0.6) ** 2 + (y - 0.4) ** 2) / 0.04)  # radians per year
-    phase = np.empty((DATES, *shape), np.float32)
-    for k in range(DATES):
+    phase = np.empty((dates, *shape), np.float32)
+    for k in range(dates):
         a, b, c = rng.uniform(2, 12, 3)
         phase[k] = rate * days[k] / 365.25 + 2 * np.sin(a * x + c) * np.cos(b * y - c)
     quality = rng.uniform(0.45, 0.98, shape)
@@ -91,7 +100,7 @@ def make(folder, scale, variant):
             unw[m] = phase[b] - phase[a] + noise + rng.uniform(-20, 20)
             unw[m][lost[m][strip] | (rng.random(shape) < loss)] = np.nan
         for name, data in (("unwrapPhase", unw), ("coherence", coh)):
-            f.create_dataset(name, data=data, chunks=True, maxshape=(None, *shape))
+            f.create_dataset(name, data=data, maxshape=(None, *shape), **storage)
         attrs = dict(
             FILE_TYPE="ifgramStack",
             LENGTH=length,
@@ -108,13 +117,13 @@ def make(folder, scale, variant):
         f.attrs.update({key: str(value) for key, value in attrs.items()})
 
     case = {
-        "about": f"Inversion workload '{variant}': {DATES} dates, {len(pairs)} pairs, "
+        "about": f"Inversion workload '{variant}': {dates} dates, {len(pairs)} pairs, "
         f"{length} x {width}",
         "source": "benches/peers/inversion.py",
         "graph": "inversion.jsonnet",
         "args": {
             "input": "inputs/ifgramStack.h5",
-            "weight_func": "no" if variant == "unweighted" else "var",
+            "weight_func": "var" if variant == "var" else "no",
         },
         "output": "out",
     }

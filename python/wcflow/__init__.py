@@ -13,6 +13,7 @@ from ._nodes import node
 from ._optics import outer_dot
 from ._reports import Report, table
 from ._session import Session, Stream
+from ._time_series import time_series
 from ._warnings import WcflowWarning
 
 __all__ = [
@@ -38,6 +39,7 @@ __all__ = [
     "rebaseline",
     "run",
     "table",
+    "time_series",
     "truncate_rank",
     "write_frames",
 ]

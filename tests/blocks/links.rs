@@ -12,7 +12,7 @@ use crate::source::TOTAL;
 /// Adds nodes to a chain, or gives `None` if the chain's result does not suit it.
 type Link = fn(&mut Chain, &mut Rng) -> Option<()>;
 
-const LINKS: [Link; 20] = [
+const LINKS: [Link; 21] = [
     element_wise,
     rearrange,
     along_lines,
@@ -22,6 +22,7 @@ const LINKS: [Link; 20] = [
     with_a_whole_array,
     diamond,
     through_sets,
+    for_training,
     einsum,
     indexing,
     convolve,
@@ -198,6 +199,19 @@ fn through_sets(chain: &mut Chain, rng: &mut Rng) -> Option<()> {
     chain.map("FanoutTensorSets", json!({}), true);
     chain.join("FaninTensorSets", json!({}), &[chain.output(0), chain.output(1)], true);
     chain.map("TensorUnpacker", json!({"selections": [{"index": rng.random_range(0..4)}]}), true);
+    Some(())
+}
+
+/// The nodes of Wire-Cell's training jobs, which take their input whole.
+fn for_training(chain: &mut Chain, rng: &mut Rng) -> Option<()> {
+    if rng.random() {
+        chain.transform("unsqueeze", &[0]);
+        chain.map("Expand", json!({"operation": "unbind", "multiplicity": 1}), false);
+    } else {
+        chain.map("TensorPacker", json!({"multiplicity": 1}), true);
+        chain.map("TdmToTensorSet", json!({}), false);
+        chain.map("TensorUnpacker", json!({"selections": [{"index": 0}]}), true);
+    }
     Some(())
 }
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+from projects import write_project
 
 
 def arguments(graph, **values):
@@ -135,6 +136,8 @@ def write_all(folder):
     rng = np.random.default_rng(0)
     write_mask_inputs(folder, rng)
     write_stack(folder, rng)
+    write_project(folder / "project")
+    (folder / "project/site.cfg").write_text("mintpy.deramp = linear\n")
     for name in ("a.hdf5", "b.hdf5"):
         write_modes(folder / name, rng)
     np.savez(folder / "das.npz", **das_inputs(rng))

@@ -1,9 +1,11 @@
-//! InSAR: the mask of NISAR's products, as isce3 makes it, and MintPy's network inversion.
+//! InSAR: the mask of NISAR's products, as isce3 makes it, MintPy's network inversion, and its
+//! steps from a stack to a velocity map.
 //!
-//! Each is a source that streams blocks of rows, a node around a pure kernel, and a sink.
+//! Each streams blocks of rows from a source, through nodes around pure kernels, to a sink.
 
 pub mod inversion;
 pub mod mask;
+pub mod series;
 mod shapes;
 
 use wcflow_core::prelude::*;
@@ -23,6 +25,13 @@ pub fn register(registry: &mut Registry) {
     registry.source::<inversion::IfgramStackSource>("IfgramStackSource");
     registry.map::<inversion::Inversion>("Inversion");
     registry.sink::<inversion::TimeSeriesSink>("TimeSeriesSink").shardable(true);
+    registry.sink::<mask::ProductMaskSink>("ProductMaskSink");
+    registry.map::<inversion::DateResiduals>("DateResiduals").shardable(true);
+    registry
+        .node::<inversion::JoinTiles>("JoinTiles")
+        .ports("block of time series -> block of time series")
+        .shardable(true);
+    series::register(registry);
 }
 
 /// Stands for a layer of a block that the run does not have.

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use wcflow_core::{Context, did_you_mean, listed};
+use wcflow_insar::series::figures::MapFacts;
 use wcflow_tpc::tag_choice;
 
 use super::Plot;
@@ -60,7 +61,9 @@ fn matching_blocks<'a>(plot: &Plot, file: &'a DataFile) -> Result<Vec<BlockName<
 
 pub(super) fn choose<'a>(plot: &Plot, file: &'a DataFile, cx: &Context) -> Result<&'a Entry> {
     if plot.array.is_some() || plot.frame_flag().is_none() {
-        return choose_array(plot.array.as_deref(), file);
+        let kind = MapFacts::read(&file.path, cx).map(|facts| facts.kind);
+        let main = kind.filter(|kind| file.entries.iter().any(|entry| entry.name == *kind));
+        return choose_array(plot.array.as_deref().or(main.as_deref()), file);
     }
     let blocks = matching_blocks(plot, file)?;
     let Some(default) = largest(blocks.iter().map(|block| block.entry)) else {

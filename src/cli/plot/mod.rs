@@ -5,6 +5,7 @@ mod block;
 mod choice;
 mod depos;
 mod display;
+mod insar;
 mod selection;
 mod slice;
 mod unit;
@@ -20,6 +21,10 @@ use self::block::{Block, BlockName};
 use self::selection::Numbers;
 use super::data_file::DataFile;
 use super::{emit, processors};
+
+/// The flags that choose part of a frame or an array.
+const CHOICES: [&str; 8] =
+    ["array", "event", "tag", "channel", "channels", "ticks", "slice", "views"];
 
 /// Draw a frame as an event display, one channel's waveform, depos, or one or two axes of any array
 ///
@@ -68,6 +73,12 @@ pub(super) struct Plot {
     /// The numbers of U, V and W channels in one anode [default: a built-in detector's]
     #[arg(long, value_name = "U,V,W", value_delimiter = ',')]
     views: Vec<usize>,
+    /// Draw this pixel of a time series, with its fit if velocity.h5 lies beside the file
+    #[arg(long, value_name = "ROW,COLUMN", value_delimiter = ',', conflicts_with_all = CHOICES)]
+    pixel: Vec<usize>,
+    /// Draw the pairs of a stack of interferograms, or of a summary.h5
+    #[arg(long, conflicts_with_all = CHOICES, conflicts_with = "pixel")]
+    network: bool,
 }
 
 impl Plot {
@@ -108,6 +119,12 @@ impl Plot {
 
     fn draw(&self, cx: &Context) -> Result<Vec<u8>> {
         let file = DataFile::open(&self.file, cx)?;
+        if self.network {
+            return insar::draw_network(self, cx);
+        }
+        if !self.pixel.is_empty() {
+            return insar::draw_pixel(self, cx);
+        }
         if self.array.is_none() && self.slice.is_empty() && !depos::idents(&file).is_empty() {
             if let Some(flag) = self.frame_flag_but_event() {
                 bail!("{flag} needs a frame, and {:?} is a depo file", self.file);

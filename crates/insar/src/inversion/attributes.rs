@@ -12,7 +12,7 @@ use wcflow_io::hdf5::{File, Value};
 const EARTH_RADIUS: f64 = 6_371_008.8;
 
 /// A float as Python prints it.
-pub(super) fn python_float(value: impl Debug) -> String {
+pub(crate) fn python_float(value: impl Debug) -> String {
     let text = format!("{value:?}").to_lowercase();
     match text.split_once('e').map(|(digits, power)| (digits, power.parse::<i32>())) {
         Some((digits, Ok(power))) => format!("{digits}e{power:+03}"),
@@ -20,7 +20,7 @@ pub(super) fn python_float(value: impl Debug) -> String {
     }
 }
 
-pub(super) fn python_bool(value: bool) -> String {
+pub(crate) fn python_bool(value: bool) -> String {
     if value { "True" } else { "False" }.into()
 }
 
@@ -42,7 +42,7 @@ fn text(value: Value, cx: &Context) -> Result<String> {
     Ok(if words.len() == 1 { words.concat() } else { format!("[{}]", words.join(" ")) })
 }
 
-pub(super) struct Attributes {
+pub(crate) struct Attributes {
     path: PathBuf,
     pub all: BTreeMap<String, String>,
 }
@@ -62,7 +62,7 @@ impl Attributes {
         self.all.contains_key(name)
     }
 
-    fn get(&self, name: &str) -> Result<&str> {
+    pub fn get(&self, name: &str) -> Result<&str> {
         let value = self.all.get(name).map(|value| value.trim());
         value.with_context(|| format!("{:?} has no attribute {name}", self.path))
     }
@@ -76,12 +76,16 @@ impl Attributes {
         })
     }
 
-    fn any(&self, name: &str) -> Result<f64> {
+    pub fn any(&self, name: &str) -> Result<f64> {
         self.number(name, "a number", |_| true)
     }
 
-    fn positive(&self, name: &str) -> Result<f64> {
+    pub fn positive(&self, name: &str) -> Result<f64> {
         self.number(name, "a number above 0", |x| x > 0.0)
+    }
+
+    pub fn earth_radius(&self) -> Result<f64> {
+        if self.has("EARTH_RADIUS") { self.positive("EARTH_RADIUS") } else { Ok(EARTH_RADIUS) }
     }
 
     /// The row and column of the reference pixel.
@@ -120,8 +124,7 @@ impl Attributes {
                     "gamma" => Ok(size),
                     // These give the size at the satellite's height, not on the ground.
                     "isce" | "roipac" => {
-                        let own = self.has("EARTH_RADIUS").then(|| self.positive("EARTH_RADIUS"));
-                        let radius = own.unwrap_or(Ok(EARTH_RADIUS))?;
+                        let radius = self.earth_radius()?;
                         Ok(size * radius / (radius + self.any("HEIGHT")?))
                     }
                     other => bail!(

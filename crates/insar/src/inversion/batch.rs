@@ -3,6 +3,7 @@
 use std::f64::consts::TAU;
 
 use super::elimination::Factors;
+use super::l1::{Observation, Simplex};
 use super::lanes::{LANES, Lanes, lanes, with_lane};
 use super::network::centre;
 use super::{CUTOFF, Problem, Weighting, coherence, exact};
@@ -42,6 +43,9 @@ pub(super) struct Batch<'a> {
     complete: bool,
     /// Each pair's misfit, less whole turns.
     turns: Vec<[f32; LANES]>,
+    simplex: Simplex,
+    /// Empty unless the norm is L1.
+    nudges: Vec<f64>,
     pub count: Lanes,
     pub series: Vec<Lanes>,
     pub quality: Lanes,
@@ -68,6 +72,8 @@ impl<'a> Batch<'a> {
             full_degrees,
             complete: false,
             turns: vec![[0.0; LANES]; network.pairs().len()],
+            simplex: Simplex::default(),
+            nudges: Simplex::nudges(if problem.is_l1() { network.pairs().len() } else { 0 }),
             count: Lanes::ZERO,
             series: by_date,
             quality: Lanes::ZERO,
@@ -145,9 +151,13 @@ impl<'a> Batch<'a> {
             self.factors.solve(&problem.pattern, series);
             self.factors.roots
         };
-        let cut = if problem.never_cut { [false; LANES] } else { self.may_be_cut(solvable) };
+        let never_cut = problem.never_cut || problem.is_l1();
+        let cut = if never_cut { [false; LANES] } else { self.may_be_cut(solvable) };
         let mut full_rank = [true; LANES];
         for lane in 0..LANES {
+            if solvable[lane] && problem.is_l1() {
+                self.least_absolute(lane, observed, weighted.then_some(roots));
+            }
             if solvable[lane] && (cut[lane] || subsets.0[lane] > 1.0) {
                 full_rank[lane] = self.repair(lane, cut[lane], observed, weighted.then_some(roots));
             }
@@ -160,6 +170,18 @@ impl<'a> Batch<'a> {
             let known = |l: usize| weighted || (full_rank[l] && self.count.0[l] > unknowns);
             self.quality = lanes!(l => if known(l) { residual.0[l] } else { f64::NAN });
         }
+    }
+
+    /// Turns a pixel's series of least squares into that of least absolute misfit.
+    fn least_absolute(&mut self, lane: usize, observed: Rows, roots: Option<Rows>) {
+        let observation = |(m, &dates): (usize, &[usize; 2])| Observation {
+            dates,
+            value: observed.at(m)[lane].into(),
+            weight: roots.map_or(1.0, |roots| roots.at(m)[lane].into()),
+        };
+        let all = self.problem.network().pairs().iter().enumerate().map(observation);
+        let used: Vec<_> = all.filter(|pair| !pair.value.is_nan() && pair.weight > 0.0).collect();
+        with_lane(&mut self.series, lane, |series| self.simplex.solve(&used, &self.nudges, series));
     }
 
     /// Which pixels fail both tests of [`Problem`].

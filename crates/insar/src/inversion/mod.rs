@@ -1,27 +1,32 @@
 //! From a network of interferograms to a time series, pixel by pixel, by weighted least squares.
 
-mod attributes;
+pub(crate) mod attributes;
 mod batch;
 mod coherence;
 mod covariance;
+mod date_residuals;
 mod elimination;
 mod exact;
 mod kernel;
+mod l1;
 mod lanes;
 mod median;
-mod network;
+pub(crate) mod network;
 mod problem;
-mod product;
+pub(crate) mod product;
+pub(crate) mod reader;
 mod rules;
-mod settings;
-mod sink;
+pub(crate) mod settings;
+pub(crate) mod sink;
 mod source;
-mod stack;
-mod template;
+pub(crate) mod stack;
+pub(crate) mod template;
+pub(crate) mod tiles;
 mod weights;
 
 use std::sync::Arc;
 
+pub use date_residuals::DateResiduals;
 pub use elimination::{Pattern, Step};
 pub use exact::{CUTOFF, exact};
 pub use kernel::invert;
@@ -31,6 +36,7 @@ pub use product::Product;
 pub use rules::{Covariance, Mask, Rules};
 pub use sink::TimeSeriesSink;
 pub use source::IfgramStackSource;
+pub use tiles::JoinTiles;
 use wcflow_core::prelude::*;
 use wcflow_core::{Data, Place};
 pub use weights::Weighting;
@@ -125,15 +131,19 @@ impl StackBlock {
 
     /// The block of answers with these layers, each told its place.
     pub fn answer(self, layers: [impl Into<Tensor>; 4]) -> SeriesBlock {
-        let start = self.first_row;
-        let total = self.product.shape[0];
-        let layers = layers.map(|layer| {
-            let mut layer: Tensor = layer.into();
-            layer.place =
-                layer.shape().len().checked_sub(2).map(|axis| Place { axis, start, total });
-            layer
-        });
-        SeriesBlock { layers, product: self.product }
+        SeriesBlock::placed(layers.map(Into::into), self.first_row, self.product)
+    }
+}
+
+impl SeriesBlock {
+    /// Tells each layer its place, unless the block is a tile, which has none along one axis.
+    fn placed(mut layers: [Tensor; 4], start: usize, product: Arc<Product>) -> Self {
+        let total = product.shape[0];
+        for layer in &mut layers {
+            let axis = layer.shape().len().checked_sub(2).filter(|_| !product.is_tile());
+            layer.place = axis.map(|axis| Place { axis, start, total });
+        }
+        Self { layers, product }
     }
 }
 

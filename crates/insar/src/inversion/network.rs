@@ -9,6 +9,31 @@ pub struct Network {
     intervals: Vec<f64>,
 }
 
+/// Dates that pairs have joined: union-find, in which a date's parent is never later than itself.
+pub(crate) struct Subsets {
+    parents: Vec<usize>,
+}
+
+impl Subsets {
+    pub fn new(dates: usize) -> Self {
+        Self { parents: (0..dates).collect() }
+    }
+
+    /// Gives whether the two dates were apart.
+    pub fn join(&mut self, pair: [usize; 2]) -> bool {
+        let parents = &mut self.parents;
+        let [a, b] = pair.map(|mut date| {
+            while parents[date] != date {
+                parents[date] = parents[parents[date]];
+                date = parents[date];
+            }
+            date
+        });
+        parents[a.max(b)] = a.min(b);
+        a != b
+    }
+}
+
 impl Network {
     /// Takes the first and second date of each pair, and the years from each date to the next.
     pub fn new(pairs: Vec<[usize; 2]>, intervals: Vec<f64>) -> Result<Self> {
@@ -58,18 +83,11 @@ impl Network {
 
     /// The number of each date's subset when only the `used` pairs count; date 0 is in subset 0.
     pub fn subsets(&self, used: impl Fn(usize) -> bool) -> Vec<usize> {
-        // Union-find, in which a date's parent is never later than itself.
-        let mut parents: Vec<_> = (0..self.dates()).collect();
-        for (_, pair) in self.pairs.iter().enumerate().filter(|&(m, _)| used(m)) {
-            let [a, b] = pair.map(|mut date| {
-                while parents[date] != date {
-                    parents[date] = parents[parents[date]];
-                    date = parents[date];
-                }
-                date
-            });
-            parents[a.max(b)] = a.min(b);
+        let mut subsets = Subsets::new(self.dates());
+        for (_, &pair) in self.pairs.iter().enumerate().filter(|&(m, _)| used(m)) {
+            subsets.join(pair);
         }
+        let mut parents = subsets.parents;
         let mut count = 0;
         for date in 0..parents.len() {
             let is_first = parents[date] == date;

@@ -34,6 +34,7 @@ pub struct Problem {
     pub never_cut: bool,
     /// Serves every pixel that has no weights and no gap.
     pub(super) complete: Factors<f64>,
+    is_l1: bool,
 }
 
 impl Problem {
@@ -77,7 +78,18 @@ impl Problem {
             complete: complete.first_lane(),
             network,
             rules,
+            is_l1: false,
         })
+    }
+
+    /// With `is_l1`, the sum of the weighted misfits' sizes is made least, not that of their squares.
+    pub fn with_l1(self, is_l1: bool) -> Self {
+        Self { is_l1, ..self }
+    }
+
+    /// See [`Problem::with_l1`].
+    pub fn is_l1(&self) -> bool {
+        self.is_l1
     }
 
     /// The dates and pairs.

@@ -6,27 +6,67 @@ use std::sync::Arc;
 use wcflow_core::prelude::*;
 
 use super::attributes::{python_bool, python_float};
+use super::date_residuals::Observed;
 use super::settings::{PREFIX, Settings};
-use super::stack::Stack;
+use super::stack::{Content, Stack};
+use super::tiles::Part;
 use super::{Mask, Network, Problem, Rules, StackBlock, Weighting, invert};
 use crate::absent;
+use crate::series::{PairLayers, Survey};
 
-/// The output file of one layer.
-pub(super) struct Layer {
-    pub file: &'static str,
-    pub dataset: &'static str,
-    pub attributes: BTreeMap<String, String>,
+/// A file's root attributes.
+pub(crate) type FileAttributes = BTreeMap<String, String>;
+
+/// Where an output raster goes.
+#[derive(Clone)]
+pub(crate) struct Layer {
+    pub file: String,
+    pub dataset: String,
+    pub attributes: Arc<FileAttributes>,
+}
+
+impl Layer {
+    /// The file with these attributes, and MintPy's type and unit.
+    pub fn new(file: &str, kind: &str, unit: &str, mut attributes: FileAttributes) -> Self {
+        attributes.insert("FILE_TYPE".into(), kind.into());
+        attributes.insert("UNIT".into(), unit.into());
+        if matches!(kind, "mask" | "waterMask") {
+            attributes.remove("NO_DATA_VALUE");
+        }
+        Self { file: file.into(), dataset: kind.into(), attributes: Arc::new(attributes) }
+    }
 }
 
 /// What the output files need besides the rasters. The default serves where none are written.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Product {
     /// Length and width.
-    pub(super) shape: [usize; 2],
-    pub(super) dates: Vec<String>,
-    pub(super) baselines: Vec<f32>,
+    pub(crate) shape: [usize; 2],
+    pub(crate) dates: Arc<[String]>,
+    pub(crate) baselines: Arc<[f32]>,
     /// In the order of a block's layers.
-    pub(super) layers: Vec<Layer>,
+    pub(crate) layers: Vec<Layer>,
+    pub(crate) reference_pixel: Option<[usize; 2]>,
+    /// Why a pixel that no mask leaves out would not be solved.
+    pub(crate) why_unsolved: String,
+    /// What belongs to one block alone.
+    pub(crate) own: Companions,
+}
+
+/// What travels with one block through `Inversion`, and stays on the host.
+#[derive(Clone, Default)]
+pub(crate) struct Companions {
+    pub part: Part,
+    /// The pixels that no mask leaves out.
+    pub wanted: usize,
+    /// Further outputs, whose last two axes are the block's.
+    pub maps: Vec<(Layer, Array)>,
+    /// For `DateResiduals`.
+    pub observed: Option<Observed>,
+    /// For `QuickOverview`.
+    pub pairs: Option<PairLayers>,
+    /// For the steps of a time series.
+    pub survey: Option<Arc<Survey>>,
 }
 
 /// The dates' baselines: the pairs' baselines are one more pixel to solve.
@@ -62,29 +102,72 @@ fn file_names(stack: &Stack, settings: &Settings) -> [&'static str; 4] {
         "azimuthOffset" => {
             ["timeseriesAz.h5", "residualInvAz.h5", "numInvOffAz.h5", "timeseriesAzCov.h5"]
         }
-        _ if stack.is_ionosphere() => {
-            ["ion.h5", "temporalCoherenceIon.h5", "numInvIon.h5", "ionDecorCov.h5"]
-        }
-        _ => ["timeseries.h5", "temporalCoherence.h5", "numInvIfgram.h5", "timeseriesDecorCov.h5"],
+        _ => match stack.content() {
+            Content::Displacement => [
+                "timeseries.h5",
+                "temporalCoherence.h5",
+                "numInvIfgram.h5",
+                "timeseriesDecorCov.h5",
+            ],
+            Content::Ionosphere => {
+                ["ion.h5", "temporalCoherenceIon.h5", "numInvIon.h5", "ionDecorCov.h5"]
+            }
+            Content::Troposphere => {
+                ["tropo.h5", "temporalCoherenceTropo.h5", "numInvTropo.h5", "tropoDecorCov.h5"]
+            }
+            Content::Tides => {
+                ["tides.h5", "temporalCoherenceTides.h5", "numInvTides.h5", "tidesDecorCov.h5"]
+            }
+        },
     }
 }
 
+fn why_unsolved(stack: &Stack, needed: f64) -> String {
+    let network = &stack.network;
+    let pairs_at = |date| network.pairs().iter().filter(|pair| pair.contains(&date)).count();
+    let short = |&date: &usize| date != network.exempt() && (pairs_at(date) as f64) < needed;
+    match (0..network.dates()).find(short) {
+        Some(date) => format!(
+            "the minimum redundancy is {needed}, and the date {} is in only {} of the kept pairs",
+            stack.dates[date],
+            pairs_at(date)
+        ),
+        None => format!(
+            "each has a date with fewer than {needed} observations that are neither 0, NaN nor masked"
+        ),
+    }
+}
+
+/// The attributes that every file made from a stack has.
+pub(crate) fn common_attributes(stack: &Stack) -> FileAttributes {
+    let mut common = stack.attributes.all.clone();
+    for (name, len) in ["LENGTH", "WIDTH"].into_iter().zip(stack.image()) {
+        common.insert(name.into(), len.to_string());
+    }
+    common.remove("REF_DATE");
+    common
+}
+
 impl Product {
-    pub(super) fn new(
+    /// Whether its block is narrower than the image.
+    pub(crate) fn is_tile(&self) -> bool {
+        self.own.part[1].len() < self.shape[1]
+    }
+
+    pub(crate) fn new(
         stack: &Stack,
         settings: &Settings,
         rules: &Rules,
+        reference_pixel: Option<[usize; 2]>,
         cx: &Context,
     ) -> Result<Self> {
-        let shape = stack.image();
-        let mut common = stack.attributes.all.clone();
-        for (name, len) in ["LENGTH", "WIDTH"].into_iter().zip(shape) {
-            common.insert(name.into(), len.to_string());
-        }
+        let mut common = common_attributes(stack);
         common.extend(
             ["START_DATE", "END_DATE"].map(String::from).into_iter().zip(stack.span.clone()),
         );
-        common.remove("REF_DATE");
+        if settings.is_l1 {
+            common.insert("wcflow.norm".into(), "L1".into());
+        }
         // MintPy compares these as text to decide that the step is done.
         let options = [
             ("obsDatasetName", settings.dataset.clone()),
@@ -104,26 +187,21 @@ impl Product {
         };
         let covariance = rules.covariance.as_ref().map(|own| ("timeseries", "m", Some(own.date)));
         let kinds = [("timeseries", "m", Some(0)), quality, ("mask", "1", None)];
-        let layer = |((dataset, unit, date), file): ((&'static str, &str, Option<usize>), _)| {
+        let usual = file_names(stack, settings);
+        let layer = |(index, (kind, unit, date)): (usize, (&str, &str, Option<usize>))| {
             let mut attributes = common.clone();
-            attributes.insert("FILE_TYPE".into(), dataset.into());
-            attributes.insert("UNIT".into(), unit.into());
             attributes.extend(date.map(|date| ("REF_DATE".into(), stack.dates[date].clone())));
-            if dataset == "mask" {
-                attributes.remove("NO_DATA_VALUE");
-            }
-            Layer { file, dataset, attributes }
+            let file = settings.names.get(index).map_or(usual[index], String::as_str);
+            Layer::new(file, kind, unit, attributes)
         };
         Ok(Self {
-            shape,
-            dates: stack.dates.clone(),
-            baselines: baselines(&stack.network, &stack.baselines(cx)?, cx)?,
-            layers: kinds
-                .into_iter()
-                .chain(covariance)
-                .zip(file_names(stack, settings))
-                .map(layer)
-                .collect(),
+            shape: stack.image(),
+            dates: stack.dates.as_slice().into(),
+            baselines: baselines(&stack.network, &stack.baselines(cx)?, cx)?.into(),
+            layers: kinds.into_iter().chain(covariance).enumerate().map(layer).collect(),
+            reference_pixel,
+            why_unsolved: why_unsolved(stack, rules.min_redundancy),
+            own: Companions::default(),
         })
     }
 }

@@ -7,7 +7,7 @@ use wcflow_core::{did_you_mean, listed};
 
 use super::template::Template;
 
-pub(super) const PREFIX: &str = "mintpy.networkInversion.";
+pub(crate) const PREFIX: &str = "mintpy.networkInversion.";
 const OWN_KEYS: [&str; 6] = [
     "weightFunc",
     "minNormVelocity",
@@ -29,8 +29,8 @@ const CORRECTIONS: [(&str, &str); 4] = [
 ];
 
 /// The keys that choose what is solved, and how.
-#[derive(Deserialize, JsonSchema)]
-pub(super) struct Options {
+#[derive(Default, Deserialize, JsonSchema)]
+pub(crate) struct Options {
     /// A MintPy template such as `smallbaselineApp.cfg`, for the keys that are not given.
     template: Option<PathBuf>,
     /// `unwrapPhase` (the default), a name that starts so, `rangeOffset` or `azimuthOffset`.
@@ -56,10 +56,16 @@ pub(super) struct Options {
     calc_cov: bool,
     /// The date that the covariance is relative to, or a file that holds it.
     cov_ref_date: Option<String>,
+    /// What is made least: `L2` (the default), the sum of squared misfits; or `L1`, the sum of their
+    /// sizes, which resists unwrapping errors.
+    norm: Option<String>,
+    /// The file names of the series, its quality and its count, and perhaps of the covariance.
+    names: Option<Vec<String>>,
 }
 
 /// Every option, decided.
-pub(super) struct Settings {
+#[derive(Clone)]
+pub(crate) struct Settings {
     pub dataset: String,
     pub weight_func: &'static str,
     pub min_norm_velocity: bool,
@@ -72,6 +78,9 @@ pub(super) struct Settings {
     pub skip_reference: bool,
     /// The date as written, and where.
     pub covariance_date: Option<(String, String)>,
+    pub is_l1: bool,
+    /// The user's own names for the first outputs.
+    pub names: Vec<String>,
 }
 
 /// In lower case without spaces, and with one word each for yes and no.
@@ -84,7 +93,7 @@ fn word(value: &str) -> String {
 }
 
 /// The choice that a value names; `auto` is `default`.
-fn choose(
+pub(crate) fn choose(
     given: Option<(String, String)>,
     choices: &[&'static str],
     default: &'static str,
@@ -111,15 +120,37 @@ fn key(name: &str, value: &Option<impl ToString>) -> Option<(String, String)> {
 }
 
 /// A file in the folder above the stack's, where MintPy keeps its results.
-pub(super) fn above(stack: &Path, name: &str) -> PathBuf {
+pub(crate) fn above(stack: &Path, name: &str) -> PathBuf {
     stack.with_file_name("..").join(name)
 }
 
 impl Options {
+    /// Options that leave all but the norm to a template.
+    pub fn with_norm(norm: Option<String>) -> Self {
+        Self { norm, ..Self::default() }
+    }
+
+    fn is_l1(&self) -> Result<bool> {
+        Ok(choose(key("norm", &self.norm), &["L2", "L1"], "L2")? == "L1")
+    }
+
     /// Refuses bad values of the keys themselves.
     pub fn check(&self) -> Result<()> {
         choose(key("weight_func", &self.weight_func), &WEIGHTS, "")?;
         choose(key("mask_dataset", &self.mask_dataset), &MASKS, "")?;
+        let is_l1 = self.is_l1()?;
+        ensure!(
+            !(is_l1 && self.calc_cov),
+            "key \"calc_cov\" needs the norm L2, and \"norm\" is L1"
+        );
+        if let Some(names) = &self.names {
+            let is_plain = |name: &String| Path::new(name).file_name() == Some(name.as_ref());
+            ensure!(
+                matches!(names.len(), 3 | 4) && names.iter().all(is_plain),
+                "key \"names\" is {names:?}; expected the names, without folders, of the series, \
+                 its quality and its count, and perhaps of the covariance"
+            );
+        }
         if let Some(name) = &self.dataset {
             ensure!(
                 name.starts_with("unwrapPhase") || name == "rangeOffset" || name == "azimuthOffset",
@@ -158,6 +189,11 @@ impl Options {
         let template = self.template.as_ref().map(|path| Template::read(path, &known, cx));
         let template = template.transpose()?.unwrap_or_default();
         template.warn_of_case(&known, cx);
+        self.settle_with(&template, stack, cx)
+    }
+
+    /// Like [`Options::settle`], with a template that is already read.
+    pub fn settle_with(&self, template: &Template, stack: &Path, cx: &Context) -> Result<Settings> {
         let or =
             |own: Option<_>, name: &str| own.or_else(|| template.get(&format!("{PREFIX}{name}")));
 
@@ -167,15 +203,25 @@ impl Options {
             anyhow::Ok(CORRECTIONS.iter().filter(|own| own.0 == method).map(|own| own.1).collect())
         })?;
         let mask = or(key("mask_dataset", &self.mask_dataset), "maskDataset");
-        let no_mask = if or(None, "maskDataset").is_some() { "False" } else { "None" };
+        let is_set = |(value, _): (String, String)| !value.eq_ignore_ascii_case("none");
+        let no_mask = if or(None, "maskDataset").is_some_and(is_set) { "False" } else { "None" };
         let water_mask = or(key("water_mask", &self.water_mask), "waterMaskFile");
         let water_mask = water_mask.and_then(|(value, _)| match &*word(&value) {
             "no" | "" => None,
-            "auto" => Some(PathBuf::from("waterMask.h5")).filter(|path| cx.files().is_file(path)),
+            "auto" => {
+                let places = [PathBuf::from("waterMask.h5"), above(stack, "waterMask.h5")];
+                let found = places.into_iter().find(|path| cx.files().is_file(path));
+                if found.is_none() {
+                    cx.notice(
+                        "there is no waterMask.h5 here or in the project; no water is masked",
+                    );
+                }
+                found
+            }
             _ => Some(value.into()),
         });
         let velocity = or(key("min_norm_velocity", &self.min_norm_velocity), "minNormVelocity");
-        let covariance_date = self.calc_cov.then(|| self.covariance_date(&template, stack, cx));
+        let covariance_date = self.calc_cov.then(|| self.covariance_date(template, stack, cx));
         Ok(Settings {
             dataset,
             weight_func: choose(
@@ -197,6 +243,8 @@ impl Options {
             water_mask,
             skip_reference: self.skip_reference,
             covariance_date: covariance_date.transpose()?,
+            is_l1: self.is_l1()?,
+            names: self.names.clone().unwrap_or_default(),
         })
     }
 }

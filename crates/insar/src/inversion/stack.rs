@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::Path;
+use std::sync::{Arc, Mutex};
 
 use jiff::civil::DateTime;
 use wcflow_core::prelude::*;
@@ -14,7 +15,7 @@ use super::attributes::Attributes;
 const SECONDS_PER_YEAR: f64 = 365.25 * 86_400.0;
 
 /// Parses `YYYYMMDD`, `YYYYMMDDTHHMM` or `YYYYMMDDTHHMMSS`.
-pub(super) fn parse_date(text: &str) -> Option<DateTime> {
+pub(crate) fn parse_date(text: &str) -> Option<DateTime> {
     let text = text.trim().to_uppercase();
     let (day, time) = text.split_once('T').unwrap_or((&text, "0000"));
     let digits = format!("{day}{time:0<6}");
@@ -24,7 +25,15 @@ pub(super) fn parse_date(text: &str) -> Option<DateTime> {
     DateTime::new(digits[..4].parse().ok()?, two(4)?, two(6)?, two(8)?, two(10)?, two(12)?, 0).ok()
 }
 
-pub(super) struct Stack {
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Content {
+    Displacement,
+    Ionosphere,
+    Troposphere,
+    Tides,
+}
+
+pub(crate) struct Stack {
     pub file: File,
     pub attributes: Attributes,
     /// Pairs, dropped ones included; length; width.
@@ -36,10 +45,12 @@ pub(super) struct Stack {
     pub dates: Vec<String>,
     /// The first and last date of all pairs.
     pub span: [String; 2],
+    /// Rasters that stay open, since opening one lists all its chunks.
+    opened: Mutex<BTreeMap<String, Arc<Dataset>>>,
 }
 
 /// A dataset with a number for each stored pair.
-fn per_pair(file: &File, name: &str, pairs: usize, cx: &Context) -> Result<Vec<f32>> {
+pub(crate) fn per_pair(file: &File, name: &str, pairs: usize, cx: &Context) -> Result<Vec<f32>> {
     let dataset = file.dataset(name)?;
     let shape = dataset.shape();
     ensure!(shape == [pairs], "{dataset} has shape {shape:?}; expected [{pairs}]");
@@ -50,6 +61,16 @@ fn per_pair(file: &File, name: &str, pairs: usize, cx: &Context) -> Result<Vec<f
 impl Stack {
     /// Opens the file; `observations` names the dataset that gives it its size.
     pub fn open(path: &Path, observations: &str, cx: &Context) -> Result<Self> {
+        Self::keeping(path, observations, None, cx)
+    }
+
+    /// Like [`Stack::open`]. Given `keeps`, that tells the kept pairs, and `dropIfgram` does not.
+    pub fn keeping(
+        path: &Path,
+        observations: &str,
+        keeps: Option<&dyn Fn(usize) -> bool>,
+        cx: &Context,
+    ) -> Result<Self> {
         let file = File::open(path, cx)?;
         let attributes = Attributes::read(&file, cx)?;
         let values = file.dataset(observations)?;
@@ -73,8 +94,13 @@ impl Stack {
             parse_date(text).with_context(|| format!("{date} has {text:?}; expected {expected}"))
         };
         let times = texts.iter().map(parse).collect::<Result<Vec<_>>>()?;
-        let keep = per_pair(&file, "dropIfgram", pairs, cx)?;
-        let kept: Vec<_> = (0..pairs).filter(|&m| keep[m] != 0.0).collect();
+        let kept: Vec<_> = match keeps {
+            Some(keeps) => (0..pairs).filter(|&m| keeps(m)).collect(),
+            None => {
+                let keep = per_pair(&file, "dropIfgram", pairs, cx)?;
+                (0..pairs).filter(|&m| keep[m] != 0.0).collect()
+            }
+        };
         ensure!(!kept.is_empty(), "{path:?}: dataset \"dropIfgram\" keeps no pair");
         if let Some(m) = kept.iter().find(|&m| times[2 * m] == times[2 * m + 1]) {
             bail!("{date}: pair {m} goes from {} to the same date", texts[2 * m]);
@@ -94,7 +120,16 @@ impl Stack {
         let mut order: Vec<_> = (0..times.len()).collect();
         order.sort_by_key(|&index| times[index]);
         let span = [name(order[0]), name(order[order.len() - 1])];
-        Ok(Self { file, attributes, shape: [pairs, length, width], kept, network, dates, span })
+        Ok(Self {
+            file,
+            attributes,
+            shape: [pairs, length, width],
+            kept,
+            network,
+            dates,
+            span,
+            opened: Mutex::default(),
+        })
     }
 
     /// Length and width.
@@ -102,15 +137,30 @@ impl Stack {
         [self.shape[1], self.shape[2]]
     }
 
-    /// Whether it holds ionospheric phase, which MintPy tells by the file's name.
-    pub fn is_ionosphere(&self) -> bool {
-        self.file.path().file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"ion"))
+    /// What it holds, which MintPy tells by the file's name.
+    pub fn content(&self) -> Content {
+        let name = self.file.path().file_name().unwrap_or_default().as_encoded_bytes();
+        match name {
+            _ if name.starts_with(b"ion") => Content::Ionosphere,
+            _ if name.starts_with(b"tropoStack") => Content::Troposphere,
+            _ if name.starts_with(b"setStack") => Content::Tides,
+            _ => Content::Displacement,
+        }
     }
 
     /// The kept pairs' perpendicular baselines.
     pub fn baselines(&self, cx: &Context) -> Result<Vec<f32>> {
         let all = per_pair(&self.file, "bperp", self.shape[0], cx)?;
         Ok(self.kept.iter().map(|&m| all[m]).collect())
+    }
+
+    /// Like [`Stack::raster`], for one that is read again and again.
+    pub fn cached(&self, name: &str) -> Result<Arc<Dataset>> {
+        let mut opened = self.opened.lock().map_err(|_| anyhow!("an earlier read failed"))?;
+        if !opened.contains_key(name) {
+            opened.insert(name.into(), Arc::new(self.raster(name)?));
+        }
+        Ok(opened[name].clone())
     }
 
     /// A dataset with an image for each stored pair.
@@ -125,7 +175,17 @@ impl Stack {
 }
 
 /// Part of the images of these stored pairs, which ascend, as float32.
-pub(super) fn read_pairs(
+pub(crate) fn read_pairs(
+    raster: &Dataset,
+    pairs: &[usize],
+    part: [Range<usize>; 2],
+    cx: &Context,
+) -> Result<Array> {
+    read_stored_pairs(raster, pairs, part, cx)?.cast(DType::F32, cx)
+}
+
+/// Like [`read_pairs`], in the type that they are stored in.
+pub(crate) fn read_stored_pairs(
     raster: &Dataset,
     pairs: &[usize],
     [rows, columns]: [Range<usize>; 2],
@@ -138,5 +198,5 @@ pub(super) fn read_pairs(
     for (to, from) in pairs.iter().map(|m| m - first).enumerate().filter(|(to, from)| to != from) {
         bytes.copy_within(from * image..(from + 1) * image, to * image);
     }
-    all.rows(0..pairs.len())?.cast(DType::F32, cx)
+    all.rows(0..pairs.len())
 }

@@ -1,14 +1,16 @@
 //! MintPy's templates: lines of `key = value`.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use wcflow_core::prelude::*;
 
-#[derive(Default)]
-pub(super) struct Template {
-    path: PathBuf,
-    values: BTreeMap<String, String>,
+/// A value, and the words that name it in a message.
+pub(crate) type Given = (String, String);
+
+#[derive(Clone, Default)]
+pub(crate) struct Template {
+    pub values: BTreeMap<String, Given>,
 }
 
 impl Template {
@@ -28,26 +30,26 @@ impl Template {
             };
             let value =
                 shellexpand::full_with_context_no_errors(value, || variable("HOME"), variable);
-            (!value.is_empty()).then(|| (key.trim().to_string(), value.into_owned()))
+            let origin = format!("{path:?}: {}", key.trim());
+            (!value.is_empty()).then(|| (key.trim().to_string(), (value.into_owned(), origin)))
         });
         let values: BTreeMap<_, _> = settings.collect();
         if values.is_empty() {
             cx.warn(format_args!("the template {path:?} sets nothing"));
         }
-        Ok(Self { path: path.into(), values })
+        Ok(Self { values })
     }
 
     /// Warns of keys that are one of `known` but for their case, which MintPy ignores too.
     pub fn warn_of_case(&self, known: &[String], cx: &Context) {
-        for key in self.values.keys().filter(|key| !known.contains(key)) {
+        for (key, (_, origin)) in self.values.iter().filter(|(key, _)| !known.contains(key)) {
             if let Some(meant) = known.iter().find(|own| own.eq_ignore_ascii_case(key)) {
-                cx.warn(format_args!("{:?}: {key} is ignored; did you mean {meant}?", self.path));
+                cx.warn(format_args!("{origin} is ignored; did you mean {meant}?"));
             }
         }
     }
 
-    /// A key's value, with the words that name it in a message.
-    pub fn get(&self, key: &str) -> Option<(String, String)> {
-        Some((self.values.get(key)?.clone(), format!("{:?}: {key}", self.path)))
+    pub fn get(&self, key: &str) -> Option<Given> {
+        self.values.get(key).cloned()
     }
 }

@@ -2,6 +2,7 @@
 
 mod exceptions;
 mod kernel;
+mod product;
 mod rounding;
 mod rslc;
 mod sink;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 
 use crate::shapes::require_shape;
 pub use kernel::mask;
+pub use product::ProductMaskSink;
 pub use sink::MaskSink;
 pub use source::OffsetSource;
 pub use swaths::Swaths;

@@ -7,6 +7,7 @@ use wcflow_io::hdf5::{Dataset, File};
 
 use super::Swaths;
 use super::exceptions::Exceptions;
+use super::product::{ProductGrid, epoch};
 
 pub(super) struct Rslc {
     file: File,
@@ -28,7 +29,7 @@ fn scalar(dataset: &Dataset, cx: &Context) -> Result<f64> {
     Ok(numbers(dataset, cx)?[0])
 }
 
-fn axis(dataset: Dataset, cx: &Context) -> Result<Vec<f64>> {
+pub(super) fn axis(dataset: Dataset, cx: &Context) -> Result<Vec<f64>> {
     let shape = dataset.shape();
     ensure!(
         matches!(shape, &[len] if len > 0),
@@ -103,28 +104,61 @@ impl Rslc {
         Ok(found.map(Exceptions::new))
     }
 
-    /// The centres of windows of 2 or more lines. Rounding error decides ties, so to get isce3's
-    /// pixels the operations are its own, in its order.
-    pub fn azimuth_centres(&self, looks: usize, cx: &Context) -> Result<Vec<f64>> {
+    /// The first line's time, and the lines in a second.
+    fn time_axis(&self, cx: &Context) -> Result<(f64, f64)> {
         let spacing = self.file.dataset(&format!("{}/zeroDopplerTimeSpacing", self.swaths))?;
         let dt = scalar(&spacing, cx)?;
         let t0 = self.times[0];
-        let n = looks as f64;
         ensure!(dt.is_normal() && t0.is_finite(), "{spacing} is {dt}, and the first time {t0}");
-        let p = 1.0 / dt;
+        Ok((t0, 1.0 / dt))
+    }
+
+    /// The first sample's range, and the metres to the next.
+    fn range_axis(&self) -> Result<(f64, f64)> {
+        let r0 = self.ranges[0];
+        let d = self.ranges.get(1).map_or(0.0, |r1| r1 - r0);
+        let path = self.file.path();
+        let group = &self.frequency;
+        ensure!(d.is_normal(), "{path:?}: dataset \"{group}/slantRange\" has a spacing of {d}");
+        Ok((r0, d))
+    }
+
+    /// The centres of windows of 2 or more lines. Rounding error decides ties, so to get isce3's
+    /// pixels the operations are its own, in its order.
+    pub fn azimuth_centres(&self, looks: usize, cx: &Context) -> Result<Vec<f64>> {
+        let (t0, p) = self.time_axis(cx)?;
+        let n = looks as f64;
         let centre = |k| (((t0 + (0.5 * (n - 1.0)) / p) + k as f64 / (p / n)) - t0) * p;
         Ok((0..self.times.len() / looks).map(|k| centre(k).round_ties_even()).collect())
     }
 
     /// Likewise for samples.
     pub fn range_centres(&self, looks: usize) -> Result<Vec<f64>> {
-        let r0 = self.ranges[0];
-        let d = self.ranges[1] - self.ranges[0];
+        let (r0, d) = self.range_axis()?;
         let n = looks as f64;
-        let path = self.file.path();
-        let group = &self.frequency;
-        ensure!(d.is_normal(), "{path:?}: dataset \"{group}/slantRange\" has a spacing of {d}");
         let centre = |k| (((r0 + (0.5 * (n - 1.0)) * d) + k as f64 * (d * n)) - r0) / d;
         Ok((0..self.ranges.len() / looks).map(|k| centre(k).round_ties_even()).collect())
+    }
+
+    /// The nearest line to each row of a product, and the nearest sample to each column.
+    pub fn indices_of(&self, grid: &ProductGrid, cx: &Context) -> Result<[Vec<f64>; 2]> {
+        let path = self.file.path();
+        let own_epoch = epoch(&self.file, &self.swaths)?;
+        if let (Some(own), Some(other)) = (&own_epoch, &grid.epoch) {
+            ensure!(
+                own == other,
+                "{} counts time from {other}, but {path:?} from {own}",
+                grid.label
+            );
+        }
+        let (t0, p) = self.time_axis(cx)?;
+        let (r0, d) = self.range_axis()?;
+        let rows = Vec::from_iter(grid.times.iter().map(|t| ((t - t0) * p).round_ties_even()));
+        let columns = Vec::from_iter(grid.ranges.iter().map(|r| ((r - r0) / d).round_ties_even()));
+        for (indices, len) in [&rows, &columns].into_iter().zip(self.shape()) {
+            let overlaps = indices.iter().any(|index| (0.0..len as f64).contains(index));
+            ensure!(overlaps, "{} lies wholly outside the reference {path:?}", grid.label);
+        }
+        Ok([rows, columns])
     }
 }

@@ -10,6 +10,7 @@ use wcflow_core::{Extent, Place, Shard, ShardRange, with_types};
 use wcflow_io::raster::Raster;
 
 use super::exceptions::{self, Exceptions};
+use super::product::{ProductGrid, ProductGroup};
 use super::rslc::Rslc;
 use super::{Grid, OffsetBlock, rounding};
 use crate::absent;
@@ -20,7 +21,7 @@ const BLOCK: usize = 1 << 18;
 const DEVICE_BLOCK: usize = 1 << 22;
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
-enum Frequency {
+pub(super) enum Frequency {
     #[default]
     #[serde(alias = "a")]
     A,
@@ -50,6 +51,11 @@ pub struct OffsetSource {
     azimuth_indices: Option<Vec<f64>>,
     /// The reference sample of each column, instead of looks.
     range_indices: Option<Vec<f64>>,
+    /// An RIFG, RUNW or ROFF file whose grid the mask has, instead of looks and indices.
+    product: Option<PathBuf>,
+    /// Which of that product's grids; `interferogram` unless given.
+    #[serde(default)]
+    product_group: ProductGroup,
     /// Rows per block; chosen from the width unless given. It never changes the result.
     block_rows: Option<NonZeroUsize>,
     #[serde(skip)]
@@ -174,6 +180,10 @@ impl Source for OffsetSource {
 
     fn check(&self) -> Result<()> {
         for Axis { name, looks, indices } in self.axes() {
+            ensure!(
+                self.product.is_none() || (indices.is_none() && looks == 1),
+                "key \"product\" gives the grid; leave out \"{name}_looks\" and \"{name}_indices\""
+            );
             ensure!(indices != Some(&[]), "key \"{name}_indices\" is an empty list");
             ensure!(
                 indices.is_none() || looks == 1,
@@ -189,8 +199,16 @@ impl Source for OffsetSource {
         let secondary = Rslc::open(&self.secondary, &frequency, cx)?;
         let shape @ [lines, samples] = reference.shape();
         let [down, across] = self.axes();
-        let rows = down.indices(lines, &self.reference, |n| reference.azimuth_centres(n, cx))?;
-        let columns = across.indices(samples, &self.reference, |n| reference.range_centres(n))?;
+        let [rows, columns] = match &self.product {
+            Some(path) => {
+                let grid = ProductGrid::read(path, self.frequency, self.product_group, cx)?;
+                reference.indices_of(&grid, cx)?
+            }
+            None => [
+                down.indices(lines, &self.reference, |n| reference.azimuth_centres(n, cx))?,
+                across.indices(samples, &self.reference, |n| reference.range_centres(n))?,
+            ],
+        };
         let block = if cx.graph_uses_device() { DEVICE_BLOCK } else { BLOCK };
         let chosen = block.div_ceil(samples.max(columns.len()));
         self.stream = Some(Stream {

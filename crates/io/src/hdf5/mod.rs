@@ -4,6 +4,7 @@
 //! decompressed and written outside it wherever the layout allows.
 
 mod direct;
+mod edit;
 mod filters;
 mod links;
 mod locate;
@@ -14,6 +15,7 @@ mod sources;
 mod types;
 mod write;
 
+pub use edit::Editor;
 pub use read::{Dataset, File};
 use wcflow_core::Array;
 pub use write::{Reserved, Strings, Writer};

@@ -50,11 +50,20 @@ pub(super) use {ask, call, handle};
 
 /// Opens a file for reading.
 pub(super) fn open_file(path: &Path) -> Result<File> {
+    open_with(path, h5f::H5F_ACC_RDONLY)
+}
+
+/// Opens a file for changing.
+pub(super) fn edit_file(path: &Path) -> Result<File> {
+    open_with(path, h5f::H5F_ACC_RDWR)
+}
+
+fn open_with(path: &Path, mode: u32) -> Result<File> {
     super::filters::register_decoders();
     let name = CString::new(path.as_os_str().as_bytes())?;
     // Locks fail on many network file systems, and while a viewer has the file open.
     let access = FileAccess::build().file_locking(false).finish()?;
-    Ok(handle!(h5f::H5Fopen(name.as_ptr(), h5f::H5F_ACC_RDONLY, access.id()))?)
+    Ok(handle!(h5f::H5Fopen(name.as_ptr(), mode, access.id()))?)
 }
 
 /// Starts a file, replacing what is there.

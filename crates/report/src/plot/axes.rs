@@ -37,6 +37,11 @@ pub(super) fn value_marks([low, high]: [f64; 2]) -> Vec<Mark> {
     ticks(low, high).into_iter().map(mark).collect()
 }
 
+/// The marks of values that rise from the left to the right.
+pub(super) fn rising_marks(range: [f64; 2]) -> Vec<Mark> {
+    value_marks(range).into_iter().map(|mark| Mark { place: 1.0 - mark.place, ..mark }).collect()
+}
+
 /// The middle of an element.
 fn place(index: f64, len: usize) -> f64 {
     (index + 0.5) / len as f64

@@ -6,14 +6,14 @@ use super::axes::{self, BOTTOM_MARGIN, LEFT_MARGIN, Side};
 use super::canvas::{BLACK, Canvas, Colour, Rectangle};
 use super::{Annotations, Axis, masks};
 
-const WIDTH: usize = 1200;
-const HEIGHT: usize = 480;
-const RIGHT_MARGIN: usize = 40;
-const COLOUR: Colour = [20, 70, 160];
+pub(super) const WIDTH: usize = 1200;
+pub(super) const HEIGHT: usize = 480;
+pub(super) const RIGHT_MARGIN: usize = 40;
+pub(super) const COLOUR: Colour = [20, 70, 160];
 /// Half the line's width, in pixels.
-const RADIUS: f64 = 0.7;
+pub(super) const RADIUS: f64 = 0.7;
 /// That of the dot on each value, where they are this many pixels apart.
-const DOT_RADIUS: f64 = 2.5;
+pub(super) const DOT_RADIUS: f64 = 2.5;
 const MIN_DOT_SPACING: usize = 8;
 
 /// What to draw.
@@ -30,16 +30,16 @@ pub struct Line<'a> {
 
 /// In pixels from the plot's top left corner.
 #[derive(Clone, Copy)]
-struct Point {
-    x: f64,
-    y: f64,
+pub(super) struct Point {
+    pub x: f64,
+    pub y: f64,
 }
 
 /// How much of each pixel of the plot the line covers, so that where it crosses itself is no darker.
-struct Coverage(Vec<f32>);
+pub(super) struct Coverage(pub Vec<f32>);
 
 impl Coverage {
-    fn stroke(&mut self, from: Point, to: Point, radius: f64) {
+    pub fn stroke(&mut self, from: Point, to: Point, radius: f64) {
         let pixels = |a: f64, b: f64, len: usize| {
             (a.min(b) - radius - 1.0) as usize..((a.max(b) + radius + 2.0) as usize).min(len)
         };
@@ -59,16 +59,16 @@ impl Coverage {
     }
 }
 
-impl Line<'_> {
-    /// All values, with a little room above and below.
-    fn range_of_values(&self) -> [f64; 2] {
-        let finite = self.values.iter().filter(|x| x.is_finite()).map(|&x| f64::from(x));
-        let low = finite.clone().reduce(f64::min).unwrap_or(0.0);
-        let high = finite.reduce(f64::max).unwrap_or(0.0);
-        let room = if high > low { 0.05 * (high - low) } else { (0.05 * high.abs()).max(1.0) };
-        [low - room, high + room]
-    }
+/// All finite values, with a little room at each end.
+pub(super) fn range_of(values: impl Iterator<Item = f64> + Clone) -> [f64; 2] {
+    let finite = values.filter(|x| x.is_finite());
+    let low = finite.clone().reduce(f64::min).unwrap_or(0.0);
+    let high = finite.reduce(f64::max).unwrap_or(0.0);
+    let room = if high > low { 0.05 * (high - low) } else { (0.05 * high.abs()).max(1.0) };
+    [low - room, high + room]
+}
 
+impl Line<'_> {
     fn coverage(&self, [low, high]: [f64; 2]) -> Coverage {
         let len = self.values.len();
         let point = |index: usize| {
@@ -104,7 +104,8 @@ impl Line<'_> {
         let mut canvas =
             Canvas::new(plot.right() + RIGHT_MARGIN, legend_top + masks::legend_height(masks))?;
 
-        let range @ [low, high] = self.range.unwrap_or_else(|| self.range_of_values());
+        let range @ [low, high] =
+            self.range.unwrap_or_else(|| range_of(self.values.iter().map(|&x| x.into())));
         masks::draw(&mut canvas, plot, [1, self.values.len()], masks, legend_top);
         if low < 0.0 && high > 0.0 {
             let zero = plot.top + (high / (high - low) * HEIGHT as f64) as usize;

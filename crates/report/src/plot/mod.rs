@@ -3,6 +3,7 @@
 mod annotations;
 mod axes;
 mod canvas;
+mod chart;
 mod font;
 mod image;
 mod line;
@@ -12,6 +13,8 @@ mod ticks;
 
 #[doc(hidden)]
 pub use annotations::{Annotations, Area, Band, Mask, Times};
+#[doc(hidden)]
+pub use chart::{Chart, Curve, Style};
 #[doc(hidden)]
 pub use line::Line;
 pub(crate) use ticks::ticks;

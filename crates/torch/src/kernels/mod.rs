@@ -13,6 +13,7 @@ pub mod overlap;
 mod rebaseliner;
 mod roi;
 mod simulation;
+mod twin;
 mod ultrasound;
 
 use tch::Tensor;
@@ -63,6 +64,7 @@ pub(crate) fn register(registry: &mut Registry) {
     registry.device_join::<roi::RoiBaseline>("RoiBaseline");
     registry.device_map::<insar::InsarMask>("InsarMask");
     registry.device_map::<insar::Inversion>("Inversion");
+    insar::series::register(registry);
     simulation::register(registry);
     for name in ["Demodulate", "Envelope", "InsarMask", "Inversion", "Overlap", "TruncateRank"] {
         registry.needs_float64(name);

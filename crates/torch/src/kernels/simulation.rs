@@ -12,36 +12,14 @@ use wcflow_tpc::sim::random::{HASH_FACTORS, Key};
 use wcflow_tpc::sim::{self, Raster};
 
 use super::blocks::{BLOCK, blocks};
+use super::twin::twin;
 use crate::{read, to_device, upload};
 
-/// Declares the device twin of a host node, which is that node with a kernel set in one field.
-macro_rules! twin {
-    ($name:ident: $host:ty, $($field:ident).+ = $kernel:expr) => {
-        #[derive(Deserialize)]
-        #[serde(transparent)]
-        struct $name($host);
-
-        impl Map for $name {
-            type In = <$host as Map>::In;
-            type Out = <$host as Map>::Out;
-
-            fn open(&mut self, cx: &Context) -> Result<()> {
-                self.0.$($field).+ = Some($kernel);
-                self.0.open(cx)
-            }
-
-            fn map(&mut self, input: Self::In, cx: &Context) -> Result<Self::Out> {
-                self.0.map(input, cx)
-            }
-        }
-    };
-}
-
-twin!(DepoTransform: sim::DepoTransform, on_device = induce);
-twin!(WireSignal: sim::WireSignal, on_device = induce);
-twin!(AddNoise: noise::AddNoise, on_device = draw);
-twin!(CoherentAddNoise: noise::CoherentAddNoise, keys.on_device = draw);
-twin!(WireNoise: noise::WireNoise, on_device = draw);
+twin!(DepoTransform: sim::DepoTransform, on_device = Some(induce));
+twin!(WireSignal: sim::WireSignal, on_device = Some(induce));
+twin!(AddNoise: noise::AddNoise, on_device = Some(draw));
+twin!(CoherentAddNoise: noise::CoherentAddNoise, keys.on_device = Some(draw));
+twin!(WireNoise: noise::WireNoise, on_device = Some(draw));
 
 pub(super) fn register(registry: &mut Registry) {
     registry.device_map::<DepoTransform>("DepoTransform");

@@ -95,7 +95,11 @@ impl Map for Inversion {
             },
             || once(&mut self.chain, || Solver::new(problem, device))?.invert(&block, cx),
         )?;
-        if !problem.never_cut {
+        if problem.is_l1() {
+            // The simplex method branches at every step, so it is the host's work.
+            answers.is_cut = answers.count.f_gt(0)?;
+        }
+        if !problem.never_cut || problem.is_l1() {
             solve_cut_pixels(&block, &mut answers, cx)?;
         }
         let Answers { series, quality, count, covariance, .. } = answers;

@@ -1,4 +1,4 @@
-//! InsarMask and Inversion. Both need float64 on the device.
+//! InsarMask, Inversion and the steps after it. All need float64 on the device.
 
 mod elimination;
 mod fused_inversion;
@@ -6,6 +6,7 @@ mod fused_mask;
 mod inversion;
 mod mask;
 mod observations;
+pub(super) mod series;
 mod solver;
 mod sums;
 

@@ -32,20 +32,19 @@ impl Default for Kernels {
     }
 }
 
-/// For `LANES` pixels from `first`, or the fewer that are left, a row of a matrix times the images.
+/// For `N` pixels from `first`, a row of a matrix times the images.
 #[inline(always)]
-fn combine<T: Copy + Into<f64>>(
+fn combine<const N: usize, T: Copy + Into<f64>>(
     row: &[f64],
     images: &[T],
     pixels: usize,
     first: usize,
-) -> [f64; LANES] {
-    let mut sums = [0.0; LANES];
+) -> [f64; N] {
+    let mut sums = [0.0; N];
     for (index, &weight) in row.iter().enumerate() {
-        let values = &images[index * pixels..][first..pixels];
-        match values.first_chunk::<LANES>() {
-            Some(values) => (0..LANES).for_each(|l| sums[l] += weight * values[l].into()),
-            None => sums.iter_mut().zip(values).for_each(|(sum, &own)| *sum += weight * own.into()),
+        let values = &images[index * pixels + first..][..N];
+        for l in 0..N {
+            sums[l] += weight * values[l].into();
         }
     }
     sums
@@ -69,11 +68,22 @@ fn multiply<T: Copy + Into<f64> + Sync, U: Element>(
             #[inline(always)]
             || {
                 for (index, mut line) in out.rows_mut().into_iter().enumerate() {
-                    let batches = line.as_slice_mut().unwrap_or_default().chunks_mut(LANES);
-                    for (out, first) in batches.zip((run * RUN..).step_by(LANES)) {
+                    let row = &rows[index];
+                    let line = line.as_slice_mut().unwrap_or_default();
+                    let (batches, rest) = line.as_chunks_mut::<LANES>();
+                    let mut first = run * RUN;
+                    for out in batches {
                         set(
                             index * pixels + first,
-                            &combine(&rows[index], images, pixels, first),
+                            &combine::<LANES, T>(row, images, pixels, first),
+                            out,
+                        );
+                        first += LANES;
+                    }
+                    for (out, first) in rest.chunks_mut(1).zip(first..) {
+                        set(
+                            index * pixels + first,
+                            &combine::<1, T>(row, images, pixels, first),
                             out,
                         );
                     }
@@ -91,7 +101,7 @@ fn project(matrix: &Matrix, series: &Array, cx: &Context) -> Result<Array> {
         series.as_slice::<f32>()?,
         out.make_mut::<f64>()?,
         #[inline(always)]
-        |_, sums, out| out.iter_mut().zip(sums).for_each(|(out, &sum)| *out = sum),
+        |_, sums, out| out.copy_from_slice(sums),
         cx,
     )?;
     Ok(out)
@@ -106,9 +116,13 @@ fn subtract(series: &Array, matrix: &Matrix, amounts: &Array, cx: &Context) -> R
         out.make_mut::<f32>()?,
         #[inline(always)]
         |first, sums, out| {
-            for ((out, &own), sum) in out.iter_mut().zip(&series[first..]).zip(sums) {
-                *out = (f64::from(own) - sum) as f32;
+            // Read before writing, so that the compiler need not fear an overlap.
+            let mut rest = [0.0; LANES];
+            for ((rest, &own), sum) in rest.iter_mut().zip(&series[first..][..sums.len()]).zip(sums)
+            {
+                *rest = (f64::from(own) - sum) as f32;
             }
+            out.copy_from_slice(&rest[..sums.len()]);
         },
         cx,
     )?;

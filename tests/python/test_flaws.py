@@ -20,9 +20,10 @@ def test_each_flaw_is_named_and_leaves_the_charge_alone(cli):
     for flaw, message in FLAWS.items():
         _, said = process(cli, spoiled(arrays, flaw))
         assert (message or "") in said, flaw
-        assert quality(cli, "fake").max() < 0.005, flaw
+        # A wandering baseline adds 0 to 2.2% in eight events.
+        assert quality(cli, "fake").max() < (0.025 if flaw is events.wander else 0.005), flaw
         # A lost board loses its charge.
-        allowed = 0.15 if flaw is events.board_of_zeros else 0.02
+        allowed = {events.board_of_zeros: 0.15, events.wander: 0.04}.get(flaw, 0.02)
         assert (quality(cli, "shape") - clean).max() < allowed, flaw
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+import wcflow
 from projects import EVERY, REFERENCE, WAVELENGTH, read, write_project
 from samples import JOBS, arguments, arrays, assert_same, job
 from scipy.optimize import linprog
@@ -157,3 +158,17 @@ def test_a_killed_run_leaves_the_product_as_it_was(cli):
         pytest.skip("the run was done before it could be killed")
     assert after.st_mtime_ns == before.st_mtime_ns
     assert not read("product/RIFG.h5", f"{GROUP}/mask").any()
+
+
+def test_tiles_give_what_whole_rows_give_in_one_run_and_in_shards(cli):
+    write_project("site", shape=(50, 1300), chunks=(5, 50, 110))
+    values = {"input": STACK, "skip_reference": "true", "date_residuals": "true"}
+    report = wcflow.run("inversion.jsonnet", output="tiles", **values)
+    assert max(node["calls"] for node in report["nodes"] if node["type"] == "Inversion") > 1
+    invert(cli, "rows", block_rows=50, **values)
+    words = arguments("inversion.jsonnet", output="shards", **values)
+    for shard in ("0/2", "1/2"):
+        cli("run", *words, "--shard", shard)
+    cli("merge", "shards")
+    for output in ("tiles", "shards"):
+        assert_same(arrays(output), arrays("rows"))

@@ -119,6 +119,8 @@ def test_a_gap_in_the_weather_at_the_reference_pixel_is_an_error(cli, truth):
     with h5py.File("site/inputs/ERA5.h5", "a") as file:
         file["timeseries"][(2, *REFERENCE)] = np.nan
     assert truth.names[2] in cli.refuses(*job())
+    cli(*job("troposphericDelay.method = no"))
+    assert not Path("site/velocityERA5.h5").exists()
 
 
 def test_mintpy_goes_on_from_geocode(cli, truth):

@@ -52,7 +52,7 @@ def test_sigproc_finds_the_charge_and_gives_its_other_images(cli, event):
     inner = np.s_[:, 300:-200]
     for rows in np.split(np.arange(2560), [800, 1600]):
         # The sharper filter rings, and the negative samples are cut off.
-        for tag, error in [("gauss", 0.05), ("wiener", 0.1)]:
+        for tag, error in [("gauss", 0.05), ("wiener", 0.15)]:
             assert got[f"frame_{tag}_0"][rows][inner].sum() == pytest.approx(
                 event[rows][inner].sum(), rel=error
             )

@@ -1,5 +1,7 @@
 //! The geometry of plane-wave imaging with a linear array.
 
+use std::f64::consts::FRAC_PI_2;
+
 use wcflow_core::prelude::*;
 use wcflow_core::{Item, Node, Outbox, Port, Ports};
 
@@ -56,6 +58,18 @@ fn table(shape: &[usize], cx: &Context, value: impl Fn(usize) -> f64 + Sync) -> 
     Ok(array)
 }
 
+/// The first and the last sample that any pixel reads from a centred array. Lengths are in samples.
+fn samples_read(half_width: f32, pixels: &[f32], offsets: &[f32]) -> [f32; 2] {
+    let mut first = f32::INFINITY;
+    let mut last = f32::NEG_INFINITY;
+    for (offset, [x, _, z]) in offsets.iter().zip(pixels.as_chunks().0.iter().cycle()) {
+        let distance = |across: f32| (across * across + z * z).sqrt();
+        first = first.min(offset + distance((x.abs() - half_width).max(0.0)));
+        last = last.max(offset + distance(x.abs() + half_width));
+    }
+    [first, last]
+}
+
 impl PlaneWaveDelays {
     /// The five arrays, for an array of this many elements.
     pub fn geometry(&self, channels: usize, cx: &Context) -> Result<[Array; 5]> {
@@ -93,7 +107,7 @@ impl PlaneWaveDelays {
     /// The array of each output at the first call, and none later. Only the shape of `rf` is read.
     #[doc(hidden)]
     pub fn outputs(&mut self, rf: &Tensor, cx: &Context) -> Result<Vec<Array>> {
-        let &[.., a, b, _] = rf.shape() else {
+        let &[.., a, b, samples] = rf.shape() else {
             bail!("rf has shape {:?}; expected ([frames,] channels, angles, samples)", rf.shape());
         };
         let (channels, events) = if self.channels_trailing { (b, a) } else { (a, b) };
@@ -105,7 +119,23 @@ impl PlaneWaveDelays {
         if std::mem::replace(&mut self.sent, true) {
             return Ok(Vec::new());
         }
-        Ok(self.geometry(channels, cx)?.into())
+        let geometry = self.geometry(channels, cx)?;
+        let [elements, pixels, offsets, ..] = geometry.each_ref().map(Array::as_slice::<f32>);
+        if let Some(half_width) = elements?.first().map(|x| x.abs()) {
+            let [first, last] = samples_read(half_width, pixels?, offsets?);
+            let is_early = last < 0.0;
+            if first <= last && (is_early || first >= samples as f32) {
+                let cause = match is_early {
+                    true => r#"are "t0" and "delay" in seconds"#,
+                    false => r#"are "x", "z" and "pitch" in metres"#,
+                };
+                cx.warn(format_args!(
+                    "no pixel reads a sample: echoes come at samples {first:.0} to {last:.0}, and rf \
+                     has {samples}; {cause}?"
+                ));
+            }
+        }
+        Ok(geometry.into())
     }
 }
 
@@ -122,6 +152,11 @@ impl Node for PlaneWaveDelays {
         }
         for (key, axis) in [("x", self.x), ("z", self.z)] {
             ensure!(axis.2 > 0, "key {key:?} has a count of 0; expected 1 or more");
+        }
+        if let Some(angle) = self.angles.iter().find(|angle| angle.abs() > FRAC_PI_2) {
+            bail!(
+                "key \"angles\" has {angle}, more than a right angle; expected radians, not degrees"
+            );
         }
         ensure!(self.f_number >= 0.0, "key \"f_number\" is {}; expected 0 or more", self.f_number);
         Ok(())

@@ -43,7 +43,7 @@ pub(super) fn draw(plot: &Plot, entry: &Entry, file: &DataFile, cx: &Context) ->
     let values = values.as_slice()?;
     let title = plot.title(&subject);
     let unit = plot.unit.as_deref().map(|text| Unit::named(text).map_or(text, |unit| unit.label()));
-    let facts = MapFacts::read(&file.path, cx);
+    let facts = MapFacts::read(file.path, cx);
     let unit = unit.map(String::from).or_else(|| facts.as_ref()?.unit(&entry.name));
     let mut annotations = Annotations { unit: unit.unwrap_or_default(), ..Default::default() };
     if let (Some(facts), [.., rows, columns], &[.., length, width]) =

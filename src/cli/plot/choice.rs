@@ -61,7 +61,7 @@ fn matching_blocks<'a>(plot: &Plot, file: &'a DataFile) -> Result<Vec<BlockName<
 
 pub(super) fn choose<'a>(plot: &Plot, file: &'a DataFile, cx: &Context) -> Result<&'a Entry> {
     if plot.array.is_some() || plot.frame_flag().is_none() {
-        let kind = MapFacts::read(&file.path, cx).map(|facts| facts.kind);
+        let kind = MapFacts::read(file.path, cx).map(|facts| facts.kind);
         let main = kind.filter(|kind| file.entries.iter().any(|entry| entry.name == *kind));
         return choose_array(plot.array.as_deref().or(main.as_deref()), file);
     }

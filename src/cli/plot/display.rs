@@ -50,7 +50,7 @@ fn masks(block: &Block, selection: &Selection) -> Vec<Mask> {
         })
     };
     let mask = |mask: &ChannelMask| Mask {
-        label: mask.label.clone(),
+        label: format!("mask: {}", mask.label),
         areas: mask.ranges.iter().filter_map(area).collect(),
     };
     block.masks.iter().map(mask).collect()

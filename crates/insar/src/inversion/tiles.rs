@@ -8,7 +8,7 @@ use wcflow_core::prelude::*;
 use wcflow_core::{Item, Node, Outbox, Port, Ports};
 use wcflow_io::hdf5::Dataset;
 
-use super::SeriesBlock;
+use super::{Product, SeriesBlock};
 
 /// The bytes that a block and its answers aim at on the host.
 const BLOCK: usize = 16 << 20;
@@ -84,47 +84,73 @@ impl Tiling<'_> {
 /// Joins the answers for tiles that lie side by side, and gives blocks of whole rows.
 #[derive(Deserialize, JsonSchema)]
 pub struct JoinTiles {
-    /// The tiles so far of one band.
+    /// The blocks of the band that is being filled.
     #[serde(skip)]
-    tiles: Vec<SeriesBlock>,
+    blocks: Vec<Unfinished>,
+    /// What the next tile must start at.
+    #[serde(skip)]
+    column: usize,
 }
 
-/// Some rows of arrays that lie side by side along their last axis.
-fn side_by_side(tiles: &[&Array], rows: &Range<usize>) -> Result<Array> {
-    let [leading @ .., height, _] = tiles[0].shape() else { return Ok(tiles[0].clone()) };
-    let width = tiles.iter().map(|tile| tile.shape()[leading.len() + 1]).sum();
-    let mut joined = Array::blank(tiles[0].dtype(), &[leading, &[rows.len(), width]].concat())?;
-    let images: usize = leading.iter().product();
-    let mut rest = joined.bytes_mut()?;
-    for line in (0..images).flat_map(|image| rows.clone().map(move |row| image * height + row)) {
-        for tile in tiles {
-            let len = tile.bytes().len() / (images * height);
-            let to = rest.split_off_mut(..len).context("the tiles differ in shape")?;
-            to.copy_from_slice(&tile.bytes()[line * len..][..len]);
+/// A block that has only its first columns.
+struct Unfinished {
+    product: Product,
+    layers: [Array; 4],
+}
+
+/// Room for some whole rows of what a tile has part of.
+fn widened(tile: &Array, image: [usize; 2]) -> Result<Array> {
+    let [leading @ .., _, _] = tile.shape() else { return Ok(tile.clone()) };
+    Array::blank(tile.dtype(), &[leading, &image].concat())
+}
+
+/// Copies a tile's rows from `row` on into a block's columns from `column` on.
+fn paste(block: &mut Array, tile: &Array, [row, column]: [usize; 2]) -> Result<()> {
+    let (&[.., rows, width], &[.., tile_rows, tile_width]) = (block.shape(), tile.shape()) else {
+        return Ok(());
+    };
+    let size = tile.dtype().size();
+    let images = block.bytes_mut()?.chunks_mut(rows * width * size);
+    for (image, own) in images.zip(tile.bytes().chunks(tile_rows * tile_width * size)) {
+        for (line, own) in
+            image.chunks_mut(width * size).zip(own.chunks(tile_width * size).skip(row))
+        {
+            line[column * size..][..own.len()].copy_from_slice(own);
         }
     }
-    Ok(joined)
+    Ok(())
 }
 
-/// The block for some rows of a band, counted from the band's first.
-fn joined(tiles: &[SeriesBlock], rows: Range<usize>) -> Result<SeriesBlock> {
-    let mut product = (*tiles[0].product).clone();
-    let first = product.own.part[0].start + rows.start;
-    product.own.part = [first..first + rows.len(), 0..product.shape[1]];
-    // The count of the whole band goes with its first block.
-    let counted = tiles.iter().filter(|_| rows.start == 0);
-    product.own.wanted = counted.map(|tile| tile.product.own.wanted).sum();
-    product.own.observed = None;
-    for (index, (_, map)) in product.own.maps.iter_mut().enumerate() {
-        let maps: Vec<_> = tiles.iter().map(|tile| &tile.product.own.maps[index].1).collect();
-        *map = side_by_side(&maps, &rows)?;
+impl Unfinished {
+    /// For some rows of the band that starts with this tile.
+    fn new(tile: &SeriesBlock, rows: Range<usize>) -> Result<Self> {
+        let mut product = (*tile.product).clone();
+        let image = [rows.len(), product.shape[1]];
+        product.own.part = [rows, 0..image[1]];
+        product.own.wanted = 0;
+        product.own.observed = None;
+        for (_, map) in &mut product.own.maps {
+            *map = widened(map, image)?;
+        }
+        let [series, quality, count, covariance] =
+            tile.layers.each_ref().map(|layer| widened(layer.host()?, image));
+        Ok(Self { product, layers: [series?, quality?, count?, covariance?] })
     }
-    let mut layers = tiles[0].layers.clone();
-    for (index, layer) in layers.iter_mut().enumerate() {
-        let parts = tiles.iter().map(|tile| tile.layers[index].host());
-        *layer = side_by_side(&parts.collect::<Result<Vec<_>>>()?, &rows)?.into();
+
+    fn add(&mut self, tile: &SeriesBlock) -> Result<()> {
+        let own = &mut self.product.own;
+        let given = &tile.product.own;
+        let corner = [own.part[0].start - given.part[0].start, given.part[1].start];
+        // The count of the whole band goes with its first block.
+        own.wanted += if corner[0] == 0 { given.wanted } else { 0 };
+        for ((_, map), (_, part)) in own.maps.iter_mut().zip(&given.maps) {
+            paste(map, part, corner)?;
+        }
+        for (layer, part) in self.layers.iter_mut().zip(&tile.layers) {
+            paste(layer, part.host()?, corner)?;
+        }
+        Ok(())
     }
-    Ok(SeriesBlock::placed(layers, first, Arc::new(product)))
 }
 
 impl Node for JoinTiles {
@@ -145,24 +171,36 @@ impl Node for JoinTiles {
         let [rows, columns] = tile.product.own.part.clone();
         let width = tile.product.shape[1];
         let row_bytes = size_of::<f32>() * width * tile.product.dates.len();
-        let before = self.tiles.last().map(|last| &last.product.own.part);
-        let is_next = before.map_or(columns.start == 0, |[own_rows, own_columns]| {
-            *own_rows == rows && own_columns.end == columns.start
-        });
-        ensure!(is_next, "the tile of rows {rows:?} and columns {columns:?} is out of order");
-        self.tiles.push(tile);
-        if columns.end == width {
-            let tiles = std::mem::take(&mut self.tiles);
-            let cuts = pieces(rows.len(), JOINED_BLOCK.div_ceil(row_bytes));
-            for block in cx.collect(cuts, |rows| joined(&tiles, rows)) {
-                out.send(0, block?);
+        let is_in_band =
+            self.blocks.first().is_none_or(|own| own.product.own.part[0].start == rows.start);
+        ensure!(
+            is_in_band && columns.start == self.column,
+            "the tile of rows {rows:?} and columns {columns:?} is out of order"
+        );
+        if self.blocks.is_empty() {
+            for own in pieces(rows.len(), JOINED_BLOCK.div_ceil(row_bytes)) {
+                self.blocks
+                    .push(Unfinished::new(&tile, rows.start + own.start..rows.start + own.end)?);
+            }
+        }
+        cx.collect(&mut self.blocks, |block| block.add(&tile))
+            .into_iter()
+            .collect::<Result<()>>()?;
+        self.column = columns.end % width;
+        if self.column == 0 {
+            for Unfinished { product, layers } in self.blocks.drain(..) {
+                let first = product.own.part[0].start;
+                out.send(
+                    0,
+                    SeriesBlock::placed(layers.map(Tensor::from), first, Arc::new(product)),
+                );
             }
         }
         Ok(())
     }
 
     fn finish(&mut self, _: &mut Outbox, _: &Context) -> Result<()> {
-        ensure!(self.tiles.is_empty(), "the tiles ended before the last column");
+        ensure!(self.blocks.is_empty(), "the tiles ended before the last column");
         Ok(())
     }
 }

@@ -19,7 +19,7 @@ pub(super) struct Image {
 }
 
 enum Origin {
-    File(Dataset),
+    File(Box<Dataset>),
     /// The geometry's water mask.
     Water,
     /// The result of an earlier step.
@@ -70,7 +70,7 @@ impl Image {
             }
             None => file
                 .read(cx, |path, cx| open_dataset(&File::open(path, cx)?, image))?
-                .map(Origin::File),
+                .map(|dataset| Origin::File(dataset.into())),
         };
         Ok(source.map(|source| Self { name: file.name, source }))
     }

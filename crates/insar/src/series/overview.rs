@@ -223,7 +223,7 @@ impl Plan {
             let [first, second, both] = triplet.map(|m| &referenced[m]);
             for pixel in 0..RUN {
                 let closure = first[pixel] + second[pixel] - both[pixel];
-                counts[pixel] += if (closure >= -PI) & (closure < PI) { 0.0 } else { 1.0 };
+                counts[pixel] += if (-PI..PI).contains(&closure) { 0.0 } else { 1.0 };
             }
         }
         let all = self.triplets.len() as f32;

@@ -22,7 +22,7 @@ const HELD: usize = 1 << 22;
 
 pub(super) enum Method {
     Residue,
-    Covariance(Covariance),
+    Covariance(Box<Covariance>),
     /// With this many draws.
     Bootstrap(usize),
 }
@@ -44,9 +44,10 @@ impl Method {
         let open =
             |path: &_, cx: &Context| Covariance::open(&File::open(path, cx)?, inputs.stack.image());
         let (method, name) = match (name, &file) {
-            ("covariance", Some(file)) => {
-                (file.read(cx, open)?.map_or(Self::Residue, Self::Covariance), name)
-            }
+            ("covariance", Some(file)) => (
+                file.read(cx, open)?.map_or(Self::Residue, |own| Self::Covariance(own.into())),
+                name,
+            ),
             ("covariance", None) => {
                 cx.warn("mintpy.timeFunc.timeSeriesCovFile is not set, so the uncertainty is by residue");
                 (Self::Residue, "residue")

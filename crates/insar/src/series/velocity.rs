@@ -284,9 +284,11 @@ pub struct WeatherVelocity {
     /// Replaced by the node's twin on a device.
     #[serde(skip)]
     pub kernels: Kernels,
-    /// With each date's delay at the reference pixel.
     #[serde(skip)]
-    fitter: Option<(Fitter, Vec<f32>)>,
+    fitter: Option<Fitter>,
+    /// Each date's delay at the reference pixel.
+    #[serde(skip)]
+    reference: Vec<f32>,
     #[serde(skip)]
     band: Band,
 }
@@ -301,30 +303,34 @@ impl Map for WeatherVelocity {
         let images = &weather.images;
         let file = format!("velocity{}.h5", weather.name);
         let date = &survey.dates[scene.reference_date];
-        let Some(first) = images.place_of(date) else {
+        if self.reference.is_empty() {
+            self.reference = weather.at_reference(&survey, cx)?;
+        }
+        let reference = &self.reference;
+        let has_gap = reference.iter().any(|delay| !delay.is_finite());
+        let Some(first) = images.place_of(date).filter(|_| !has_gap) else {
+            let lack = match has_gap {
+                true => "a value at the reference pixel".into(),
+                false => format!("the reference date {}", date.text),
+            };
             if scene.rows.start == 0 {
-                cx.warn(format_args!(
-                    "{} lacks the reference date {}, so there is no {file}",
-                    images.values, date.text
-                ));
+                cx.warn(format_args!("{} lacks {lack}, so there is no {file}", images.values));
             }
             return Ok(scene);
         };
-        let (fitter, reference) = match &mut self.fitter {
+        let fitter = match &mut self.fitter {
             Some(fitter) => fitter,
             none => {
                 let mut attributes = weather.attributes.clone();
                 attributes.extend((*scene.series[0].layer.attributes).clone());
-                let fitter = Fitter::new(&scene, &images.dates, &file, attributes).context(file)?;
-                none.insert((fitter, weather.at_reference(&survey, cx)?))
+                none.insert(Fitter::new(&scene, &images.dates, &file, attributes).context(file)?)
             }
         };
         let delays = self.band.rows(images, &scene.rows, cx)?;
         let pixels = scene.is_live.len();
         let mut series = Array::blank(DType::F32, &[delays.len(), pixels])?;
         let (then, then_at_reference) = (delays[first], reference[first]);
-        let dates =
-            series.make_mut::<f32>()?.chunks_mut(pixels).zip(delays.iter().zip(&*reference));
+        let dates = series.make_mut::<f32>()?.chunks_mut(pixels).zip(delays.iter().zip(reference));
         cx.for_each(dates, |(image, (&now, &at_reference))| {
             for ((value, now), then) in image.iter_mut().zip(now).zip(then) {
                 *value = (now - at_reference) - (then - then_at_reference);

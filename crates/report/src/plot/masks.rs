@@ -54,7 +54,6 @@ pub(super) fn draw(
         };
         canvas.fill(swatch, colour, OPACITY);
         canvas.outline(swatch);
-        let label = format!("mask: {}", mask.label);
-        canvas.text(&label, swatch.right() + 8, swatch.top + swatch.height / 2, Anchor::Start);
+        canvas.text(&mask.label, swatch.right() + 8, swatch.top + swatch.height / 2, Anchor::Start);
     }
 }

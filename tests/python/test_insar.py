@@ -161,11 +161,16 @@ def test_a_killed_run_leaves_the_product_as_it_was(cli):
 
 
 def test_tiles_give_what_whole_rows_give_in_one_run_and_in_shards(cli):
-    write_project("site", shape=(50, 1300), chunks=(5, 50, 110))
+    write_project("site", shape=(100, 43))
+    with h5py.File(STACK, "a") as file:
+        file.attrs["WIDTH"] = "4300"
+        for name in ("unwrapPhase", "coherence"):
+            wide = np.tile(file.pop(name), 100)
+            file.create_dataset(name, data=wide, chunks=(5, 100, 110))
     values = {"input": STACK, "skip_reference": "true", "date_residuals": "true"}
     report = wcflow.run("inversion.jsonnet", output="tiles", **values)
     assert max(node["calls"] for node in report["nodes"] if node["type"] == "Inversion") > 1
-    invert(cli, "rows", block_rows=50, **values)
+    invert(cli, "rows", block_rows=100, **values)
     words = arguments("inversion.jsonnet", output="shards", **values)
     for shard in ("0/2", "1/2"):
         cli("run", *words, "--shard", shard)

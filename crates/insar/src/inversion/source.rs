@@ -13,7 +13,7 @@ use super::date_residuals::Observed;
 use super::reader::Reader;
 use super::settings::{Options, above};
 use super::stack::{Content, Stack};
-use super::tiles::{Part, Tiling};
+use super::tiles::{Narrow, Part, Tiling};
 
 /// Reads a MintPy stack, in blocks for `Inversion`.
 #[derive(Deserialize, JsonSchema)]
@@ -113,7 +113,7 @@ impl Source for IfgramStackSource {
             rasters: reader.rasters.iter().collect(),
             pixel_bytes: reader.pixel_bytes(),
             block_rows: self.block_rows,
-            may_be_narrow: self.tiles,
+            narrow: if self.tiles { Narrow::IfTooLarge } else { Narrow::Never },
         };
         let parts = tiling.parts(cx).into_iter();
         self.stream = Some(Stream { reader, skips: skips.into_iter().flatten().collect(), parts });

@@ -26,7 +26,17 @@ pub(crate) struct Tiling<'a> {
     pub rasters: Vec<&'a Dataset>,
     pub pixel_bytes: usize,
     pub block_rows: Option<NonZeroUsize>,
-    pub may_be_narrow: bool,
+    pub narrow: Narrow,
+}
+
+/// When a block may be narrower than the image.
+#[derive(Clone, Copy)]
+pub(crate) enum Narrow {
+    Never,
+    /// Only to keep chunks whole, since joining tiles costs a copy.
+    IfTooLarge,
+    /// Whenever that brings it to the usual size, which pays before many nodes.
+    IfLarge,
 }
 
 /// `0..len` in pieces of `step`.
@@ -68,7 +78,12 @@ impl Tiling<'_> {
         let aim = if cx.graph_uses_device() { LARGEST_BLOCK } else { BLOCK };
         let chunk_rows = self.chunk(1).unwrap_or(1);
         let mut columns = width;
-        if self.may_be_narrow && self.block_rows.is_none() {
+        let widest = match self.narrow {
+            Narrow::Never => usize::MAX,
+            Narrow::IfTooLarge => LARGEST_BLOCK,
+            Narrow::IfLarge => aim,
+        };
+        if self.block_rows.is_none() && chunk_rows * width * self.pixel_bytes > widest {
             let chunk = self.chunk(2).unwrap_or(width);
             let chunk_bytes = chunk_rows * chunk * self.pixel_bytes;
             columns = width.min(chunk * (aim / chunk_bytes).max(1));

@@ -11,7 +11,7 @@ use super::project::Survey;
 use super::{dem_error, one_to_one, velocity};
 use crate::inversion::StackBlock;
 use crate::inversion::reader::Reader;
-use crate::inversion::tiles::{Part, Tiling};
+use crate::inversion::tiles::{Narrow, Part, Tiling};
 
 /// A part of a survey's stack, yet to be read.
 #[derive(Clone)]
@@ -40,7 +40,7 @@ pub(super) fn parts(
     let rasters = rasters.collect::<Result<Vec<_>>>()?;
     let pixel_bytes = size_of::<f32>() * (stack.shape[0] * rasters.len() + survey.dates.len());
     let rasters = rasters.iter().collect();
-    Ok(Tiling { rasters, pixel_bytes, block_rows, may_be_narrow: true }.parts(cx))
+    Ok(Tiling { rasters, pixel_bytes, block_rows, narrow: Narrow::IfLarge }.parts(cx))
 }
 
 /// Checks the later steps against the chosen dates, and cuts the stack into tiles along its chunks.

@@ -6,6 +6,7 @@ use wcflow_core::prelude::*;
 use super::algebra::{Kernels, Matrix, dots, empty_gaps, pseudo_inverse};
 use super::dates::{DAYS_PER_YEAR, Date, python_texts};
 use super::geometry::{Band, DatedImages, mean_incidence, mean_range, read_floats};
+use super::once;
 use super::project::{Inputs, Survey};
 use super::residuals::NOISY_DATES;
 use super::scene::{Raster, Scene};
@@ -265,10 +266,7 @@ impl Map for DemError {
     fn map(&mut self, mut scene: Scene, cx: &Context) -> Result<Scene> {
         let survey = scene.survey.clone();
         let Some(rules) = &survey.project.dem else { return Ok(scene) };
-        let model = match &mut self.model {
-            Some(model) => model,
-            none => none.insert(Model::new(&survey, rules)?),
-        };
+        let model = once(&mut self.model, || Model::new(&survey, rules))?;
         let kernels = self.kernels;
         let levers = levers(&scene, rules, cx)?;
         let coherence = scene.map(&scene.product.layers[1].file)?;

@@ -9,6 +9,7 @@ use wcflow_core::vectorized;
 
 use super::dates::DAYS_PER_YEAR;
 use super::masks::{COHERENCE, CONNECTED, WATER, non_zero};
+use super::once;
 use super::project::Survey;
 use crate::inversion::StackBlock;
 use crate::inversion::product::{Layer, common_attributes};
@@ -277,10 +278,7 @@ impl Map for QuickOverview {
             bail!("the block does not come straight from a ReadStack");
         };
         let project = &survey.project;
-        let plan = match &mut self.plan {
-            Some(plan) => plan,
-            none => none.insert(Plan::new(&survey, cx)?),
-        };
+        let plan = once(&mut self.plan, || Plan::new(&survey, cx))?;
         let averages = Averages {
             connected: pairs.connected(cx)?,
             coherence: pairs.mean_coherence(cx)?,

@@ -274,6 +274,6 @@ impl Map for ModifyNetwork {
             ));
         }
         let stack = Stack::keeping(path, "unwrapPhase", Some(&|m| keeps[m]), cx)?;
-        Ok(Survey::new(project, stack))
+        Ok(Survey::new(project, stack.into()))
     }
 }

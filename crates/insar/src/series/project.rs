@@ -27,7 +27,7 @@ use crate::inversion::stack::Stack;
 pub(super) struct Inputs {
     pub settings: Settings,
     /// With all its pairs kept.
-    pub stack: Stack,
+    pub stack: Arc<Stack>,
     pub geometry: Geometry,
 }
 
@@ -119,7 +119,7 @@ impl Inputs {
             file.has("unwrapPhase") || !(file.has("rangeOffset") || file.has("azimuthOffset")),
             "{path:?} has offsets alone; invert them with inversion.jsonnet, and go on in MintPy"
         );
-        let stack = Stack::keeping(&path, "unwrapPhase", Some(&|_| true), cx)?;
+        let stack = Arc::new(Stack::keeping(&path, "unwrapPhase", Some(&|_| true), cx)?);
         stack.raster("coherence")?;
         let is_geocoded = stack.attributes.has("Y_FIRST");
         let geometry = if is_geocoded { "geometryGeo.h5" } else { "geometryRadar.h5" };
@@ -179,8 +179,8 @@ pub(super) fn dates_of(stack: &Stack) -> Vec<Date> {
 }
 
 impl Survey {
-    pub(super) fn new(project: Arc<Project>, stack: Stack) -> Self {
-        Self { project, dates: dates_of(&stack), stack: Arc::new(stack), reference_pixel: None }
+    pub(super) fn new(project: Arc<Project>, stack: Arc<Stack>) -> Self {
+        Self { project, dates: dates_of(&stack), stack, reference_pixel: None }
     }
 
     pub(super) fn reference(&self) -> Result<[usize; 2]> {
@@ -210,7 +210,7 @@ impl Source for ProjectSource {
 
     fn open(&mut self, cx: &Context) -> Result<()> {
         let inputs = Inputs::open(&self.input, self.template.as_deref(), cx)?;
-        let stack = Stack::keeping(inputs.stack.file.path(), "unwrapPhase", Some(&|_| true), cx)?;
+        let stack = Arc::clone(&inputs.stack);
         let project = Project::open(inputs, &Options::with_norm(self.norm.clone()), cx)?;
         self.survey = Some(Survey::new(Arc::new(project), stack));
         Ok(())

@@ -8,7 +8,7 @@ use wcflow_core::{Data, Item, Node, Outbox};
 
 use super::overview::PairLayers;
 use super::project::Survey;
-use super::{dem_error, one_to_one, velocity};
+use super::{dem_error, once, one_to_one, velocity};
 use crate::inversion::StackBlock;
 use crate::inversion::reader::Reader;
 use crate::inversion::tiles::{Narrow, Part, Tiling};
@@ -79,15 +79,9 @@ impl Map for ReadStack {
 
     fn map(&mut self, Tile { survey, part }: Tile, cx: &Context) -> Result<StackBlock> {
         let settings = &survey.project.inversion;
-        let reader = match &mut self.reader {
-            Some(reader) => reader,
-            none => none.insert(Reader::open(
-                survey.stack.clone(),
-                settings,
-                Some(survey.reference()?),
-                cx,
-            )?),
-        };
+        let reader = once(&mut self.reader, || {
+            Reader::open(survey.stack.clone(), settings, Some(survey.reference()?), cx)
+        })?;
         let wanted = vec![Bool::from(true); part[0].len() * part[1].len()];
         let mut block = reader.block(part.clone(), &wanted, cx)?;
         let layers = block.named();

@@ -9,6 +9,7 @@ use wcflow_core::{Data, Outbox};
 use wcflow_io::{Spool, Spooled};
 
 use super::masks::{Image, non_zero};
+use super::once;
 use super::project::Survey;
 use super::ramp::Ramp;
 use super::residuals::Noise;
@@ -133,10 +134,7 @@ pub(super) struct Held {
 impl Held {
     pub fn add(&mut self, mut scene: Scene) -> Result<()> {
         let folder = self.spool.as_ref().unwrap_or(&scene.survey.project.settings.folder);
-        let file = match &mut self.file {
-            Some(file) => file,
-            none => none.insert(Spool::near(folder)?),
-        };
+        let file = once(&mut self.file, || Spool::near(folder))?;
         for raster in scene.series.iter_mut().chain(&mut scene.residuals).chain(&mut scene.maps) {
             file.store(&mut raster.values)?;
         }

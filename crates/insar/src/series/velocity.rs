@@ -8,6 +8,7 @@ use wcflow_core::prelude::*;
 use super::algebra::{Kernels, Matrix, dots, empty_gaps, pseudo_inverse};
 use super::dates::{Date, python_texts};
 use super::geometry::Band;
+use super::once;
 use super::project::{Inputs, Survey};
 use super::residuals::NOISY_DATES;
 use super::scene::{Raster, Scene};
@@ -262,15 +263,9 @@ impl Map for Velocity {
     fn map(&mut self, mut scene: Scene, cx: &Context) -> Result<Scene> {
         let latest = scene.latest();
         let dates = &scene.survey.dates;
-        let fitter = match &mut self.fitter {
-            Some(fitter) => fitter,
-            none => none.insert(Fitter::new(
-                &scene,
-                dates,
-                "velocity.h5",
-                (*latest.layer.attributes).clone(),
-            )?),
-        };
+        let fitter = once(&mut self.fitter, || {
+            Fitter::new(&scene, dates, "velocity.h5", (*latest.layer.attributes).clone())
+        })?;
         let maps = fitter.maps(&scene, &latest.values.load()?, true, self.kernels, cx)?;
         scene.dates_used = (0..dates.len()).map(|k| fitter.model.used.contains(&k)).collect();
         scene.maps.extend(maps);
@@ -318,14 +313,11 @@ impl Map for WeatherVelocity {
             }
             return Ok(scene);
         };
-        let fitter = match &mut self.fitter {
-            Some(fitter) => fitter,
-            none => {
-                let mut attributes = weather.attributes.clone();
-                attributes.extend((*scene.series[0].layer.attributes).clone());
-                none.insert(Fitter::new(&scene, &images.dates, &file, attributes).context(file)?)
-            }
-        };
+        let fitter = once(&mut self.fitter, || {
+            let mut attributes = weather.attributes.clone();
+            attributes.extend((*scene.series[0].layer.attributes).clone());
+            Fitter::new(&scene, &images.dates, &file, attributes).context(file)
+        })?;
         let delays = self.band.rows(images, &scene.rows, cx)?;
         let pixels = scene.is_live.len();
         let mut series = Array::blank(DType::F32, &[delays.len(), pixels])?;

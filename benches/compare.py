@@ -168,8 +168,9 @@ def medians(
 def beside_peer(
     workload: Workload, folder: Path, peer: Any, ours: dict[str, float], written: int
 ) -> dict[str, float]:
-    args = json.loads((folder / "case.json").read_text())["args"].values()
-    read = [folder / value for value in args if (folder / str(value)).is_file()]
+    case = json.loads((folder / "case.json").read_text())
+    args = case["args"].values()
+    read = [folder / value for value in args if isinstance(value, str) and (folder / value).is_file()]
     row = {
         "peer s": peer["seconds"],
         "speed-up": peer["seconds"] / ours["seconds"],
@@ -177,6 +178,9 @@ def beside_peer(
         "files s": file_seconds(read, written, folder.parent),
         "arithmetic s": arithmetic_seconds(workload.name, folder, peer, ours),
     }
+    if "frames" in case:
+        row["peer frames/s"] = case["frames"] / peer["seconds"]
+        row["wcflow frames/s"] = case["frames"] / ours["seconds"]
     if "kernel_seconds" in peer:
         row["node s"] = ours["wall_s"]
         row["kernel speed-up"] = peer["kernel_seconds"] / ours["wall_s"]

@@ -137,6 +137,8 @@ class Workload:
     ) -> dict[str, float]:
         """The whole process's figures, and the kernel's `wall_s` and `core_s`."""
         case = json.loads((folder / "case.json").read_text())
+        # Another commit may need another graph for the same job.
+        case |= case.get("older", {}) if program != WCFLOW else {}
         report = scratch / "report.json"
         words = [program, "run", case["graph"], "-q", "--report", str(report), *flags]
         for key, value in {**case["args"], "output": str(scratch / case["output"])}.items():
@@ -163,6 +165,7 @@ WORKLOADS = [
     Workload("overlap-72", "overlap.py", ["--case", "modes72"], "Overlap", needs="tidy3d"),
     Workload("das", "das.py", ["--case", "batch32"], "DAS", needs="numba"),
     Workload("das-1", "das.py", ["--case", "batch1"], "DAS", needs="numba"),
+    Workload("beamform", "beamform.py", [], "DAS", needs="scipy"),
 ]
 
 

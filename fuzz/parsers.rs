@@ -17,6 +17,7 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
     wcflow_insar::register(&mut registry);
     wcflow_io::register(&mut registry);
     wcflow_tpc::register(&mut registry);
+    wcflow_ultrasound::register(&mut registry);
     registry
 });
 
@@ -46,6 +47,11 @@ fn parse(parser: &str, bytes: &[u8], cx: &Context) -> Result<()> {
             let inname = saved(&format!("in.{parser}"), bytes)?;
             drop(drain("DepoSource", json!({"inname": inname})));
             drain("FrameSource", json!({"inname": inname, "all_tags": true}))
+        }
+        "mat" | "acquisition" => {
+            let filename = saved("in.mat", bytes)?;
+            drop(wcflow_ultrasound::acquisition::summary(&filename, cx));
+            drain("AcquisitionSource", json!({"filename": filename}))
         }
         "bzip2" => text::unpack(bytes.into(), cx).map(drop),
         "raster" => raster::Header::envi(&text).and(raster::Header::isce(&text)).map(drop),

@@ -3,7 +3,7 @@
 
     fuzz/run.py [--seconds 300] [PARSER...]
 
-It needs cargo-fuzz, CMake, NumPy and the built wcflow. Faults are left in fuzz/artifacts.
+It needs cargo-fuzz, CMake, NumPy, SciPy, h5py and the built wcflow. Faults are left in fuzz/artifacts.
 """
 
 from __future__ import annotations
@@ -11,9 +11,11 @@ from __future__ import annotations
 import argparse
 import bz2
 import gzip
+import importlib
 import io
 import os
 import subprocess
+import sys
 import tarfile
 import tempfile
 import zipfile
@@ -61,6 +63,17 @@ def tarred(form: int, folder: str) -> bytes:
     return file.getvalue().rstrip(b"\0") + bytes(2048)
 
 
+def acquisitions(scratch: Path) -> list[bytes]:
+    """The tests' recordings. The MAT files of version 5 are also given unpacked."""
+    sys.path.append(str(HERE.parent / "tests" / "python"))
+    recordings = importlib.import_module("recordings")
+    scan = recordings.Scan(frames=2, angles=(0.0, 0.1), channels=2)
+    for kind in recordings.FORMATS:
+        recordings.write(kind, scratch / f"{kind}.mat", scan)
+    recordings.write_mat5(scratch / "plain.mat", recordings.verasonics_tree(scan), packed=False)
+    return [path.read_bytes() for path in sorted(scratch.glob("*.mat"))]
+
+
 def seeds(scratch: Path) -> dict[str, list[bytes]]:
     def wcflow(*words: str) -> bytes:
         return subprocess.check_output([WCFLOW, *words], cwd=scratch)
@@ -88,6 +101,8 @@ def seeds(scratch: Path) -> dict[str, list[bytes]]:
         "npy": [*MEMBERS.values(), npy(["f", "é"]), npy(1j), npy([True])],
         "zip": [zipped(zipfile.ZIP_STORED, False), zipped(zipfile.ZIP_DEFLATED, True)],
         "tar": [*tars, gzip.compress(tars[0])],
+        "mat": [seed for seed in acquisitions(scratch) if seed[124:126] == b"\0\1"],
+        "acquisition": acquisitions(scratch),
         "bzip2": [bz2.compress(b"text"), bz2.compress(b"ab" * 60_000, 1), "é".encode("utf-16")],
         "raster": [envi, f"<imageFile>{isce}</imageFile>".encode()],
         "template": ["".join(f"mintpy.networkInversion.{key}\n" for key in keys).encode()],

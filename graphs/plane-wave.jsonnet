@@ -32,9 +32,10 @@ function(
   local omega = 360 * wc.degree * carrier;
   local kept = wc.values({ start: clutter, stop: clutter_stop });
 
+  local rf = wc.source('ArraySource', 'input', { filename: input, arrays: ['rf'] });
   local baseband = wc.pipeline([
-    wc.source('ArraySource', 'input', { filename: input, arrays: ['rf'] }),
-    wc.node('Demodulate', '', wc.values({ fs: rate, fc: carrier, t0: start, bandwidth: bandwidth })),
+    rf,
+    wc.node('Demodulate', '', wc.values({ fs: rate, fc: carrier, t0: start, bandwidth: bandwidth, finite: true })),
   ]);
   local delays = wc.node('PlaneWaveDelays', '', wc.values({
     fs: rate,
@@ -55,7 +56,7 @@ function(
     extra: ['srcdir'],
   }), inputs=6);
   local filter = if kept == { start: 0, stop: null } then [] else [wc.node('TruncateRank', 'clutter', kept)];
-  local iq = wc.pipeline([wc.beside([baseband, wc.pipeline([baseband, delays])]), das] + filter);
+  local iq = wc.pipeline([wc.beside([baseband, wc.pipeline([rf, delays])]), das] + filter);
   local image = wc.pipeline([iq, wc.node('Envelope', '', wc.values({ mode: mode, dynamic_range: dynamic_range }))]);
 
   wc.main(wc.pipeline([

@@ -100,7 +100,8 @@ local beside(parts) = {
 
   flag(name, value)::
     assert check.string('flag(name, value)', 'name', name);
-    std.member([true, 'true'], wc.choice(name, value, [true, false, 'true', 'false'])),
+    local word = if std.member(['True', 'False'], value) then std.asciiLower(value) else value;
+    std.member([true, 'true'], wc.choice(name, word, [true, false, 'true', 'false'])),
 
   choice(name, value, choices)::
     local call = 'choice(name, value, choices)';

@@ -34,7 +34,7 @@ KERNELS = [
 ]
 # What there is room for: the small cases of device kernels, and the detector files that they name.
 REFERENCE = [
-    *(f"cases/{name}" for name in ("das", "insar-mask", "inversion", "overlap", "spng-nodes")),
+    *(f"cases/{name}" for name in ("beamform", "das", "insar-mask", "inversion", "overlap", "spng-nodes")),
     "data/wire-cell/dune-garfield-1d565.json.bz2",
     "data/wire-cell/protodunehd-wires-larsoft-v1.json.bz2",
     "tools/check_cases.py",

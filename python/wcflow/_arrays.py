@@ -120,6 +120,12 @@ def dtype_of(array: Array) -> str:
     return str(array.dtype).removeprefix("torch.")
 
 
+def library_of(array: Array) -> Any:
+    """The module that makes such arrays."""
+    libraries = (sys.modules[kind.__module__.split(".")[0]] for kind in type(array).__mro__)
+    return next((own for own in libraries if hasattr(own, "from_dlpack")), np)
+
+
 class Call:
     """One call of a kernel. By default it runs, and its result lives, where `first` does."""
 
@@ -167,6 +173,12 @@ class Call:
         array = self.like(array, self.first if out is None else out)
         if out is None:
             return array
+        self.require_fit(array, out)
+        out[...] = array
+        return out
+
+    @staticmethod
+    def require_fit(array: Array, out: Array) -> None:
         if tuple(out.shape) != tuple(array.shape) or out.dtype != array.dtype:
             raise ValueError(
                 f"out is {out.dtype} of shape {tuple(out.shape)};"
@@ -174,8 +186,6 @@ class Call:
             )
         if getattr(out, "hardmask", False):
             refuse_masked(out=out)
-        out[...] = array
-        return out
 
     @staticmethod
     def like(array: Array, model: Array) -> Array:
@@ -185,6 +195,5 @@ class Call:
             array = to_host("the result", array)
         if not is_foreign(model):
             return array
-        libraries = (sys.modules[kind.__module__.split(".")[0]] for kind in type(model).__mro__)
         with on_its_gpu(array):
-            return next((m for m in libraries if hasattr(m, "from_dlpack")), np).from_dlpack(array)
+            return library_of(model).from_dlpack(array)

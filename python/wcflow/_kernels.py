@@ -2,12 +2,23 @@
 
 from __future__ import annotations
 
+import enum
 from typing import Any
 
 from ._arrays import Array, Call
 
 
-def _node(
+class Algorithm(enum.Enum):
+    """Which kernel `das` runs, by ffdas's names. 3 is reserved there too."""
+
+    DEFAULT = 0
+    ALG1 = 1
+    ALG2 = 2
+    ALG3 = 3
+    ALG4 = 4
+
+
+def call_node(
     kind: str, inputs: dict[str, Array], device: object, out: Array = None, **keys: Any
 ) -> Array:
     """`inputs` are in the order of the node's ports."""
@@ -40,7 +51,7 @@ def rebaseline(
     It is the node Rebaseliner, and Wire-Cell's `rebaseline_zero`. With `out=tensor` it works in
     place, as the node does.
     """
-    return _node(
+    return call_node(
         "Rebaseliner",
         {"tensor": tensor},
         device,
@@ -101,7 +112,7 @@ def das_sparse(
     """Like `das`, with each target's own list of events, as `ffdas.das_sparse`."""
     optional = {"srcdir": srcdir, "sparse_indices": sparse_indices}
     extra = {name: array for name, array in optional.items() if array is not None}
-    return _node(
+    return call_node(
         "DAS",
         dict(x=x, srcpos=srcpos, dstpos=dstpos, offsets=offsets, weights=weights, **extra),
         device,
@@ -118,4 +129,4 @@ def truncate_rank(
     x: Array, start: int, stop: int | None = None, *, out: Array = None, device: object = None
 ) -> Array:
     """Keeps singular components `start` to `stop - 1` of the first axis by the rest, as ffdas."""
-    return _node("TruncateRank", {"x": x}, device, out, start=start, stop=stop)
+    return call_node("TruncateRank", {"x": x}, device, out, start=start, stop=stop)

@@ -17,6 +17,7 @@ VALUES = "__xarray_dataarray_variable__"
 
 def _as_in_file(data: Any) -> dict[str, Any]:
     """A tidy3d object's arrays and description, under the names that its HDF5 file has."""
+    data = getattr(data, "modes_raw", data)
     if not hasattr(data, "grid_expanded"):
         raise TypeError(f"got a {type(data).__name__}; expected tidy3d's field data, or a mapping")
     if data.grid_expanded is None:
@@ -66,6 +67,33 @@ def _lend(fields: Mapping[str, Any], call: Call) -> dict[str, Any]:
     return {"arrays": lent, "texts": texts}
 
 
+def _overlaps(kind: str, left: Any, right: Any, device: object, **keys: Any) -> Array:
+    """Calls the node Overlap or ModeDot."""
+    given = [left] if right is None or right is left else [left, right]
+    sets = [dict(own) if isinstance(own, Mapping) else _as_in_file(own) for own in given]
+    first = next(filter(_is_component, sets[0]), "")
+    call = Call(first, sets[0].get(first), device)
+    lent = [*(_lend(fields, call) for fields in sets), None]
+    overlaps = call.run("overlap", call.how(**keys), kind, *lent[:2])
+    values = call.result(overlaps["values"])
+    if isinstance(left, Mapping):
+        return values
+    dims = overlaps["dims"]
+    left_modes, right_modes = overlaps["modes"]
+    labels = {
+        "f": overlaps["f"],
+        "mode_index": left_modes,
+        "mode_index_0": left_modes,
+        "mode_index_1": right_modes,
+    }
+    if not set(dims) <= set(labels):
+        raise ValueError(f"the result has the axes {dims}, which tidy3d's arrays cannot hold")
+    classes = importlib.import_module("tidy3d.components.data.data_array")
+    with_modes = classes.FreqModeDataArray if "mode_index" in dims else classes.MixedModeDataArray
+    make = with_modes if len(dims) > 1 else classes.FreqDataArray
+    return make(values, coords={name: labels[name] for name in dims})
+
+
 def outer_dot(
     left: Any,
     field_data: Any = None,
@@ -82,26 +110,30 @@ def outer_dot(
     without `field_data`, `left` is taken with itself. If `left` is tidy3d's, so is the result.
     Otherwise it is an array: any sweep axes, the common frequencies, the left and the right modes.
     """
-    given = [left] if field_data is None or field_data is left else [left, field_data]
-    sets = [dict(own) if isinstance(own, Mapping) else _as_in_file(own) for own in given]
-    first = next(filter(_is_component, sets[0]), "")
-    call = Call(first, sets[0].get(first), device)
-    how = call.how(
+    return _overlaps(
+        "Overlap",
+        left,
+        field_data,
+        device,
         conjugate=conjugate,
         bidirectional=bidirectional,
         truncate_to_monitor_bounds=truncate_to_monitor_bounds,
         precision=precision,
     )
-    lent = [*(_lend(fields, call) for fields in sets), None]
-    overlaps = call.run("overlap", how, *lent[:2])
-    values = overlaps["values"]
-    if isinstance(left, Mapping):
-        return call.result(values)
-    dims = overlaps["dims"]
-    left_modes, right_modes = overlaps["modes"]
-    labels = {"f": overlaps["f"], "mode_index_0": left_modes, "mode_index_1": right_modes}
-    if not set(dims) <= set(labels):
-        raise ValueError(f"the result has the axes {dims}, which tidy3d's arrays cannot hold")
-    classes = importlib.import_module("tidy3d.components.data.data_array")
-    kind = classes.MixedModeDataArray if len(dims) > 1 else classes.FreqDataArray
-    return kind(call.result(values), coords={name: labels[name] for name in dims})
+
+
+def dot(
+    left: Any,
+    field_data: Any = None,
+    conjugate: bool = True,
+    bidirectional: bool = True,
+    *,
+    precision: str = "auto",
+    device: object = None,
+) -> Array:
+    """Like `outer_dot`, for the fields that have the same frequency and mode, as tidy3d's method.
+
+    If `field_data` has one frequency, or one mode, that serves all those of `left`.
+    """
+    keys = {"conjugate": conjugate, "bidirectional": bidirectional, "precision": precision}
+    return _overlaps("ModeDot", left, field_data, device, **keys)

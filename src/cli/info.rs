@@ -5,11 +5,14 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 use wcflow_core::Context;
+use wcflow_ultrasound::acquisition;
 
 use super::data_file::{DataFile, Entry};
 use super::{print, processors};
 
-/// List the arrays of a data file: .npy, .npz, any frame file, or HDF5
+/// List the arrays of a data file: .npy, .npz, any frame file, HDF5 or .mat
+///
+/// An ultrasound recording is described too.
 #[derive(Args)]
 #[command(after_help = "Example:\n  wcflow info spng.npz")]
 pub(super) struct Info {
@@ -29,6 +32,12 @@ impl Info {
         };
         let mut rows = vec![["array", "type", "shape"].map(String::from).to_vec()];
         rows.extend(file.entries.iter().map(row));
-        print(&wcflow_report::align(&rows, 0))
+        let mut text = wcflow_report::align(&rows, 0);
+        // Last, since a recording may have hundreds of arrays.
+        for facts in Context::standalone(1, |cx| acquisition::summary(&self.file, cx))? {
+            text += "\n";
+            text += &wcflow_report::align(&Vec::from_iter(facts.into_iter().map(Vec::from)), 0);
+        }
+        print(&text)
     }
 }

@@ -12,7 +12,7 @@ use crate::source::TOTAL;
 /// Adds nodes to a chain, or gives `None` if the chain's result does not suit it.
 type Link = fn(&mut Chain, &mut Rng) -> Option<()>;
 
-const LINKS: [Link; 21] = [
+const LINKS: [Link; 22] = [
     element_wise,
     rearrange,
     along_lines,
@@ -31,6 +31,7 @@ const LINKS: [Link; 21] = [
     das,
     demodulate,
     envelope,
+    colour_doppler,
     greens,
     interpolate,
     truncate_rank,
@@ -327,6 +328,12 @@ fn demodulate(chain: &mut Chain, _: &mut Rng) -> Option<()> {
 fn envelope(chain: &mut Chain, rng: &mut Rng) -> Option<()> {
     let mode = pick(rng, &["bmode", "power"]);
     chain.map("Envelope", json!({"mode": mode}), mode == "power" && !chain.is_cut(0));
+    Some(())
+}
+
+fn colour_doppler(chain: &mut Chain, _: &mut Rng) -> Option<()> {
+    let keys = json!({"fc": 5, "sound_speed": 3, "frame_rate": 2});
+    chain.map("ColourDoppler", keys, !chain.is_cut(0));
     Some(())
 }
 

@@ -1,11 +1,11 @@
 //! One call of a node on arrays from Python, with the interpreter free meanwhile.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
 use wcflow_core::prelude::*;
-use wcflow_core::{Item, catch_panic};
+use wcflow_core::{Item, SingleNode, catch_panic};
 use wcflow_insar::absent;
 use wcflow_insar::inversion::{Mask, Network, Problem, Rules, StackBlock, Weighting};
 use wcflow_insar::mask::{Grid, OffsetBlock, Swaths};
@@ -61,6 +61,30 @@ pub(crate) fn tensor_node(
 ) -> PyResult<Vec<Py<PyAny>>> {
     let inputs = || Ok(inputs.into_iter().map(|given| Item::new(given.0)).collect());
     give_all(py, call(py, kind, how, inputs)?)
+}
+
+/// A node like those of [`tensor_node`] that keeps what it has worked out between calls.
+#[pyclass(frozen)]
+pub(crate) struct KeptNode(Mutex<SingleNode>);
+
+#[pymethods]
+impl KeptNode {
+    #[new]
+    fn new(py: Python, how: Call, kind: &str) -> PyResult<Self> {
+        let device = device(&how.device)?;
+        let node = detached(py, || open(kind, &how.keys, device, how.threads));
+        Ok(Self(Mutex::new(node.map_err(raised)?)))
+    }
+
+    fn call(&self, py: Python, inputs: Vec<Given>) -> PyResult<Vec<Py<PyAny>>> {
+        let work = || {
+            let mut node = self.0.lock().map_err(|_| anyhow!("an earlier call has failed"))?;
+            let mut items =
+                node.call(inputs.into_iter().map(|given| Item::new(given.0)).collect())?;
+            items.pop().context("the node gave nothing")
+        };
+        give_all(py, detached(py, || catch_panic(work)).map_err(raised)?)
+    }
 }
 
 /// A node of one input, which it may overwrite.
@@ -209,6 +233,7 @@ pub(crate) struct Labelled {
 pub(crate) fn overlap(
     py: Python,
     how: Call,
+    kind: &str,
     left: Fields,
     right: Option<Fields>,
 ) -> PyResult<Labelled> {
@@ -221,6 +246,6 @@ pub(crate) fn overlap(
         };
         Ok(vec![Item::new(left), Item::new(right)])
     };
-    let Overlaps { values, labels } = call(py, "Overlap", how, sets)?.take().map_err(raised)?;
+    let Overlaps { values, labels } = call(py, kind, how, sets)?.take().map_err(raised)?;
     Ok(Labelled { values: give(py, values)?, dims: labels.dims, f: labels.f, modes: labels.modes })
 }

@@ -1,6 +1,7 @@
 //! What both extension modules hold. They are private to the Python package, which gives the
 //! functions their public form.
 
+mod acquisitions;
 mod arrays;
 mod frames;
 mod kernels;
@@ -96,10 +97,12 @@ pub fn fill(module: &Bound<PyModule>, module_kind: ModuleKind) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(kernels::insar_mask, module)?)?;
     module.add_function(wrap_pyfunction!(kernels::invert, module)?)?;
     module.add_function(wrap_pyfunction!(kernels::overlap, module)?)?;
+    module.add_function(wrap_pyfunction!(acquisitions::read_acquisition, module)?)?;
     module.add_function(wrap_pyfunction!(warnings::take_warnings, module)?)?;
     module.add_function(wrap_pyfunction!(session::plugins_named, module)?)?;
     module.add_function(wrap_pyfunction!(session::show_report, module)?)?;
     module.add_function(wrap_pyfunction!(session::compare_reports, module)?)?;
+    module.add_class::<kernels::KeptNode>()?;
     module.add_class::<session::Resources>()?;
     module.add_class::<session::Job>()?;
     module.add_class::<frames::FrameReader>()?;

@@ -56,6 +56,7 @@ mod layout;
 mod lookup;
 mod metadata;
 mod node;
+mod once;
 mod output;
 mod panic;
 mod place;
@@ -90,6 +91,8 @@ pub use metadata::Metadata;
 pub use node::{
     Component, Extent, Fusion, Join, Map, Node, Outbox, Port, Ports, Sink, Source, Split,
 };
+#[doc(hidden)]
+pub use once::once;
 pub use output::{OutputFile, Outputs, Part, is_local};
 pub use panic::catch_panic;
 pub use place::Place;

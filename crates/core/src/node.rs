@@ -59,7 +59,7 @@ pub enum Fusion {
     Gives(&'static str),
     /// It works on the form as it does on the usual data.
     Passes(&'static str),
-    /// It can take the form, and gives its usual output.
+    /// It can take the form on all inputs but constant ones, and gives its usual output.
     Takes(&'static str),
 }
 

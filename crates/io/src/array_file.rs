@@ -1,4 +1,4 @@
-//! Files of named arrays: `.npz`, `.npy` and HDF5.
+//! Files of named arrays: `.npz`, `.npy`, HDF5 and MAT.
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use wcflow_core::prelude::*;
 use wcflow_core::{Buffer, did_you_mean, listed};
 
-use crate::{ZipReader, hdf5, npy};
+use crate::mat::{MatFile, Numbers};
+use crate::{Signature, ZipReader, hdf5, npy};
 
 pub(crate) fn ends_in(path: &Path, endings: &[&str]) -> bool {
     path.extension()
@@ -22,6 +23,7 @@ enum Format {
     Zip(ZipReader),
     Npy,
     Hdf5(hdf5::File),
+    Mat(MatFile),
     Memory(Vec<Held>),
 }
 
@@ -33,17 +35,26 @@ pub enum Held {
     Texts(Vec<String>),
 }
 
-/// A file's arrays, by name. Any ending but `.npy` and HDF5's is taken for a zip.
+/// A file's arrays, by name. Unless its ending is `.npy` or HDF5's, its content tells its format.
 pub struct ArrayFile {
     path: PathBuf,
     format: Format,
     names: Vec<String>,
 }
 
+fn numbers(file: &MatFile, name: &str) -> Result<Numbers> {
+    file.variable(name)?.with_context(|| format!("there is no variable {name:?}"))?.numbers()
+}
+
 impl ArrayFile {
     /// Opens the file and lists its arrays.
     pub fn open(path: &Path, cx: &Context) -> Result<Self> {
-        if is_hdf5(path) {
+        let is_packed = ends_in(path, &["gz"]) && is_hdf5(&path.with_extension(""));
+        if is_hdf5(path) || is_packed {
+            return Self::open_hdf5(path, cx);
+        }
+        let signature = Signature::of(path, cx)?;
+        if signature == Signature::Hdf5 {
             return Self::open_hdf5(path, cx);
         }
         let mut names = Vec::new();
@@ -51,6 +62,10 @@ impl ArrayFile {
             cx.open(path)?;
             names.extend(path.file_stem().map(|stem| stem.to_string_lossy().into_owned()));
             Format::Npy
+        } else if matches!(signature, Signature::Mat5 | Signature::Mat73) {
+            let file = MatFile::open(path, cx)?;
+            names = file.names().to_vec();
+            Format::Mat(file)
         } else {
             let zip = ZipReader::open(path, cx)?;
             let files = zip.names().map(|name| name.rsplit('/').next().unwrap_or(name));
@@ -157,6 +172,10 @@ impl ArrayFile {
                 let dataset = file.dataset(&self.names[index])?;
                 return Ok((dataset.dtype()?, dataset.shape().into()));
             }
+            Format::Mat(file) => {
+                let numbers = numbers(file, &self.names[index])?;
+                return Ok((numbers.dtype(), numbers.shape().iter().rev().copied().collect()));
+            }
             Format::Memory(_) => {
                 return self.read(&self.names[index], cx).map(|a| (a.dtype(), a.shape().into()));
             }
@@ -202,6 +221,7 @@ impl ArrayFile {
     pub fn read_as_stored(&self, name: &str, cx: &Context) -> Result<(Tensor, bool)> {
         let (array, reversed) = match &self.format {
             Format::Hdf5(file) => (file.dataset(&self.names[self.find(name)?])?.read(cx)?, false),
+            Format::Mat(file) => (numbers(file, &self.names[self.find(name)?])?.read(cx)?, true),
             Format::Memory(held) => match &held[self.find(name)?] {
                 Held::Numbers(tensor, reversed) => return Ok((tensor.clone(), *reversed)),
                 Held::Texts(_) => bail!("{name} holds text; expected numbers"),
@@ -215,6 +235,10 @@ impl ArrayFile {
     pub fn read_strings(&self, name: &str, cx: &Context) -> Result<Vec<String>> {
         match &self.format {
             Format::Hdf5(file) => file.dataset(name)?.read_text(),
+            Format::Mat(file) => {
+                let value = file.variable(&self.names[self.find(name)?])?;
+                value.into_iter().map(|value| value.text(cx)).collect()
+            }
             Format::Memory(held) => match &held[self.find(name)?] {
                 Held::Texts(texts) => Ok(texts.clone()),
                 Held::Numbers(..) => bail!("{name} holds numbers; expected text"),

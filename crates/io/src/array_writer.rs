@@ -108,7 +108,8 @@ impl ArrayWriter {
         Ok(name)
     }
 
-    pub(crate) fn write_whole(&mut self, name: &str, array: &Array, cx: &Context) -> Result<()> {
+    /// Writes an array that is not cut into blocks, and that every shard has alike.
+    pub fn write_whole(&mut self, name: &str, array: &Array, cx: &Context) -> Result<()> {
         let name = self.next_name(name)?;
         match &mut self.format {
             Format::Archive(archive) => archive.add_array(&name, array, cx),

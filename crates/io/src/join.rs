@@ -67,8 +67,11 @@ fn zip(whole: &Path, parts: &[PathBuf], axes: &Axes, cx: &Context) -> Result<()>
     }
     for (index, member) in first.names().enumerate() {
         let name = member.trim_end_matches(".npy");
-        let axis = *axes.get(name).with_context(|| format!("no axis to join {name:?} along"))?;
         let open = |part: &PathBuf| ArrayFile::open(part, cx);
+        let (axis, parts) = match axes.get(name) {
+            Some(&axis) => (axis, parts),
+            None => (0, &parts[..1]),
+        };
         let shapes = parts.iter().map(|part| open(part)?.describe(index, cx));
         let (dtype, shape) = joined(shapes.collect::<Result<_>>()?, axis)?;
         let header = npy::header(dtype, &shape);
@@ -86,13 +89,14 @@ fn zip(whole: &Path, parts: &[PathBuf], axes: &Axes, cx: &Context) -> Result<()>
 fn tar(whole: &Path, parts: &[PathBuf], axes: &Axes, cx: &Context) -> Result<()> {
     let mut writer = ArchiveWriter::create(whole, 1, cx)?;
     let mut blocks = BTreeMap::new();
-    for part in parts {
+    for (index, part) in parts.iter().enumerate() {
         let mut tar = TarReader::open(part, cx)?;
         while let TarEvent::Member(member, Some(array)) = tar.next(|_| true, cx)? {
             let name = member.trim_end_matches(".npy");
             match axes.get_key_value(name) {
                 Some(entry) => blocks.entry(entry).or_insert_with(Vec::new).push(array),
-                None => writer.add_array(name, &array, cx)?,
+                None if index == 0 || axes.is_empty() => writer.add_array(name, &array, cx)?,
+                None => {}
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Array files and archives: `.npy`, zip, tar, JSON; and the nodes that read and write plain arrays.
+//! Array files and archives: `.npy`, zip, tar, HDF5, MAT, JSON; and the nodes that read and write plain arrays.
 
 mod archive;
 mod array_file;
@@ -9,10 +9,12 @@ pub mod cache;
 pub mod hdf5;
 mod join;
 mod mapped;
+pub mod mat;
 mod nodes;
 pub mod npy;
 mod pickle;
 pub mod raster;
+mod signature;
 mod sparse_deflate;
 mod spool;
 mod streams;
@@ -20,6 +22,7 @@ mod tar_index;
 mod tar_reader;
 mod tar_stream;
 pub mod text;
+mod values;
 mod zip_reader;
 mod zip_writer;
 
@@ -28,10 +31,12 @@ pub use array_file::{ArrayFile, Held, is_hdf5};
 pub use array_writer::ArrayWriter;
 pub use join::join;
 pub use mapped::file_mapped_at;
-pub use nodes::is_absent;
+pub use nodes::{absent, is_absent};
+pub use signature::Signature;
 pub use spool::{Spool, Spooled};
 pub use tar_index::IndexedTar;
 pub use tar_reader::{TarEvent, TarReader};
+pub use values::{NotFinite, complex};
 use wcflow_core::Registry;
 pub use zip_reader::ZipReader;
 

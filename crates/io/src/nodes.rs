@@ -11,6 +11,13 @@ use crate::{ArrayFile, ArrayWriter};
 /// The metadata key that marks the stand-in for an optional array that a file lacks.
 const ABSENT: &str = "absent";
 
+/// The stand-in for an optional array that is not there.
+pub fn absent() -> Result<Tensor> {
+    let mut tensor = Tensor::from(Array::zeros(DType::F32, &[0])?);
+    tensor.metadata.insert(ABSENT.into(), true.into());
+    Ok(tensor)
+}
+
 /// Whether a tensor stands in for an optional array that its file lacks.
 pub fn is_absent(tensor: &Tensor) -> bool {
     tensor.size() == 0 && tensor.metadata.contains_key(ABSENT)
@@ -19,7 +26,7 @@ pub fn is_absent(tensor: &Tensor) -> bool {
 /// Gives the named arrays of a file once, one on each output.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct ArraySource {
-    /// The file: `.npz`, `.npy` or HDF5.
+    /// The file: `.npz`, `.npy`, HDF5 or `.mat`.
     filename: PathBuf,
     /// The array for each output.
     arrays: Vec<String>,
@@ -87,10 +94,8 @@ impl Node for ArraySource {
         let file = self.file.take().context("not open")?;
         let read = |name: &String| file.has(name).then(|| self.read(&file, name, cx)).transpose();
         let tensors = cx.collect(&self.arrays, read);
-        let mut absent = Tensor::from(Array::zeros(DType::F32, &[0])?);
-        absent.metadata.insert(ABSENT.into(), true.into());
         for (port, tensor) in tensors.into_iter().enumerate() {
-            out.send(port, tensor?.unwrap_or_else(|| absent.clone()));
+            out.send(port, tensor?.map_or_else(absent, Ok)?);
         }
         out.end();
         Ok(())
@@ -100,7 +105,7 @@ impl Node for ArraySource {
 /// Gives the arrays `<prefix>0`, `<prefix>1`, ... of a file once, as a tensor set.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct ArraySetSource {
-    /// The file: `.npz`, `.npy` or HDF5.
+    /// The file: `.npz`, `.npy`, HDF5 or `.mat`.
     filename: PathBuf,
     /// What the arrays' names start with.
     prefix: String,

@@ -45,6 +45,7 @@ impl Sample {
 }
 
 /// One axis in the plane.
+#[derive(Clone)]
 pub(crate) struct Axis {
     /// One more than there are cells.
     pub boundaries: Vec<f64>,
@@ -90,6 +91,7 @@ impl Dim {
 }
 
 /// All of a set but its bulk.
+#[derive(Clone)]
 pub(crate) struct Description {
     pub path: PathBuf,
     pub normal: usize,

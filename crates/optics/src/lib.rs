@@ -1,5 +1,7 @@
 //! Photonics: overlap integrals between sets of electromagnetic fields on a plane.
 
+#[doc(hidden)]
+pub mod dot;
 pub mod field_set;
 mod keys;
 mod labels;
@@ -11,6 +13,7 @@ pub mod plan;
 mod product;
 mod quadrature;
 mod reader;
+mod saved;
 mod tidy3d;
 
 use wcflow_core::Registry;
@@ -22,6 +25,7 @@ pub const CUDA_SOURCES: &[(&str, &str)] = &[("overlap.cu", include_str!("overlap
 /// Registers this crate's nodes.
 pub fn register(registry: &mut Registry) {
     registry.source::<nodes::FieldSource>("FieldSource");
+    registry.join::<dot::ModeDot>("ModeDot");
     registry.join::<overlap::Overlap>("Overlap");
     registry.sink::<nodes::OverlapSink>("OverlapSink");
 }

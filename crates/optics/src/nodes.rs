@@ -5,14 +5,16 @@ use std::path::PathBuf;
 use wcflow_core::prelude::*;
 use wcflow_io::{ArchiveWriter, npy};
 
-use crate::field_set::{FREQUENCY, FieldSet, MODE};
+use crate::field_set::{FREQUENCY, FieldSet};
 use crate::overlap::Overlaps;
 
 /// Gives the field set of a file, once.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct FieldSource {
-    /// A tidy3d `.hdf5` file or an `.npz` file.
+    /// A tidy3d `.hdf5` or `.hdf5.gz` file, or an `.npz` file.
     filename: PathBuf,
+    /// In a simulation's data, the monitor's name; by default the only one that has fields.
+    monitor: Option<String>,
     #[serde(skip)]
     done: bool,
 }
@@ -29,7 +31,7 @@ impl Source for FieldSource {
             return Ok(None);
         }
         self.done = true;
-        FieldSet::read(&self.filename, cx).map(Some)
+        FieldSet::read_monitor(&self.filename, self.monitor.as_deref(), cx).map(Some)
     }
 }
 
@@ -60,10 +62,9 @@ impl Sink for OverlapSink {
             |name: &str, array: &Array| writer.add_array(&format!("{name}{suffix}"), array, cx);
         add("overlap", values.host()?)?;
         add(FREQUENCY, &Array::from_slice(&[labels.f.len()], &labels.f)?)?;
-        for (side, modes) in labels.modes.iter().enumerate() {
-            if let Some(modes) = modes {
-                add(&format!("{MODE}_{side}"), &Array::from_slice(&[modes.len()], modes)?)?;
-            }
+        let names = &labels.dims[labels.dims.len() - labels.modes.iter().flatten().count()..];
+        for (name, modes) in names.iter().zip(labels.modes.iter().flatten()) {
+            add(name, &Array::from_slice(&[modes.len()], modes)?)?;
         }
         writer.add(&format!("dims{suffix}.npy"), &[], &npy::encode_strings(&labels.dims), cx)
     }

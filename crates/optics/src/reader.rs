@@ -1,35 +1,41 @@
 //! Chooses the reader for a file of fields.
 
-use std::io::Read;
 use std::path::Path;
 
 use wcflow_core::prelude::*;
-use wcflow_io::ArrayFile;
+use wcflow_io::{ArrayFile, Signature};
 
 use crate::field_set::FieldSet;
+use crate::saved::{DESCRIPTION, Saved};
 use crate::{npz, tidy3d};
 
+fn of_tidy3d(file: &ArrayFile, monitor: Option<&str>, cx: &Context) -> Result<FieldSet> {
+    tidy3d::read(&Saved::find(file, monitor, cx)?, cx)
+}
+
 impl FieldSet {
-    /// Reads a tidy3d `.hdf5` file or an `.npz` file, whatever its name.
+    /// Reads a tidy3d `.hdf5` or `.hdf5.gz` file or an `.npz` file, whatever its name.
     pub fn read(path: &Path, cx: &Context) -> Result<Self> {
-        let mut start = Vec::new();
-        cx.open(path)?
-            .take(2)
-            .read_to_end(&mut start)
-            .with_context(|| format!("cannot read {path:?}"))?;
-        let set = match &start[..] {
-            b"PK" => npz::read(&ArrayFile::open(path, cx)?, cx),
-            [0x1f, 0x8b] => Err(anyhow!("it is packed by gzip; unpack it first")),
-            _ => tidy3d::read(&ArrayFile::open_hdf5(path, cx)?, cx),
+        Self::read_monitor(path, None, cx)
+    }
+
+    /// Likewise, with the name of the monitor that is wanted of a simulation's data.
+    pub fn read_monitor(path: &Path, monitor: Option<&str>, cx: &Context) -> Result<Self> {
+        let set = match Signature::of(path, cx)? {
+            Signature::Zip => npz::read(&ArrayFile::open(path, cx)?, cx),
+            _ => of_tidy3d(&ArrayFile::open_hdf5(path, cx)?, monitor, cx),
         };
         Self::named(set, path)
     }
 
     /// Takes arrays with the names that either kind of file has.
     pub fn of(arrays: &ArrayFile, cx: &Context) -> Result<Self> {
-        let is_tidy3d = arrays.has(tidy3d::DESCRIPTION);
-        let read = if is_tidy3d { tidy3d::read } else { npz::read };
-        Self::named(read(arrays, cx), arrays.path())
+        let set = if arrays.has(DESCRIPTION) {
+            of_tidy3d(arrays, None, cx)
+        } else {
+            npz::read(arrays, cx)
+        };
+        Self::named(set, arrays.path())
     }
 
     /// Makes an error name the file, once.

@@ -3,14 +3,13 @@
 use serde_json::Value;
 use wcflow_core::c64;
 use wcflow_core::prelude::*;
-use wcflow_io::ArrayFile;
 
 use crate::field_set::*;
+use crate::saved::Saved;
 
-pub(crate) const DESCRIPTION: &str = "JSON_STRING";
 const VALUES: &str = "__xarray_dataarray_variable__";
 
-fn list<T: Real>(file: &ArrayFile, name: &str, cx: &Context) -> Result<Vec<T>> {
+fn list<T: Real>(file: &Saved, name: &str, cx: &Context) -> Result<Vec<T>> {
     numbers(name, file.read(name, cx)?, cx)
 }
 
@@ -43,14 +42,8 @@ fn unfold(stored: &[f64], wanted: &[f64], centre: f64, parity: f64) -> Vec<Sampl
     wanted.iter().map(sample).collect()
 }
 
-fn correction(
-    file: &ArrayFile,
-    json: &Value,
-    name: &str,
-    shape: [usize; 2],
-    cx: &Context,
-) -> Result<Vec<c64>> {
-    let value = &json[name];
+fn correction(file: &Saved, name: &str, shape: [usize; 2], cx: &Context) -> Result<Vec<c64>> {
+    let value = &file.json[name];
     if !value.is_string() {
         let factor = match value {
             Value::Null => Some(c64::from(1.0)),
@@ -70,19 +63,9 @@ fn correction(
     Ok(factors.broadcast(&shape, cx).with_context(|| name.to_string())?.as_slice()?.to_vec())
 }
 
-pub(crate) fn read(file: &ArrayFile, cx: &Context) -> Result<FieldSet> {
-    // A long description goes on in JSON_STRING_1 and so on.
-    let mut text = file.read_strings(DESCRIPTION, cx)?.concat();
-    for name in (1..).map(|i| format!("JSON_STRING_{i}")).take_while(|name| file.has(name)) {
-        text += &file.read_strings(&name, cx)?.concat();
-    }
-    let json: &Value = &serde_json::from_str(&text).context("JSON_STRING is damaged")?;
+pub(crate) fn read(file: &Saved, cx: &Context) -> Result<FieldSet> {
+    let json = &file.json;
     let monitor = &json["monitor"];
-    ensure!(
-        monitor.is_object(),
-        "it holds {}; expected the data of one mode or field monitor",
-        json["type"]
-    );
     let size = triple(json, "monitor.size")?;
     let centre = triple(json, "monitor.center")?;
     let [normal] = (0..3).filter(|&axis| size[axis] == 0.0).collect::<Vec<_>>()[..] else {
@@ -177,9 +160,9 @@ pub(crate) fn read(file: &ArrayFile, cx: &Context) -> Result<FieldSet> {
         Ok(Axis { boundaries, window, samples })
     };
     let shape = [frequencies.len(), modes.as_ref().map_or(1, Vec::len)];
-    let factors = |name| correction(file, json, name, shape, cx);
+    let factors = |name| correction(file, name, shape, cx);
     let description = Description {
-        path: file.path().into(),
+        path: file.file.path().into(),
         normal,
         dims,
         reversed: [false; 4],

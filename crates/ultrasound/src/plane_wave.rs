@@ -6,6 +6,7 @@ use wcflow_core::prelude::*;
 use wcflow_core::{Item, Node, Outbox, Port, Ports};
 
 use crate::checks::require_positive;
+use crate::das::cone_cosine;
 
 fn soft_tissue() -> f64 {
     1540.0
@@ -88,11 +89,7 @@ impl PlaneWaveDelays {
             let (sin, cos) = waves[i / nx / nz];
             x * sin + z * cos + sin.abs() * middle * pitch + (self.delay - self.t0) * self.fs
         };
-        // No cosine is below -2, so that cone holds everything.
-        let cosine = match 2.0 * self.f_number {
-            0.0 => -2.0,
-            twice => twice / twice.hypot(1.0),
-        };
+        let cosine = cone_cosine(self.f_number);
         Ok([
             table(&[channels, 3], cx, |i| [((i / 3) as f64 - middle) * pitch, 0.0, 0.0][i % 3])?,
             table(&[nz, nx, 3], cx, |i| pixel(i / 3)[i % 3]).context("keys \"x\" and \"z\"")?,

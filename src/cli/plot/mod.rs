@@ -8,6 +8,7 @@ mod display;
 mod insar;
 mod selection;
 mod slice;
+mod ultrasound;
 mod unit;
 
 use std::path::PathBuf;
@@ -19,6 +20,7 @@ use wcflow_core::{Context, Outputs};
 
 use self::block::{Block, BlockName};
 use self::selection::Numbers;
+use self::ultrasound::Section;
 use super::data_file::DataFile;
 use super::{emit, processors};
 
@@ -29,11 +31,12 @@ const CHOICES: [&str; 8] =
 /// Draw a frame as an event display, one channel's waveform, depos, or one or two axes of any array
 ///
 /// A frame is drawn with its views, masks and units. Raw data has each channel's median taken off.
-/// Complex values are drawn as magnitudes.
+/// An ultrasound image is drawn to scale, in decibels. Other complex values are drawn as magnitudes.
 #[derive(Args)]
 #[command(after_help = "Examples:
   wcflow plot spng.npz -o event.png
   wcflow plot adc.npz --channel 1700 --ticks 2000:2400 -o waveform.png
+  wcflow plot flow.npz --over bmode.npz -o flow.png
   wcflow plot timeseries.h5 --array timeseries --slice=-1,:,100:400 -o last.png")]
 pub(super) struct Plot {
     /// The file
@@ -79,6 +82,12 @@ pub(super) struct Plot {
     /// Draw the pairs of a stack of interferograms, or of a summary.h5
     #[arg(long, conflicts_with_all = CHOICES, conflicts_with = "pixel")]
     network: bool,
+    /// Draw a Doppler image over the B-mode image of this file
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["pixel", "network"])]
+    over: Option<PathBuf>,
+    /// Draw Doppler only where its power is within so many dB of the peak [default: 15]
+    #[arg(long, value_name = "DB", conflicts_with_all = ["pixel", "network"])]
+    floor: Option<f64>,
 }
 
 impl Plot {
@@ -119,6 +128,16 @@ impl Plot {
 
     fn draw(&self, cx: &Context) -> Result<Vec<u8>> {
         let file = DataFile::open(&self.file, cx)?;
+        if let Some(flag) = self.over.as_ref().map(|_| "--over").or(self.floor.map(|_| "--floor")) {
+            let is_image = self.frame_flag().is_none()
+                && Section::find(&self.slice, choice::choose(self, &file, cx)?, &file, cx)?
+                    .is_some();
+            ensure!(
+                is_image,
+                "{flag} needs a plane of an output of beamform.jsonnet, and {:?} has none",
+                self.file
+            );
+        }
         if self.network {
             return insar::draw_network(self, cx);
         }
@@ -138,7 +157,10 @@ impl Plot {
         if let Some(flag) = self.frame_flag() {
             bail!("{flag} needs a frame, and {:?} of {:?} is not one", entry.name, self.file);
         }
-        array::draw(self, entry, &file, cx)
+        match Section::find(&self.slice, entry, &file, cx)? {
+            Some(section) => section.draw(self, cx),
+            None => array::draw(self, entry, &file, cx),
+        }
     }
 
     pub fn run(self) -> Result<()> {

@@ -19,7 +19,9 @@ impl Graph {
         let mut unsettled: Vec<_> = self.links.iter().collect();
         while let Some(link) = unsettled.pop() {
             let gives = roles[link.tail].filter(|role| !matches!(role, Fusion::Takes(_)));
-            let takes = roles[link.head].filter(|role| !matches!(role, Fusion::Gives(_)));
+            // A constant input, such as a geometry, is not of the stream that has the form.
+            let takes =
+                roles[link.head].filter(|role| !matches!(role, Fusion::Gives(_)) && !link.constant);
             if gives.map(Fusion::form) != takes.map(Fusion::form) {
                 for (end, _) in
                     [(link.tail, gives), (link.head, takes)].iter().filter(|e| e.1.is_some())

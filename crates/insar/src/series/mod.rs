@@ -38,7 +38,8 @@ pub use project::Survey;
 pub use ramp::Deramp;
 pub use scene::Scene;
 pub use velocity::{Velocity, WeatherVelocity};
-use wcflow_core::prelude::{Registry, Result};
+use wcflow_core::once;
+use wcflow_core::prelude::Registry;
 
 /// Gives a general node one input and one output.
 macro_rules! one_to_one {
@@ -53,12 +54,6 @@ macro_rules! one_to_one {
     };
 }
 use one_to_one;
-
-/// What a node makes at its first block, and keeps.
-fn once<T>(slot: &mut Option<T>, make: impl FnOnce() -> Result<T>) -> Result<&mut T> {
-    let value = slot.take().map_or_else(make, Ok)?;
-    Ok(slot.insert(value))
-}
 
 pub(crate) fn register(registry: &mut Registry) {
     const SCENES: &str = "scene -> scene";

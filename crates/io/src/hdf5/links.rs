@@ -48,7 +48,7 @@ impl File {
 
     /// The paths of all datasets and broken links, in alphabetical order. No path passes through a
     /// group twice.
-    pub(crate) fn dataset_names(&self) -> Result<Vec<String>> {
+    pub fn dataset_names(&self) -> Result<Vec<String>> {
         // Groups that link to each other have too many paths to list, so the shortest are taken.
         const MAX_PATHS_TO_A_GROUP: usize = 64;
         const MAX_DEPTH: usize = 256;

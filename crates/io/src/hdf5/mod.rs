@@ -10,7 +10,7 @@ mod links;
 mod locate;
 mod raw;
 mod read;
-mod slab;
+pub(crate) mod slab;
 mod sources;
 mod types;
 mod write;
@@ -29,6 +29,17 @@ pub enum Value {
     Texts(Vec<String>),
     /// A number, as an array without axes, or several.
     Numbers(Array),
+}
+
+impl Value {
+    /// Its string, which may be in an array of one.
+    pub fn into_text(self) -> Option<String> {
+        match self {
+            Self::Text(text) => Some(text),
+            Self::Texts(mut texts) if texts.len() == 1 => texts.pop(),
+            _ => None,
+        }
+    }
 }
 
 impl From<&str> for Value {

@@ -14,7 +14,7 @@ use hdf5_metno::types::{
 use hdf5_metno::{Attribute, Container, Dataset, Dataspace, Datatype, File, Location};
 use hdf5_metno_sys::h5p::H5P_DEFAULT;
 use hdf5_metno_sys::h5t::H5T_str_t;
-use hdf5_metno_sys::{h5, h5a, h5d, h5f, h5s, h5t};
+use hdf5_metno_sys::{h5, h5a, h5d, h5f, h5o, h5s, h5t};
 use wcflow_core::prelude::*;
 
 use super::types;
@@ -84,6 +84,16 @@ pub(super) fn name(get: impl Fn(*mut c_char, usize) -> isize) -> Result<OsString
 /// The file that holds an object. Behind an external link, it is not the one that was opened.
 pub(super) fn file_name(of: &Location) -> Result<PathBuf> {
     name(|to, room| ask!(h5f::H5Fget_name(of.id(), to, room))).map(PathBuf::from)
+}
+
+/// What a reference to the object of this name holds.
+pub(super) fn address(file: &File, name: &str) -> Result<u64> {
+    let name = CString::new(name)?;
+    let mut info = std::mem::MaybeUninit::<h5o::H5O_info2_t>::zeroed();
+    let (into, basic) = (info.as_mut_ptr(), h5o::H5O_INFO_BASIC);
+    call!(h5o::H5Oget_info_by_name3(file.id(), name.as_ptr(), into, basic, H5P_DEFAULT))?;
+    // SAFETY: the call has filled the token in. It is 16 bytes, of which the first are the address.
+    Ok(u64::from_le_bytes(unsafe { (&raw const (*into).token).cast::<[u8; 8]>().read() }))
 }
 
 pub(super) fn member_name(of: &Datatype, index: u32) -> String {

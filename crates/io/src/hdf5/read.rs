@@ -1,11 +1,13 @@
 //! Reading.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use hdf5_metno::{Location, LocationType};
+use tempfile::NamedTempFile;
 use wcflow_core::prelude::*;
 use wcflow_core::{Outputs, did_you_mean};
 
@@ -15,12 +17,15 @@ use super::raw::{self, Holder};
 use super::sources::{Located, Sources};
 use super::types::{self, Encoding, Kind};
 use super::{Value, slab};
+use crate::Signature;
 
 /// An HDF5 file open for reading. Objects are named by their paths; `"/"` is the root.
 pub struct File {
     path: PathBuf,
     pub(super) file: hdf5_metno::File,
     bytes: Arc<std::fs::File>,
+    /// Whether `path` is packed by gzip, and so holds more than its size.
+    is_packed: bool,
     /// The run's files, to which those behind links are added.
     files: Arc<Outputs>,
 }
@@ -57,12 +62,34 @@ fn value(attribute: &hdf5_metno::Attribute) -> Result<Option<Value>> {
     })
 }
 
+fn unpack(packed: std::fs::File) -> Result<NamedTempFile> {
+    let plain = NamedTempFile::new()?;
+    let mut writer = std::io::BufWriter::with_capacity(1 << 20, plain.as_file());
+    std::io::copy(&mut flate2::read::MultiGzDecoder::new(packed), &mut writer)?;
+    writer.into_inner().map_err(|error| error.into_error())?;
+    Ok(plain)
+}
+
 impl File {
-    /// Opens an input file.
+    /// Opens an input file. One that is packed by gzip is unpacked into the temporary folder.
     pub fn open(path: &Path, cx: &Context) -> Result<Self> {
-        let bytes = Arc::new(cx.open(path)?);
-        let file = raw::open_file(path).with_context(|| format!("cannot read {path:?} as HDF5"))?;
-        Ok(Self { path: path.into(), file, bytes, files: cx.files().clone() })
+        let mut bytes = cx.open(path)?;
+        let mut unpacked = None;
+        if Signature::of(path, cx)? == Signature::Gzip {
+            let plain = unpack(bytes).with_context(|| format!("cannot unpack {path:?}"))?;
+            bytes = plain.reopen()?;
+            unpacked = Some(plain);
+        }
+        // The library and `bytes` keep a temporary file's content after its name has gone.
+        let file = raw::open_file(unpacked.as_ref().map_or(path, NamedTempFile::path));
+        let file = file.with_context(|| format!("cannot read {path:?} as HDF5"))?;
+        Ok(Self {
+            path: path.into(),
+            file,
+            bytes: Arc::new(bytes),
+            is_packed: unpacked.is_some(),
+            files: cx.files().clone(),
+        })
     }
 
     /// Makes the files on the way to an object inputs of the run.
@@ -103,6 +130,14 @@ impl File {
         Ok(names)
     }
 
+    /// The names in a group, by what a [reference](Dataset::read_addresses) to each holds.
+    pub(crate) fn names_by_address(&self, group: &str) -> Result<HashMap<u64, String>> {
+        let entry =
+            |name: String| Ok((raw::address(&self.file, &format!("{group}/{name}"))?, name));
+        let names = self.members(group)?.into_iter().map(entry).collect::<Result<_>>();
+        names.with_context(|| format!("{:?}: group {group:?}", self.path))
+    }
+
     /// Opens a dataset, which keeps the file open.
     pub fn dataset(&self, name: &str) -> Result<Dataset> {
         let dataset = self.file.dataset(name).map_err(|_| {
@@ -119,15 +154,19 @@ impl File {
         let describe = || anyhow::Ok((types::kind(&dataset.dtype()?)?, dataset.space()?));
         let (kind, space) = describe().with_context(|| label.clone())?;
         let shape = if space.is_null() { vec![0] } else { space.shape() };
-        // Addresses mean something else behind a user block or a link to another file.
-        let here =
-            self.file.userblock() == 0 && raw::file_name(&dataset)? == raw::file_name(&self.file)?;
+        // Addresses mean something else behind a link to another file.
+        let here = raw::file_name(&dataset)? == raw::file_name(&self.file)?;
         let bytes = here.then(|| self.bytes.clone());
-        let located = Located::new(&dataset, &self.file, &self.path, name, &self.files)?;
+        let holder = match here && self.is_packed {
+            // The library knows it by a temporary name that is gone.
+            true => self.path.clone(),
+            false => Located::new(&dataset, &self.file, &self.path, name, &self.files)?.file,
+        };
         let dataset = Dataset {
             label,
             path: self.path.clone(),
-            holder: located.file,
+            holder,
+            is_packed: self.is_packed,
             files: self.files.clone(),
             dataset,
             kind,
@@ -175,6 +214,7 @@ pub struct Dataset {
     path: PathBuf,
     /// The file that it lies in, which behind an external link is another than `path`.
     holder: PathBuf,
+    is_packed: bool,
     files: Arc<Outputs>,
     dataset: hdf5_metno::Dataset,
     kind: Kind,
@@ -239,7 +279,8 @@ impl Dataset {
     /// claim any size.
     fn check_size(&self, bytes: usize) -> Result<()> {
         const TRUSTED: usize = 256 << 20;
-        let capacity = self.sources()?.capacity();
+        let ratio = if self.is_packed { crate::MAX_RATIO } else { 1 };
+        let capacity = self.sources()?.capacity().saturating_mul(ratio);
         let is_credible = bytes <= TRUSTED || bytes as u64 <= capacity;
         ensure!(is_credible, "its shape {:?} is more than the file holds", self.shape);
         Ok(())
@@ -291,6 +332,22 @@ impl Dataset {
                 cx.for_chunks(out, dtype.size(), |_, bytes| make_native(bytes, dtype, true));
             }
             anyhow::Ok(array)
+        };
+        read().with_context(|| self.label.clone())
+    }
+
+    pub(crate) fn has_references(&self) -> bool {
+        self.kind == types::REFERENCES
+    }
+
+    /// All its references to objects, in row-major order.
+    pub(crate) fn read_addresses(&self) -> Result<Vec<u64>> {
+        ensure!(self.has_references(), "{self} does not hold references");
+        let read = || {
+            self.check_size(Array::size_of(DType::U64, &self.shape)?)?;
+            let mut addresses = Array::blank(DType::U64, &self.shape)?;
+            Holder::Dataset(&self.dataset).read(addresses.bytes_mut()?)?;
+            anyhow::Ok(addresses.as_slice()?.to_vec())
         };
         read().with_context(|| self.label.clone())
     }

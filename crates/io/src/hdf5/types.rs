@@ -34,6 +34,8 @@ pub(super) enum Kind {
     Other(&'static str),
 }
 
+pub(super) const REFERENCES: Kind = Kind::Other("references");
+
 /// Where the parts of a float lie, in bits.
 #[derive(Default, PartialEq)]
 struct FloatLayout {
@@ -209,7 +211,7 @@ pub(super) fn kind(stored: &Datatype) -> Result<Kind> {
         Class::H5T_COMPLEX => complex([kind(&handle!(h5t::H5Tget_super(stored.id()))?)?; 2], true),
         Class::H5T_ARRAY => Kind::Other("an array in each element"),
         Class::H5T_VLEN => Kind::Other("lists of varying length"),
-        Class::H5T_REFERENCE => Kind::Other("references"),
+        Class::H5T_REFERENCE => REFERENCES,
         _ => Kind::Other("opaque values"),
     })
 }

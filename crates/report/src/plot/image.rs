@@ -8,10 +8,11 @@ use super::scale::Scale;
 use super::{Annotations, Band, Picture, masks};
 
 /// The image's height and width, in pixels.
-const MAX_SIZE: [usize; 2] = [800, 1200];
-const BAR_GAP: usize = 16;
-const BAR_WIDTH: usize = 18;
-const BAR_LABELS_WIDTH: usize = 104;
+pub(super) const MAX_SIZE: [usize; 2] = [800, 1200];
+pub(super) const MIN_SIDE: usize = 300;
+pub(super) const BAR_GAP: usize = 16;
+pub(super) const BAR_WIDTH: usize = 18;
+pub(super) const BAR_LABELS_WIDTH: usize = 104;
 const BAND_LABEL_WIDTH: usize = 22;
 const OUTER_BAND_LABEL_WIDTH: usize = 72;
 /// A thinner band has no room for its label.
@@ -39,7 +40,7 @@ fn draw_bands(
     }
 }
 
-fn draw_colour_bar(canvas: &mut Canvas, bar: Rectangle, scale: &Scale, unit: &str) {
+pub(super) fn draw_colour_bar(canvas: &mut Canvas, bar: Rectangle, scale: &Scale, unit: &str) {
     let [low, high] = scale.range;
     canvas.paint(bar, |row, _| {
         scale.colour(high - (high - low) * row as f64 / (bar.height - 1) as f64)
@@ -53,7 +54,11 @@ impl Picture<'_> {
     fn size(&self) -> [usize; 2] {
         let lengths = [0, 1].map(|axis| self.axes[axis].len as f64);
         let zoom = (MAX_SIZE[0] as f64 / lengths[0]).min(MAX_SIZE[1] as f64 / lengths[1]);
-        if self.sparse { MAX_SIZE } else { lengths.map(|len| ((len * zoom) as usize).max(300)) }
+        if self.sparse {
+            MAX_SIZE
+        } else {
+            lengths.map(|len| ((len * zoom) as usize).max(MIN_SIDE))
+        }
     }
 
     fn pixel(&self, at: [usize; 2], size: [usize; 2]) -> f64 {

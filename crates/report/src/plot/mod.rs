@@ -9,6 +9,7 @@ mod image;
 mod line;
 mod masks;
 mod scale;
+mod scan;
 mod ticks;
 
 #[doc(hidden)]
@@ -17,6 +18,10 @@ pub use annotations::{Annotations, Area, Band, Mask, Times};
 pub use chart::{Chart, Curve, Style};
 #[doc(hidden)]
 pub use line::Line;
+#[doc(hidden)]
+pub use scale::Palette;
+#[doc(hidden)]
+pub use scan::{Layer, Scan};
 pub(crate) use ticks::ticks;
 
 /// One axis: its name, and the coordinate of its first element. Elements are 1 apart.

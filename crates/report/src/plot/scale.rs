@@ -5,6 +5,17 @@ use super::canvas::Colour;
 
 const NOT_A_NUMBER: Colour = [160; 3];
 
+/// The colours of a scan's layer, from its low end to its high one.
+#[derive(Clone, Copy)]
+pub enum Palette {
+    /// Black to white.
+    Grey,
+    /// Black through red to yellow.
+    Hot,
+    /// Blue through white to red.
+    Signed,
+}
+
 pub(super) struct Scale {
     pub range: [f64; 2],
     gradient: colorous::Gradient,
@@ -37,12 +48,18 @@ fn range_of(picture: &Picture) -> [f64; 2] {
 }
 
 impl Scale {
+    pub fn new(range: [f64; 2], palette: Palette) -> Self {
+        match palette {
+            Palette::Grey => Self { range, gradient: colorous::GREYS, reversed: true },
+            Palette::Hot => Self { range, gradient: colorous::INFERNO, reversed: false },
+            Palette::Signed => Self { range, gradient: colorous::RED_BLUE, reversed: true },
+        }
+    }
+
     pub fn of(picture: &Picture) -> Self {
         let range = picture.range.unwrap_or_else(|| range_of(picture));
         match range {
-            [low, high] if low == -high => {
-                Self { range, gradient: colorous::RED_BLUE, reversed: true }
-            }
+            [low, high] if low == -high => Self::new(range, Palette::Signed),
             _ if picture.sparse => Self { range, gradient: colorous::INFERNO, reversed: true },
             _ => Self { range, gradient: colorous::VIRIDIS, reversed: false },
         }

@@ -2,10 +2,11 @@
 
 use serde_json::json;
 use wcflow_core::c64;
-use wcflow_ultrasound::demodulate::{self, Mixer};
+use wcflow_ultrasound::demodulate::{self, DemodulateNode, Mixer};
 
 use super::blocks::{BLOCK, blocks};
-use crate::convert::unwrap_as;
+use super::if_true_later;
+use crate::convert::{read_input, unwrap_as};
 use crate::fused::or_chain;
 use crate::fused::prelude::*;
 use crate::{dims, to_device, upload, wrap};
@@ -14,7 +15,7 @@ const PAD: i64 = Mixer::PAD as i64;
 
 #[derive(Deserialize)]
 #[serde(transparent)]
-pub(super) struct Node(demodulate::Demodulate);
+pub(super) struct Node(DemodulateNode);
 
 arguments! {
     struct Demodulate<'a> {
@@ -27,6 +28,8 @@ arguments! {
         records: i32,
         len: i32,
         pad: i32,
+        step: i32,
+        kept: i32,
     }
 }
 
@@ -51,7 +54,8 @@ fn fused(
     let sections = writer.add(mixer.sections);
     let tables = writer.upload(cx.device())?;
     let forward = program.blank(Kind::ComplexFloat, &[len + Mixer::PAD, records])?;
-    let out = program.blank(Kind::ComplexFloat, &[records, len])?;
+    let kept = len.div_ceil(mixer.step);
+    let out = program.blank(Kind::ComplexFloat, &[records, kept])?;
     let arguments = Demodulate {
         rf: rf.input(),
         carrier: tables.get(&carrier),
@@ -62,6 +66,8 @@ fn fused(
         records: records as i32,
         len: len as i32,
         pad: PAD as i32,
+        step: mixer.step.min(len) as i32,
+        kept: kept as i32,
     };
     let grid = Grid::of(records.div_ceil(program.threads));
     // SAFETY: the mixer has checked that a record is longer than its padding.
@@ -100,7 +106,16 @@ fn chain(mixer: &Mixer, rf: &Tensor, cx: &Context) -> Result<tch::Tensor> {
         let y = filter(filter(mixed)?)?.f_narrow(1, PAD, len as i64)?;
         out.f_narrow(0, start, count)?.f_copy_(&y)?;
     }
-    Ok(out)
+    Ok(out.f_slice(1, 0, None, mixer.step as i64)?)
+}
+
+/// Refuses NaN and infinity, in the host's words.
+fn require_finite(rf: &Tensor, cx: &Context) -> Result<()> {
+    let is_wrong = unwrap(rf)?.f_isfinite()?.f_all()?.f_logical_not()?;
+    let rf = rf.clone();
+    if_true_later(is_wrong, cx, move |cx| {
+        DemodulateNode::require_finite(&read_input(&rf, cx)?, &rf, cx)
+    })
 }
 
 impl Map for Node {
@@ -108,24 +123,30 @@ impl Map for Node {
     type Out = Tensor;
 
     fn map(&mut self, rf: Tensor, cx: &Context) -> Result<Tensor> {
-        let shape = demodulate::Demodulate::output_shape(rf.shape(), rf.dtype())?;
+        let mut shape = demodulate::Demodulate::output_shape(rf.shape(), rf.dtype())?;
+        let tuning = self.0.tuning(&rf)?;
         let len = shape[3];
+        shape[3] = len.div_ceil(tuning.step);
+        if self.0.finite && matches!(rf.dtype().kind(), 'f' | 'c') {
+            require_finite(&rf, cx)?;
+        }
         let iq = if rf.dtype().is_complex() {
             unwrap_as(&rf, DType::C32)?
         } else if rf.size() == 0 {
-            self.0.mixer(len.min(Mixer::PAD + 1))?;
+            tuning.mixer(len.min(Mixer::PAD + 1))?;
             tch::Tensor::f_empty([0], (Kind::ComplexFloat, to_device(cx.device())))?
         } else {
-            let mixer = self.0.mixer(len)?;
+            let mixer = tuning.mixer(len)?;
             let fused = |program: &Program| fused(program, &mixer, &rf, cx);
             or_chain(Some("demodulate"), cx, fused, || chain(&mixer, &rf, cx))?
         };
-        Ok(rf.replace(wrap(iq.f_reshape(dims(&shape))?, DType::C32, cx.device())?))
+        Ok(tuning.label(rf.replace(wrap(iq.f_reshape(dims(&shape))?, DType::C32, cx.device())?)))
     }
 }
 
 fn trial(_: &Variant, dice: &mut Dice, cx: &Context) -> Result<Vec<tch::Tensor>> {
-    let mut node: Node = Dice::node(json!({"fs": 2e7, "fc": 5.2e6, "bandwidth": 60}))?;
+    let mut node: Node =
+        Dice::node(json!({"fs": 2e7, "fc": 5.2e6, "bandwidth": 60, "decimate": 2}))?;
     let run = |dtype| unwrap(&node.map(dice.uniform(dtype, &[67, 2, 53], -99.0, 99.0)?, cx)?);
     [DType::I16, DType::F32].into_iter().map(run).collect()
 }

@@ -7,6 +7,7 @@ mod contraction;
 mod convolve;
 mod das;
 mod demodulate;
+mod doppler;
 pub mod insar;
 mod lines;
 pub mod overlap;
@@ -17,8 +18,8 @@ mod twin;
 mod ultrasound;
 
 use tch::Tensor;
-use wcflow_core::Registry;
 use wcflow_core::prelude::{Bool, Context, Result};
+use wcflow_core::{Registry, once};
 
 use crate::fused::Family;
 
@@ -49,11 +50,14 @@ pub(crate) fn register(registry: &mut Registry) {
     registry.device_join::<contraction::Scatter>("Scatter");
     registry.device_join::<das::Das>("DAS");
     registry.device_map::<demodulate::Node>("Demodulate");
+    registry.device_map::<doppler::ColourDoppler>("ColourDoppler");
+    registry.device_node::<doppler::Ensembles>("Ensembles");
     registry.device_map::<ultrasound::Envelope>("Envelope");
     registry.device_node::<ultrasound::PlaneWaveDelays>("PlaneWaveDelays");
     registry.device_map::<ultrasound::TruncateRank>("TruncateRank");
     registry.device_join::<ultrasound::Greens>("Greens");
     registry.device_join::<ultrasound::Interpolate>("Interpolate");
+    registry.device_join::<overlap::ModeDot>("ModeDot");
     registry.device_join::<overlap::Overlap>("Overlap");
     registry.device_map::<convolve::KernelConvolve>("KernelConvolve");
     registry.device_map::<cell_views::CellViews>("CellViews");
@@ -66,7 +70,16 @@ pub(crate) fn register(registry: &mut Registry) {
     registry.device_map::<insar::Inversion>("Inversion");
     insar::series::register(registry);
     simulation::register(registry);
-    for name in ["Demodulate", "Envelope", "InsarMask", "Inversion", "Overlap", "TruncateRank"] {
+    for name in [
+        "ColourDoppler",
+        "Demodulate",
+        "Envelope",
+        "InsarMask",
+        "Inversion",
+        "ModeDot",
+        "Overlap",
+        "TruncateRank",
+    ] {
         registry.needs_float64(name);
     }
 }
@@ -90,12 +103,6 @@ pub fn fit(x: &Tensor, axis: usize, lead: usize, len: usize) -> Result<Tensor> {
 /// Subtracts the lower median along an axis.
 pub fn subtract_median(x: &Tensor, axis: usize) -> Result<Tensor> {
     Ok(x.f_sub(&x.f_median_dim(axis as i64, true)?.0)?)
-}
-
-/// What `slot` holds, which is made at the first call.
-fn once<T>(slot: &mut Option<T>, make: impl FnOnce() -> Result<T>) -> Result<&mut T> {
-    let value = slot.take().map_or_else(make, Ok)?;
-    Ok(slot.insert(value))
 }
 
 /// Calls `refuse` [later](Context::check_later) if a bool tensor of one element is true.

@@ -36,7 +36,7 @@ KERNEL(across_frames, Das, 4) {
     for (int first = 0; first < p.channels; first += 4) {
       float time = time_of(p, at, first, offset);
       if (!ballot(!isnan(time))) continue;
-      Value own_gain = rotation(p, time, weight);
+      Value own_gain = rotation(p, time, isnan(time) ? 0 : weight * taper(p, at, first + quarter));
       float own_fraction = time - floor(time);
       int own_row = -1;
       if (!isnan(time)) {

@@ -107,7 +107,7 @@ fn add_group<S: Simd, T: Arithmetic, const P: usize>(
             let gain = if P == 2 {
                 [re.mul_sub(cos, im * sin), re.mul_add(sin, im * cos)]
             } else {
-                term.gain
+                [re * cos; 2]
             };
             let entry = &mut list[count];
             T::indices::<S>(tap.valid.select(tap.row + base, blank), &mut entry.row);
@@ -152,7 +152,7 @@ pub fn add<S: Simd, T: Arithmetic, const P: usize>(
                 let element = stage.geometry.element(channel);
                 stage.geometry.receive::<S, P>(simd, &column.places, element, receives);
             }
-            let groups = column.terms.chunks_exact(count).zip(sums.chunks_exact_mut(size));
+            let groups = column.terms.all.chunks_exact(count).zip(sums.chunks_exact_mut(size));
             for (group, (terms, sums)) in groups.enumerate() {
                 let received = channels.iter().zip(receives.chunks_exact(TALL));
                 let received = received.map(|(&channel, all)| (channel, all[group]));

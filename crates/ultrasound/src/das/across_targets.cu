@@ -32,7 +32,7 @@ DEVICE void add(Value& sum, Value gain, Value value) {
 
 // Adds one channel's terms. Its distance and the rotation over it serve them all.
 DEVICE void add_channel(const Das& p, Span<Transmit> transmits, int count, int channel, Real r,
-                        Value (&sums)[FRAMES]) {
+                        Real weight, Value (&sums)[FRAMES]) {
   int first_frame = p.first_frame + blockIdx.y * FRAMES;
   i64 frame_step = (i64)p.channels * p.events * p.samples;
   In<Stored> x = p.x.as<const Stored>().from(first_frame * frame_step + channel * p.channel_step);
@@ -52,7 +52,7 @@ DEVICE void add_channel(const Das& p, Span<Transmit> transmits, int count, int c
     }
   }
   if (!has_term) return;
-  Value receive = rotation(p, r, 1);
+  Value receive = rotation(p, r, weight);
 #pragma unroll
   for (int f = 0; f < FRAMES; f++) add(sums[f], receive, own[f]);
 }
@@ -77,7 +77,7 @@ KERNEL(across_targets, Das, 2) {
     __syncthreads();
     for (int channel = warp_index(); channel < p.channels; channel += WARPS) {
       Real r = distance(p, at, channel);
-      if (!isnan(r)) add_channel(p, transmits, count, channel, r, sums);
+      if (!isnan(r)) add_channel(p, transmits, count, channel, r, taper(p, at, channel), sums);
     }
     __syncthreads();
   }

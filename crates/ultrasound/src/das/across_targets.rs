@@ -45,13 +45,14 @@ impl<S: Simd, T: Arithmetic> Windows<S, T> {
     fn new(simd: S, stage: &Stage<T>, column: &Column<S, T>) -> Self {
         let width = Lanes::<S, T>::LEN;
         let zeros = [T::of(0.0); TALL];
-        let mut terms = Vec::with_capacity(column.terms.len());
+        let mut terms = Vec::with_capacity(column.terms.all.len());
         let far = splat(simd, T::of(FAR));
         let mut middles = [zeros; 3];
         let mut leeways = zeros;
         let mut min_shifts = zeros;
         let mut max_shifts = zeros;
-        for (group, own) in column.terms.chunks(stage.geometry.terms).enumerate() {
+        for group in 0..column.places.len() {
+            let own = &column.terms.all[column.terms.of(group)];
             let mut spread = splat(simd, T::of(0.0));
             let mut min_shift = 0;
             let mut max_shift = FAR as i64;
@@ -69,7 +70,7 @@ impl<S: Simd, T: Arithmetic> Windows<S, T> {
             let spread = if min_shift <= max_shift { spread.reduce_max().cast() } else { FAR };
             // Half of what the offsets leave of a window, less a little for rounding.
             leeways[group] = T::of(((width as f64 - spread) * 32.0 - 1.0).floor() / 64.0);
-            terms[group * own.len()..].iter_mut().for_each(|term| term.rest += leeways[group]);
+            terms[column.terms.of(group)].iter_mut().for_each(|term| term.rest += leeways[group]);
             min_shifts[group] = T::of(min_shift as f64);
             max_shifts[group] = T::of(max_shift as f64);
             for (middles, axis) in middles.iter_mut().zip(&column.places[group]) {
@@ -181,7 +182,6 @@ pub fn add<S: Simd, T: Arithmetic, const P: usize>(
     sums: &mut [T],
 ) {
     let width = Lanes::<S, T>::LEN;
-    let count = stage.geometry.terms;
     let limits = stage.limits(simd);
     let windows = Windows::new(simd, stage, column);
     let mut receives = [Receive::blank(simd); TALL];
@@ -194,12 +194,12 @@ pub fn add<S: Simd, T: Arithmetic, const P: usize>(
         let element = stage.geometry.element(channel);
         let (shifts, centres) = windows.shifts(simd, &element);
         stage.geometry.receive::<S, P>(simd, &column.places, element, receives);
-        let groups = windows.terms.chunks_exact(count);
         let received = receives.iter().zip(sums.chunks_exact_mut(P * width));
-        for (group, (own, (receive, sums))) in (0..TALL).zip(groups.zip(received)) {
+        for (group, (receive, sums)) in (0..TALL).zip(received) {
             if !receive.seen.any_true() {
                 continue;
             }
+            let own = &windows.terms[column.terms.of(group)];
             let shift = shifts[group];
             let rest = receive.distance - centres[group];
             // A distance of NaN passes, but its target is not seen.
@@ -215,7 +215,7 @@ pub fn add<S: Simd, T: Arithmetic, const P: usize>(
                 (by_windows::<S, T, P, 2>(simd, planes, own, earlier, rest + half), receive.seen)
             } else {
                 cold_path();
-                by_terms(simd, planes, &column.terms[group * count..][..count], receive, limits)
+                by_terms(simd, planes, &column.terms.all[column.terms.of(group)], receive, limits)
             };
             let rotated = accumulate::<S, T, P>([zero; P], receive.rotation, sum);
             for (part, rotated) in rotated.into_iter().enumerate() {

@@ -19,6 +19,8 @@ struct Das {
   Out<Real> image;
   // The phase rotation, in turns a sample.
   double turns;
+  // The share of each cone that is tapered.
+  double taper;
   double alpha_re;
   double alpha_im;
   double beta_re;
@@ -58,6 +60,24 @@ DEVICE Real distance(const Das& p, Point at, int channel) {
   if (!p.srcdir.is_given()) return r;
   In<Real> cone = p.srcdir.from(4 * channel);
   return x * cone[0] + y * cone[1] + z * cone[2] > r * cone[3] ? r : (Real)not_a_number();
+}
+
+// The weight of a Tukey window over the tangent of the angle from a channel's normal.
+DEVICE Real taper(const Das& p, Point at, int channel) {
+  if (p.taper == 0 || !p.srcdir.is_given()) return 1;
+  In<Real> from = p.srcpos.from(3 * channel);
+  In<Real> cone = p.srcdir.from(4 * channel);
+  if (!(cone[3] > 0)) return 1;
+  Real x = at.x - from[0];
+  Real y = at.y - from[1];
+  Real z = at.z - from[2];
+  Real along = x * cone[0] + y * cone[1] + z * cone[2];
+  Real across = fmax(x * x + y * y + z * z - along * along, (Real)0);
+  Real reach = sqrt(across / (1 - cone[3] * cone[3])) * cone[3] / along;
+  Real share = fmin(fmax((reach - 1) / (Real)p.taper + 1, (Real)0), (Real)1);
+  Value unit;
+  cos_sin(share / 2, unit.re, unit.im);
+  return (1 + unit.re) / 2;
 }
 
 // Whether a term at this time has both its samples. NaN has not.

@@ -3,6 +3,7 @@
 //! A time is a transmit part, which serves every channel, plus a receive part, which serves every
 //! event. The phase rotation splits in the same way.
 
+use std::f64::consts::PI;
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
@@ -10,6 +11,7 @@ use wcflow_core::simd::prefetch;
 use wcflow_core::vectorized;
 
 use super::group::Group;
+use super::tiles::TALL;
 use crate::lanes::{Arithmetic, Lanes, MAX_LANES, Rotation, load, splat};
 
 pub type Mask<S, T> = <Lanes<S, T> as SimdBase<S>>::Mask;
@@ -22,6 +24,8 @@ pub struct Geometry<'a, T> {
     pub weights: &'a [T],
     pub indices: Option<&'a [i64]>,
     pub terms: usize,
+    /// The share of each cone that is tapered.
+    pub taper: f64,
     pub rotation: Rotation<T>,
 }
 
@@ -34,12 +38,36 @@ pub struct Transmit<S: Simd, T: Arithmetic> {
     pub gain: [Lanes<S, T>; 2],
 }
 
+/// The terms of a column's groups.
+pub struct Terms<S: Simd, T: Arithmetic> {
+    pub all: Vec<Transmit<S, T>>,
+    /// Where each group's start, and where the last one's end.
+    bounds: [usize; TALL + 1],
+}
+
+impl<S: Simd, T: Arithmetic> Terms<S, T> {
+    /// Where a group's are.
+    #[inline(always)]
+    pub fn of(&self, group: usize) -> Range<usize> {
+        self.bounds[group]..self.bounds[group + 1]
+    }
+}
+
+/// One sparse term of one lane, and its place in the arrays.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Wanted {
+    event: i64,
+    lane: usize,
+    at: usize,
+}
+
 /// The receive part for one channel.
 #[derive(Clone, Copy)]
 pub struct Receive<S: Simd, T: Arithmetic> {
     pub distance: Lanes<S, T>,
     /// The targets in the channel's cone.
     pub seen: Mask<S, T>,
+    /// The taper's weight times the rotation.
     pub rotation: [Lanes<S, T>; 2],
 }
 
@@ -48,6 +76,23 @@ impl<S: Simd, T: Arithmetic> Receive<S, T> {
     pub fn blank(simd: S) -> Self {
         let one = splat(simd, T::of(1.0));
         Self { distance: one, seen: one.simd_eq(one), rotation: [one; 2] }
+    }
+}
+
+/// How far into its taper a direction is: `slope · tangent - start`, from 0 to 1.
+#[derive(Clone, Copy)]
+struct Window<T> {
+    slope: T,
+    start: T,
+}
+
+impl<T: Arithmetic> Window<T> {
+    /// A cone of half of space or more has no edge to taper towards.
+    #[inline(always)]
+    fn new(cosine: f64, taper: f64) -> Self {
+        let slope =
+            if cosine > 0.0 { cosine / (1.0 - cosine * cosine).sqrt() / taper } else { 0.0 };
+        Self { slope: T::of(slope), start: T::of((1.0 - taper) / taper) }
     }
 }
 
@@ -80,6 +125,20 @@ impl<T: Arithmetic> Element<T> {
             None => square.simd_eq(square),
         };
         (distance, seen)
+    }
+
+    /// The weights of a Tukey window over the tangent of the angle from the normal.
+    #[inline(always)]
+    fn taper<S: Simd>(&self, simd: S, place: &[Lanes<S, T>; 3], window: Window<T>) -> Lanes<S, T> {
+        let zero = splat(simd, T::of(0.0));
+        let [x, y, z, _] = self.cone.unwrap_or([T::of(0.0); 4]);
+        let dx = place[0] - self.position[0];
+        let dy = place[1] - self.position[1];
+        let dz = place[2] - self.position[2];
+        let along = dx * x + dy * y + dz * z;
+        let across = (dx * dx + dy * dy + dz * dz - along * along).max(zero).sqrt();
+        let share = (across / along * window.slope - window.start).max_precise(zero);
+        Rotation::<T>::new(PI).at(simd, share)[0].mul_add(T::of(0.5), T::of(0.5))
     }
 }
 
@@ -223,6 +282,40 @@ impl<T: Arithmetic> Geometry<'_, T> {
         [load(simd, &x, 0), load(simd, &y, 0), load(simd, &z, 0)]
     }
 
+    /// A group's sparse terms, rearranged so that all lanes of each have one event, and so one
+    /// window of samples. A lane whose target lacks the event gets a weight of 0.
+    #[inline(always)]
+    fn by_event<S: Simd>(
+        &self,
+        simd: S,
+        group: &Group,
+        events: &[i64],
+        row_of: impl Fn(i64) -> T,
+        terms: &mut Vec<Transmit<S, T>>,
+    ) {
+        let mut wanted = Vec::with_capacity(self.terms * Lanes::<S, T>::LEN);
+        for lane in 0..Lanes::<S, T>::LEN {
+            let places = (group.target(lane)..events.len()).step_by(self.dstpos.len());
+            wanted.extend(places.map(|at| Wanted { event: events[at], lane, at }));
+        }
+        wanted.sort_unstable();
+        for of_event in wanted.chunk_by(|a, b| a.event == b.event) {
+            let first = terms.len();
+            for of_lane in of_event.chunk_by(|a, b| a.lane == b.lane) {
+                // A target may have one event several times.
+                for (index, &Wanted { event, lane, at }) in (first..).zip(of_lane) {
+                    if index == terms.len() {
+                        let offset = splat(simd, self.offsets[at]);
+                        let gain = [splat(simd, T::of(0.0)); 2];
+                        terms.push(Transmit { offset, row: splat(simd, row_of(event)), gain });
+                    }
+                    terms[index].offset[lane] = self.offsets[at];
+                    terms[index].gain[0][lane] = self.weights[at];
+                }
+            }
+        }
+    }
+
     /// All terms of some groups, for events of `stride` rows from sample `start`.
     #[inline(always)]
     pub fn transmit<S: Simd>(
@@ -231,9 +324,11 @@ impl<T: Arithmetic> Geometry<'_, T> {
         groups: &[Group],
         start: usize,
         stride: usize,
-    ) -> Vec<Transmit<S, T>> {
+        by_event: bool,
+    ) -> Terms<S, T> {
         let row_of = |event: i64| T::of((event * stride as i64 - start as i64) as f64);
         let mut terms = Vec::with_capacity(groups.len() * self.terms);
+        let mut bounds = [0; TALL + 1];
         // No processor foresees these strides.
         for at in (0..self.terms).map(|j| j * self.dstpos.len()) {
             for group in groups {
@@ -241,23 +336,30 @@ impl<T: Arithmetic> Geometry<'_, T> {
                 [self.offsets, self.weights].iter().for_each(|values| prefetch(values, last));
             }
         }
-        for group in groups {
-            for j in 0..self.terms {
-                let at = j * self.dstpos.len();
-                let offset = group.load(simd, &self.offsets[at..]);
-                let weight = group.load(simd, &self.weights[at..]);
-                let row = match self.indices.map(|events| &events[at..]) {
-                    Some(events) => load(simd, &group.gather(|target| row_of(events[target])), 0),
-                    None => splat(simd, row_of(j as i64)),
-                };
-                terms.push(Transmit { offset, row, gain: [weight; 2] });
+        for (group, end) in groups.iter().zip(&mut bounds[1..]) {
+            if let Some(events) = self.indices.filter(|_| by_event) {
+                self.by_event(simd, group, events, row_of, &mut terms);
+            } else {
+                for j in 0..self.terms {
+                    let at = j * self.dstpos.len();
+                    let offset = group.load(simd, &self.offsets[at..]);
+                    let weight = group.load(simd, &self.weights[at..]);
+                    let row = match self.indices.map(|events| &events[at..]) {
+                        Some(events) => {
+                            load(simd, &group.gather(|target| row_of(events[target])), 0)
+                        }
+                        None => splat(simd, row_of(j as i64)),
+                    };
+                    terms.push(Transmit { offset, row, gain: [weight; 2] });
+                }
             }
+            *end = terms.len();
         }
         for Transmit { offset, gain, .. } in &mut terms {
             let [cos, sin] = self.rotation.at(simd, *offset);
-            *gain = [gain[0] * cos, gain[1] * sin];
+            *gain = [gain[0] * cos, gain[0] * sin];
         }
-        terms
+        Terms { all: terms, bounds }
     }
 
     #[inline(always)]
@@ -282,6 +384,14 @@ impl<T: Arithmetic> Geometry<'_, T> {
         }
         for out in out.iter_mut().filter(|_| P == 2) {
             out.rotation = rotation.at(simd, out.distance);
+        }
+        if let Some([.., cosine]) = element.cone.filter(|_| self.taper > 0.0) {
+            let window = Window::new(cosine.cast(), self.taper);
+            for (out, place) in out.iter_mut().zip(places) {
+                let weight = element.taper(simd, place, window);
+                let [cos, sin] = out.rotation;
+                out.rotation = if P == 2 { [cos * weight, sin * weight] } else { [weight; 2] };
+            }
         }
     }
 }

@@ -46,7 +46,7 @@ pub enum Extra {
 ///
 /// The inputs are `x`, `srcpos`, `dstpos`, `offsets`, `weights`, and then those in `extra`.
 /// Distances are in samples.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Das {
     /// The phase rotation of complex data, in radians per sample.

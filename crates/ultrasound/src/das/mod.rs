@@ -5,20 +5,26 @@ mod across_targets;
 mod geometry;
 mod group;
 mod keys;
+mod node;
 mod passes;
 mod picking;
 mod problem;
 mod stage;
-mod staging;
 mod tiles;
 
 pub use keys::{Algorithm, Das, Extra};
+#[doc(hidden)]
+pub use node::DasNode;
 pub use problem::Problem;
 use wcflow_array::indexing::checked_indices;
 use wcflow_array::matmul::Scalar;
 use wcflow_array::with_scalar;
 use wcflow_core::prelude::*;
 use wcflow_core::{Axes, f16};
+
+use self::passes::Request;
+use crate::demodulate::Tuning;
+use crate::records::Records;
 
 /// The inputs before those in `extra`.
 const REQUIRED_INPUTS: usize = 5;
@@ -29,6 +35,15 @@ pub const FP16_OVERFLOW: f32 = 65520.0;
 /// The error for a sample that `use_fp16` cannot round.
 pub fn fp16_overflow(sample: f32) -> anyhow::Error {
     anyhow!("x has a sample of magnitude {sample}; with use_fp16, expected at most 65504 (float16)")
+}
+
+/// The cosine of the half-angle of the cone with this f-number.
+pub(crate) fn cone_cosine(f_number: f64) -> f64 {
+    match 2.0 * f_number {
+        // No cosine is below -2, so that cone holds everything.
+        0.0 => -2.0,
+        twice => twice / twice.hypot(1.0),
+    }
 }
 
 /// The real and imaginary parts of `x` as float16.
@@ -72,7 +87,18 @@ fn blend<T: Scalar>(image: &mut Array, problem: &Problem, cx: &Context) -> Resul
 impl Das {
     /// The image, from inputs on the host in port order.
     pub fn beamform(&self, inputs: &[Tensor], cx: &Context) -> Result<Array> {
-        let problem = self.plan(inputs)?;
+        self.beamform_with(inputs, 0.0, None, cx)
+    }
+
+    /// Likewise, with a taper, and with a `tuning` for real samples that are yet to be demodulated.
+    fn beamform_with(
+        &self,
+        inputs: &[Tensor],
+        taper: f64,
+        tuning: Option<Tuning>,
+        cx: &Context,
+    ) -> Result<Array> {
+        let problem = self.plan_as(inputs, tuning.map(|tuning| tuning.step))?;
         let check = |indices: &Tensor| {
             checked_indices("sparse_indices", indices.host()?, problem.events, cx)
         };
@@ -81,6 +107,9 @@ impl Das {
         if self.use_fp16 && x.dtype() != DType::F16 {
             x = to_fp16(x, cx)?;
         }
+        if tuning.is_some() {
+            x = Records::readable(x, cx)?;
+        }
         // The kernels count the samples of a channel in their floating-point type.
         let long = problem.events * (problem.samples + 64) > passes::MAX_ROWS;
         let sum = if long || matches!(problem.dtype, DType::F64 | DType::C64) {
@@ -88,7 +117,15 @@ impl Das {
         } else {
             passes::sum::<f32>
         };
-        let mut image = sum(self, &problem, &x, indices.as_ref(), cx)?.cast(problem.dtype, cx)?;
+        let request = Request {
+            keys: self,
+            problem: &problem,
+            x: &x,
+            indices: indices.as_ref(),
+            taper,
+            tuning,
+        };
+        let mut image = sum(request, cx)?.cast(problem.dtype, cx)?;
         if problem.alpha != 1.0.into() || problem.out.is_some() {
             with_scalar!(problem.dtype, T => blend::<T>(&mut image, &problem, cx)?);
         }

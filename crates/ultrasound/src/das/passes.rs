@@ -13,10 +13,11 @@ use super::group::Group;
 use super::keys::{Algorithm, Das};
 use super::problem::Problem;
 use super::stage::Stage;
-use super::staging::{self, Record, Records};
 use super::tiles::{Order, TALL};
 use super::{across_frames, across_targets};
-use crate::lanes::{self, Arithmetic, Lanes, MAX_LANES, Rotation};
+use crate::demodulate::{Filter, Tuning};
+use crate::lanes::{self, Arithmetic, Lanes, MAX_LANES, Rotation, load, store};
+use crate::records::{self, Record, Records};
 
 /// The most staged rows that float32 counts safely.
 pub const MAX_ROWS: usize = 1 << 23;
@@ -52,10 +53,62 @@ fn add_to_tile<S: Simd, T: Arithmetic, const P: usize>(
     }
 }
 
+/// One call's work.
+pub struct Request<'a> {
+    pub keys: &'a Das,
+    pub problem: &'a Problem<'a>,
+    /// The samples, which may be flat.
+    pub x: &'a Array,
+    /// Checked int64.
+    pub indices: Option<&'a Array>,
+    pub taper: f64,
+    /// Set if the samples are yet to be demodulated.
+    pub tuning: Option<Tuning>,
+}
+
+/// Real samples that are demodulated as they are staged. Both steps want a frame in each lane.
+struct Deferred<'a, T> {
+    records: Records<'a>,
+    filter: Filter<T>,
+}
+
+impl<T: Arithmetic> Deferred<'_, T> {
+    /// Like [`Records::interleave`], for the samples in `reach` of the baseband.
+    #[inline(always)]
+    fn interleave<S: Simd>(
+        &self,
+        simd: S,
+        first: Record,
+        frames: usize,
+        reach: &Range<usize>,
+        out: &mut [T],
+        scratch: &mut crate::demodulate::Scratch<T>,
+    ) {
+        let lanes = Lanes::<S, T>::LEN;
+        let width = frames.next_multiple_of(lanes);
+        for start in (0..frames).step_by(lanes) {
+            let record = Record { frame: first.frame + start, ..first };
+            let rows = self.filter.demodulate(
+                simd,
+                &self.records,
+                record,
+                lanes.min(frames - start),
+                scratch,
+            );
+            let vectors = rows[2 * lanes * reach.start..2 * lanes * reach.end].chunks_exact(lanes);
+            for (out, vector) in out.chunks_exact_mut(width).zip(vectors) {
+                store::<S, T>(load(simd, vector, 0), out, start);
+            }
+        }
+    }
+}
+
 struct Job<'a, T> {
     problem: &'a Problem<'a>,
     geometry: Geometry<'a, T>,
     records: Records<'a>,
+    /// In place of `records`, for the frames that are summed together.
+    deferred: Option<Deferred<'a, T>>,
     order: Order,
     lanes: usize,
 }
@@ -74,7 +127,7 @@ impl<T: Arithmetic> Job<'_, T> {
         let events = self.problem.events;
         let parts = self.records.parts;
         let records = &self.records;
-        let scratch = || staging::scratch(width);
+        let scratch = || records::scratch(width);
         if width == 1 {
             let channels = (first..).zip(data.chunks_mut(events * stride * parts));
             return cx.for_each_init(channels, scratch, |scratch, (channel, data)| {
@@ -95,12 +148,20 @@ impl<T: Arithmetic> Job<'_, T> {
                 )
             });
         }
-        cx.for_each_init(data.chunks_mut(stride * parts * width).enumerate(), scratch, |scratch, (i, out)| {
-            let channel = first + i / events;
-            let event = i % events;
-            let record = Record { frame: frames.start, channel, event };
-            with_simd!(simd => records.interleave(simd, record, frames.len(), width, out, scratch));
-        });
+        let record = |i: usize| Record {
+            frame: frames.start,
+            channel: first + i / events,
+            event: i % events,
+        };
+        let pieces = data.chunks_mut(stride * parts * width).enumerate();
+        match &self.deferred {
+            Some(own) => cx.for_each_init(pieces, || own.filter.scratch(), |scratch, (i, out)| {
+                with_simd!(simd => own.interleave(simd, record(i), frames.len(), &records.reach, out, scratch))
+            }),
+            None => cx.for_each_init(pieces, scratch, |scratch, (i, out)| {
+                with_simd!(simd => records.interleave(simd, record(i), frames.len(), width, out, scratch))
+            }),
+        }
     }
 
     /// The sums of some frames, which take `width` lanes. A sample has `P` parts.
@@ -207,14 +268,22 @@ impl<T: Arithmetic> Job<'_, T> {
     }
 }
 
-/// The sum of the terms, before `alpha` and `beta`. `x` may be flat; `indices` are checked int64.
-pub fn sum<T: Arithmetic>(
-    keys: &Das,
-    problem: &Problem,
-    x: &Array,
-    indices: Option<&Array>,
-    cx: &Context,
-) -> Result<Array> {
+/// The first frames, which take a lane each. A frame gets the kernel that it would in the whole
+/// batch, so that shards round alike.
+fn frames_together(keys: &Das, problem: &Problem, lanes: usize) -> usize {
+    let (start, total) =
+        problem.x.place.map_or((0, problem.frames), |place| (place.start, place.total));
+    let singles = match (keys.algorithm, total % lanes) {
+        (Algorithm::AcrossTargets, _) => total,
+        (Algorithm::Default, rest) if rest <= (lanes / 4).max(1) => rest,
+        _ => 0,
+    };
+    (total - singles).saturating_sub(start).min(problem.frames)
+}
+
+/// The sum of the terms, before `alpha` and `beta`.
+pub fn sum<T: Arithmetic>(request: Request, cx: &Context) -> Result<Array> {
+    let Request { keys, problem, x, indices, taper, tuning } = request;
     let Problem { frames, channels, events, samples, targets, terms, .. } = *problem;
     let complex = problem.dtype.is_complex();
     let dtype = if complex { T::DTYPE.promote(DType::C32) } else { T::DTYPE };
@@ -235,12 +304,14 @@ pub fn sum<T: Arithmetic>(
         weights: weights.as_slice()?,
         indices: indices.map(Array::as_slice).transpose()?,
         terms,
+        taper,
         rotation: Rotation::new(if complex { keys.wavenum } else { 0.0 }),
     };
 
     let parts = 1 + usize::from(complex);
-    let records = Records {
+    let mut records = Records {
         x,
+        first_frame: 0,
         frame_step: channels * events,
         channel_step: if keys.channels_trailing { 1 } else { events },
         event_step: if keys.channels_trailing { channels } else { 1 },
@@ -250,15 +321,19 @@ pub fn sum<T: Arithmetic>(
     };
     let line = problem.offsets.shape()[1..].last().copied().unwrap_or(1);
     let lanes = lanes::width::<T>();
-    let job = Job { problem, order: Order::new(&geometry, line, lanes), geometry, records, lanes };
-
-    // A frame gets the kernel that it would in the whole batch, so that shards round alike.
-    let (start, total) = problem.x.place.map_or((0, frames), |place| (place.start, place.total));
-    let singles = match (keys.algorithm, total % job.lanes) {
-        (Algorithm::AcrossTargets, _) => total,
-        (Algorithm::Default, rest) if rest <= (job.lanes / 4).max(1) => rest,
-        _ => 0,
-    };
-    let together = (total - singles).saturating_sub(start).min(frames);
+    let together = frames_together(keys, problem, lanes);
+    let mut deferred = None;
+    let singles;
+    if let Some(tuning) = tuning {
+        let len = x.shape()[3];
+        deferred = Some(Deferred {
+            records: Records { samples: len, parts: 1, reach: 0..len, ..records.clone() },
+            filter: Filter::new(&tuning.mixer(len)?),
+        });
+        singles = tuning.baseband(x.rows(together..frames)?, cx)?;
+        records = Records { x: &singles, first_frame: together, ..records };
+    }
+    let order = Order::new(&geometry, line, lanes);
+    let job = Job { problem, order, geometry, records, deferred, lanes };
     if complex { job.image::<2>(dtype, together, cx) } else { job.image::<1>(dtype, together, cx) }
 }

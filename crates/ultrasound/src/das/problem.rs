@@ -55,6 +55,15 @@ impl Das {
 
     /// Checks the shapes and types of the inputs, which are in port order.
     pub fn plan<'a>(&self, inputs: &'a [Tensor]) -> Result<Problem<'a>> {
+        self.plan_as(inputs, None)
+    }
+
+    /// With a `step`, `x` is real and stands for its baseband, of one sample in so many.
+    pub(super) fn plan_as<'a>(
+        &self,
+        inputs: &'a [Tensor],
+        step: Option<usize>,
+    ) -> Result<Problem<'a>> {
         let [x, srcpos, dstpos, offsets, weights, more @ ..] = inputs else {
             bail!("{} inputs; expected x, srcpos, dstpos, offsets and weights", inputs.len());
         };
@@ -62,7 +71,7 @@ impl Das {
             let port = self.extra.iter().position(|&extra| extra == which)?;
             more.get(port).filter(|tensor| !wcflow_io::is_absent(tensor))
         };
-        let dtype = self.image_type(x.dtype())?;
+        let dtype = self.image_type(step.map_or(x.dtype(), |_| DType::C32))?;
         // Beyond this, float32 keeps nothing of a phase.
         ensure!(
             !dtype.is_complex() || self.wavenum.abs() <= 1e4,
@@ -121,7 +130,8 @@ impl Das {
         }
         let frames = batch.iter().product();
         let targets = arrangement.iter().product();
-        let samples = *samples;
+        let samples = samples.div_ceil(step.unwrap_or(1));
+        ensure!(samples >= 2, "x has 1 sample after decimation; expected at least 2");
         #[rustfmt::skip]
         let problem = Problem {
             x, srcpos, dstpos, offsets, weights, srcdir, sparse_indices, out,

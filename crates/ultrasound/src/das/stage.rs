@@ -47,7 +47,7 @@ impl<T: Arithmetic> Stage<'_, T> {
         if channels.is_empty() {
             return None;
         }
-        let terms = geometry.transmit(simd, groups, self.reach.start, self.stride);
+        let terms = geometry.transmit(simd, groups, self.reach.start, self.stride, self.width == 1);
         Some(Column { places, channels, terms })
     }
 }

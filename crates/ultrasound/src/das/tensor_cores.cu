@@ -52,7 +52,8 @@ KERNEL(tensor_cores, Das, 4) {
     for (int first = 0; first < p.channels; first += 4) {
       float own_time = time_of(p, at, first, offset);
       if (!ballot(!isnan(own_time))) continue;
-      Value own_gain = isnan(own_time) ? Value{0, 0} : rotation(p, own_time, 1);
+      Value own_gain = {0, 0};
+      if (!isnan(own_time)) own_gain = rotation(p, own_time, taper(p, at, first + quarter));
 #pragma unroll
       for (int k = 0; k < 4; k++) {
         int from = lane_index() - quarter + k;

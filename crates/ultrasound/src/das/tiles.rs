@@ -5,7 +5,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::geometry::{Geometry, Transmit};
+use super::geometry::{Geometry, Terms};
 use super::group::Group;
 use crate::lanes::{Arithmetic, Lanes};
 
@@ -58,6 +58,5 @@ pub struct Column<S: Simd, T: Arithmetic> {
     pub places: Vec<[Lanes<S, T>; 3]>,
     /// The staged channels that may see it, rising.
     pub channels: Vec<usize>,
-    /// By group, then by term.
-    pub terms: Vec<Transmit<S, T>>,
+    pub terms: Terms<S, T>,
 }

@@ -21,8 +21,23 @@ fn events(problem: &Problem, device: tch::Device) -> Result<tch::Tensor> {
     Ok(unwrap_as(indices, DType::I64)?.f_reshape(shape)?.f_clamp(0, problem.events as i64 - 1)?)
 }
 
+/// The taper's weights, from the squares of the distances and their parts along the normals.
+fn tukey(
+    square: &tch::Tensor,
+    along: &tch::Tensor,
+    cosine: &tch::Tensor,
+    taper: f64,
+) -> Result<tch::Tensor> {
+    let tangent = square.f_sub(&along.f_square()?)?.f_clamp_min(0)?.f_sqrt()?.f_div(along)?;
+    let cotangent = cosine.f_mul(&cosine.f_square()?.f_neg()?.f_add_scalar(1)?.f_rsqrt()?)?;
+    let share =
+        tangent.f_mul(&cotangent)?.f_sub_scalar(1.0 - taper)?.f_div_scalar(taper)?.f_clamp(0, 1)?;
+    let share = share.f_masked_fill(&cosine.f_le(0)?, 0)?;
+    Ok(share.f_mul_scalar(std::f64::consts::PI)?.f_cos()?.f_add_scalar(1)?.f_div_scalar(2)?)
+}
+
 /// The sum of the terms as `(frame, target)`.
-fn sum(keys: &das::Das, problem: &Problem, cx: &Context) -> Result<tch::Tensor> {
+fn sum(keys: &das::Das, problem: &Problem, taper: f64, cx: &Context) -> Result<tch::Tensor> {
     let Problem { frames, channels, targets, terms, dtype, .. } = *problem;
     let x = samples(keys, problem, cx)?;
     let events = events(problem, x.device())?;
@@ -53,12 +68,17 @@ fn sum(keys: &das::Das, problem: &Problem, cx: &Context) -> Result<tch::Tensor> 
             let dot = |[a, b, c]: &[tch::Tensor; 3]| {
                 d[0].f_mul(a)?.f_add(&d[1].f_mul(b)?)?.f_add(&d[2].f_mul(c)?)
             };
-            let mut r = dot(&d)?.f_clamp_min(1e-7)?.f_sqrt()?;
+            let square = dot(&d)?;
+            let mut r = square.f_clamp_min(1e-7)?.f_sqrt()?;
+            let mut window = None;
             if let Some(srcdir) = &srcdir {
                 let along =
                     dot(&[of_channel(srcdir, 0)?, of_channel(srcdir, 1)?, of_channel(srcdir, 2)?])?;
                 let seen = along.f_gt_tensor(&r.f_mul(&of_channel(srcdir, 3)?)?)?;
                 r = r.f_masked_fill(&seen.f_logical_not()?, f64::NAN)?;
+                if taper > 0.0 {
+                    window = Some(tukey(&square, &along, &of_channel(srcdir, 3)?, taper)?);
+                }
             }
             let records = tch::Tensor::f_arange_start(c, c + nc, (Kind::Int64, x.device()))?;
             let records = records.f_mul_scalar(channel_step)?.f_reshape([nc, 1, 1])?;
@@ -79,6 +99,9 @@ fn sum(keys: &das::Das, problem: &Problem, cx: &Context) -> Result<tch::Tensor> 
                 let fraction = t.f_sub(&whole)?.f_unsqueeze(-1)?;
                 let late = early.f_add_scalar(1)?;
                 let mut gain = part(&weights)?;
+                if let Some(window) = &window {
+                    gain = gain.f_mul(window)?;
+                }
                 if dtype.is_complex() {
                     gain = gain.f_mul(&tch::Tensor::f_polar(
                         &t.f_ones_like()?,
@@ -110,9 +133,14 @@ fn sum(keys: &das::Das, problem: &Problem, cx: &Context) -> Result<tch::Tensor> 
     Ok(image)
 }
 
-pub(super) fn beamform(keys: &das::Das, problem: &Problem, cx: &Context) -> Result<tch::Tensor> {
+pub(super) fn beamform(
+    keys: &das::Das,
+    problem: &Problem,
+    taper: f64,
+    cx: &Context,
+) -> Result<tch::Tensor> {
     let factor = |z: c64| scalar(z, problem.dtype, cx);
-    let mut image = sum(keys, problem, cx)?.f_reshape(dims(&problem.shape))?;
+    let mut image = sum(keys, problem, taper, cx)?.f_reshape(dims(&problem.shape))?;
     if problem.alpha != 1.0.into() {
         image = image.f_mul_(&factor(problem.alpha)?)?;
     }

@@ -35,6 +35,7 @@ arguments! {
         previous: In<'a>,
         image: Out<'a>,
         turns: f64,
+        taper: f64,
         alpha_re: f64,
         alpha_im: f64,
         beta_re: f64,
@@ -207,6 +208,7 @@ pub(super) fn beamform(
     choice: Choice,
     keys: &das::Das,
     problem: &Problem,
+    taper: f64,
     cx: &Context,
 ) -> Result<Option<tch::Tensor>> {
     let Problem { frames, channels, events, targets, terms, .. } = *problem;
@@ -241,6 +243,7 @@ pub(super) fn beamform(
         previous: In::optional(&previous),
         image: image.output(),
         turns: keys.wavenum / TAU,
+        taper,
         alpha_re: problem.alpha.re,
         alpha_im: problem.alpha.im,
         beta_re: problem.beta.re,
@@ -283,6 +286,7 @@ fn trial(variant: &Variant, dice: &mut Dice, cx: &Context) -> Result<Vec<tch::Te
         "wavenum": 0.7,
         "complex_pairs": is_complex,
         "algorithm": if is_staged { 2 } else { 1 },
+        "taper": 0.4,
         "alpha": 0.5,
         "beta": 2,
         "extra": ["srcdir", "out", "sparse_indices"],

@@ -17,7 +17,7 @@ use crate::{dims, unwrap, wrap};
 
 #[derive(Deserialize)]
 #[serde(transparent)]
-pub(super) struct Das(das::Das);
+pub(super) struct Das(das::DasNode);
 
 /// The type of the arithmetic.
 fn real_type(problem: &Problem) -> DType {
@@ -89,7 +89,8 @@ impl Join for Das {
     }
 
     fn join(&mut self, inputs: Vec<Tensor>, cx: &Context) -> Result<Tensor> {
-        let keys = &self.0;
+        let keys = &self.0.keys(&inputs)?;
+        let taper = self.0.taper;
         let problem = keys.plan(&inputs)?;
         if let Some(indices) = problem.sparse_indices {
             check_indices(indices, problem.events, cx)?;
@@ -98,8 +99,8 @@ impl Join for Das {
         let image = or_chain(
             Some(&choice.variant(&problem)),
             cx,
-            |program| fused::beamform(program, choice, keys, &problem, cx),
-            || chain::beamform(keys, &problem, cx),
+            |program| fused::beamform(program, choice, keys, &problem, taper, cx),
+            || chain::beamform(keys, &problem, taper, cx),
         )?;
         Ok(inputs[0].clone().replace(wrap(image, problem.dtype, cx.device())?))
     }

@@ -6,12 +6,13 @@ mod fused;
 pub(super) use fused::FAMILY;
 use wcflow_core::c64;
 use wcflow_core::prelude::*;
+use wcflow_optics::dot;
 use wcflow_optics::field_set::FieldSet;
 use wcflow_optics::overlap::{self, Overlaps};
 use wcflow_optics::plan::{Plan, Side};
 
 use crate::fused::or_chain;
-use crate::{dims, wrap};
+use crate::{dims, unwrap, upload, wrap};
 
 /// The chain's least scratch on a GPU. With less it would wait for its launches.
 const GPU_BLOCK_BYTES: usize = 256 << 20;
@@ -49,5 +50,31 @@ impl Join for Overlap {
         }
         let values = sums.f_mul_scalar_(plan.scale)?.f_reshape(dims(&plan.shape))?;
         Ok(Overlaps { values: wrap(values, DType::C64, cx.device())?.into(), labels: plan.labels })
+    }
+}
+
+/// ModeDot, likewise.
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub(super) struct ModeDot(Overlap);
+
+impl Join for ModeDot {
+    type In = FieldSet;
+    type Out = Overlaps;
+
+    fn inputs(&self) -> usize {
+        self.0.inputs()
+    }
+
+    fn join(&mut self, sets: Vec<FieldSet>, cx: &Context) -> Result<Overlaps> {
+        let all = self.0.join(dot::spread(sets), cx)?;
+        let dot::Pairs { places, matrix_len, shape, labels } = dot::Pairs::of(&all)?;
+        let places = upload(&Array::from_slice(&[places.len()], &places)?, cx.device())?;
+        let values =
+            unwrap(&all.values)?.f_reshape([-1, matrix_len as i64])?.f_index_select(1, &places)?;
+        Ok(Overlaps {
+            values: wrap(values.f_reshape(dims(&shape))?, DType::C64, cx.device())?.into(),
+            labels,
+        })
     }
 }

@@ -7,8 +7,9 @@ use std::ops::Range;
 use bytemuck::cast_slice;
 use fearless_simd::prelude::*;
 use half::slice::HalfFloatSliceExt;
+use wcflow_core::prelude::Result;
 use wcflow_core::simd::transpose;
-use wcflow_core::{Array, DType, Real, f16};
+use wcflow_core::{Array, Context, DType, Real, f16};
 
 use crate::lanes::{Arithmetic, Lanes, MAX_LANES, load, splat, store};
 
@@ -31,8 +32,11 @@ pub struct Record {
 }
 
 /// The channel data.
+#[derive(Clone)]
 pub struct Records<'a> {
     pub x: &'a Array,
+    /// The frame that `x` starts with.
+    pub first_frame: usize,
     /// The records from one frame to the next.
     pub frame_step: usize,
     pub channel_step: usize,
@@ -49,11 +53,34 @@ fn convert<A: Real, T: Real>(from: &[A], to: &mut [T]) {
     to.iter_mut().zip(from).for_each(|(y, x)| *y = x.cast());
 }
 
-impl Records<'_> {
+impl<'a> Records<'a> {
+    /// Real samples in a type that can be read.
+    pub fn readable(x: Array, cx: &Context) -> Result<Array> {
+        if x.dtype() == DType::I16 || x.dtype().kind() == 'f' {
+            Ok(x)
+        } else {
+            x.cast(DType::F32, cx)
+        }
+    }
+
+    /// Real records of so many samples, each of which counts as a frame.
+    pub fn in_order(x: &'a Array, samples: usize) -> Self {
+        Self {
+            x,
+            first_frame: 0,
+            frame_step: 1,
+            channel_step: 0,
+            event_step: 0,
+            samples,
+            parts: 1,
+            reach: 0..samples,
+        }
+    }
+
     /// Fills `out` with the numbers of a record, from `skip` after the first staged one.
     #[inline(always)]
     fn read<T: Arithmetic>(&self, record: Record, skip: usize, out: &mut [T]) {
-        let record = record.frame * self.frame_step
+        let record = (record.frame - self.first_frame) * self.frame_step
             + record.channel * self.channel_step
             + record.event * self.event_step;
         let at = (record * self.samples + self.reach.start) * self.parts + skip;

@@ -1,4 +1,4 @@
-// Demodulate, as in demodulate.rs. A thread has one record, since the filter is recursive.
+// Demodulate, as in filter.rs. A thread has one record, since the filter is recursive.
 #include "gpu.h"
 
 using Wide = Complex<double>;
@@ -16,6 +16,9 @@ struct Demodulate {
   int records;
   int len;
   int pad;
+  // The distance between the samples that are kept, and their number.
+  int step;
+  int kept;
 };
 
 // The low-pass, as if its input had always had the first value.
@@ -77,6 +80,6 @@ KERNEL(demodulate, Demodulate, 4) {
   for (int i = p.len + p.pad - 1; i >= 0; i--) {
     Complex<float> x = p.forward[(i64)i * p.records + record];
     y = backwards.next({x.re, x.im});
-    if (i < p.len) p.out[record * p.len + i] = {(float)y.re, (float)y.im};
+    if (i < p.len && i % p.step == 0) p.out[record * p.kept + i / p.step] = {(float)y.re, (float)y.im};
   }
 }

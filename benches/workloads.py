@@ -78,15 +78,24 @@ def make_model(folder: Path) -> None:
     torch.jit.trace(model.eval(), torch.zeros(1, 3, 8, 8)).save(str(folder / "roi.ts"))
 
 
+def make_unet(folder: Path) -> None:
+    import torch
+    import unet
+
+    torch.jit.script(unet.generated()).save(str(folder / "roi.ts"))
+
+
 def make_spng(name: str, folder: Path, events: int) -> None:
     make_events(folder, events)
-    if name == "spng":
-        make_model(folder)
+    args = {"input": "adc.npz", "roi": "adaptive"}
+    if name in MODELS:
+        MODELS[name](folder)
         args = {"input": "adc.npz", "model": "roi.ts"}
-    else:
-        args = {"input": "adc.npz", "roi": "adaptive"}
     case = {"graph": "adc-to-spng.jsonnet", "args": args, "output": "out.npz"}
     (folder / "case.json").write_text(json.dumps(case))
+
+
+MODELS = {"spng": make_model, "spng-unet": make_unet}
 
 
 @dataclass
@@ -117,14 +126,15 @@ class Workload:
         if (folder / "case.json").exists():
             return folder
         if self.name.startswith("spng"):
-            measure([sys.executable, __file__, self.name, ".", str(scale * EVENTS)], folder)
+            events = scale * (1 if self.name == "spng-unet" else EVENTS)
+            measure([sys.executable, __file__, self.name, ".", str(events)], folder)
         else:
             measure([*self.script(), "make", ".", "--scale", str(scale), *self.options], folder)
         return folder
 
     def run_peer(self, folder: Path) -> dict[str, Any]:
         """Its own timing, which leaves out its start-up. It writes `expected.npz`."""
-        if self.name == "spng":
+        if self.name in MODELS:
             words = [*self.script(), "adc.npz", "expected.npz", "--model", "roi.ts"]
             usage = measure(words, folder)
             seconds = float(usage.printed.splitlines()[-1].split()[0])
@@ -156,6 +166,7 @@ class Workload:
 
 WORKLOADS = [
     Workload("spng", "spng_numpy.py", [], "TensorForward", needs="torch"),
+    Workload("spng-unet", "spng_numpy.py", [], "TensorForward", needs="torch"),
     Workload("spng-adaptive", None, [], "RoiFinder"),
     Workload("mask", "insar_mask.py", [], "InsarMask", needs="h5py"),
     Workload("inversion", "inversion.py", ["--variant", "unweighted"], "Inversion", needs="h5py"),

@@ -7,6 +7,7 @@
 // `roi` says how regions of interest are found: `adaptive` needs no model, `hybrid` has a model on
 // U and V, and `model` and `threshold` are Wire-Cell's recipes.
 // `output_tags=gauss,wiener` writes the images of OmnibusSigProc in place of one untagged image.
+// `half_precision` runs the model in 16 bits, where the hardware gains by it.
 // Without an input it simulates `events` events of `nticks` ticks.
 
 local wc = import 'wcflow.libsonnet';
@@ -28,6 +29,7 @@ function(
   shaping=null,
   bad='',
   output_tags='',
+  half_precision=false,
 )
   local recipe = wc.choice('roi', roi, ['adaptive', 'hybrid', 'model', 'threshold']);
   assert model != '' || !std.member(['hybrid', 'model'], recipe) :
@@ -53,6 +55,7 @@ function(
   local process(tpc) = (import 'recipes.libsonnet')(tpc, {
     roi: recipe,
     model: model,
+    half_precision: wc.flag('half_precision', half_precision),
     device: device,
     remove_coherent: wc.flag('remove_coherent', remove_coherent),
     has_bad: bad != '',

@@ -31,7 +31,7 @@ function(tpc, options)
   local cells = wc.pipeline([wc.beside(tight), spng.cell_views]);
   local by_model(view) = wc.pipeline([
     wc.beside([wc.pipeline([decon(view), spng.dense(view)]), wc.output(cells, view)]),
-    spng.model_roi(view, options.model),
+    spng.model_roi(view, options.model, std.get(options, 'half_precision', false)),
   ]);
   local grown = adaptive.regions(std.map(decon, views), std.filter(is_adaptive, views));
   local regions = [

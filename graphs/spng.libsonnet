@@ -167,13 +167,13 @@ function(tpc, device, as_wire_cell=true) {
   ]),
 
   // From that image and the view's cell images to the model's ROI.
-  model_roi(view, filename)::
+  model_roi(view, filename, half_precision=false)::
     local model = wc.component('TensorForwardTS', '', { ts_filename: filename });
     local transpose = { operation: 'transpose', dims: [-2, -1] };
     wc.pipeline([
       node('Reduce', named(view, 'images'), { operation: 'cat', dim: 0 }, inputs=2),
       transform(view, 'to_model', [transpose]),
-      node('TensorForward', named(view, 'roi'), { forward: model.id, nbatch: 1 }, [model]),
+      node('TensorForward', named(view, 'roi'), { forward: model.id, nbatch: 1, [if half_precision then 'half_precision']: true }, [model]),
       node('Threshold', named(view, 'roi'), { nominal: 0.5, tag: 'roi' }),
       transform(view, 'from_model', [transpose, { operation: 'squeeze', dims: [1, 0] }]),
     ]),

@@ -2,8 +2,13 @@
 
 use std::path::PathBuf;
 
-const SOURCES: [&str; 4] =
-    ["src/precision.cpp", "src/script.cpp", "src/shim.cpp", "src/streams.cpp"];
+const SOURCES: [&str; 5] = [
+    "src/layers/record.cpp",
+    "src/precision.cpp",
+    "src/script.cpp",
+    "src/shim.cpp",
+    "src/streams.cpp",
+];
 
 fn main() {
     for source in SOURCES {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
 import os
 import sys
@@ -29,6 +30,8 @@ DTYPES = (
 ).split()
 # What the libraries raise for an array that DLPack or its reader cannot hold.
 DLPACK_ERRORS = (BufferError, RuntimeError, TypeError)
+# From so many bytes on, a copy to the host is worth sharing among threads.
+LARGE_DOWNLOAD = 1 << 20
 
 
 def threads() -> int:
@@ -49,6 +52,8 @@ def is_remote(array: Array) -> bool:
     return is_foreign(array) and array.__dlpack_device__()[0] not in HOST_MEMORY
 
 
+# Finding it reads files, which takes longer than many a kernel on a GPU.
+@functools.cache
 def torch() -> Any:
     if torch_folder() is None:
         raise ImportError("devices need PyTorch 2.11: install wcflow[torch] with pip")
@@ -94,7 +99,15 @@ def foreign_to_host(name: str, array: Array) -> Array:
             # PyTorch reads more types than NumPy, and what a device takes must work here too.
             if torch_folder() is None:
                 raise unreadable(name, array, error) from error
-    return to_torch(name, array).cpu().numpy()
+    tensor = to_torch(name, array)
+    if not tensor.is_cuda or tensor.nbytes < LARGE_DOWNLOAD:
+        return tensor.cpu().numpy()
+    native = importlib.import_module("._native_torch", __package__)
+    with on_its_gpu(tensor):
+        lent = (torch().to_dlpack(tensor.contiguous()), str(tensor.device))
+        # The copy waits only for the default stream.
+        torch().cuda.current_stream().synchronize()
+        return native.download(lent, threads())
 
 
 def to_host(name: str, array: Array) -> Array:

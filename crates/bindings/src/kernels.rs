@@ -15,7 +15,7 @@ use wcflow_optics::overlap::Overlaps;
 
 use crate::arrays::{Given, borrow, device, give};
 use crate::warnings::detached;
-use crate::{SESSION, open, raised};
+use crate::{SESSION, module_kind, open, raised};
 
 /// How to call a node. Like the other structs here, it comes from Python as a dict.
 #[derive(FromPyObject)]
@@ -49,6 +49,18 @@ fn give_all(py: Python, mut item: Item) -> PyResult<Vec<Py<PyAny>>> {
 
 fn or_absent(given: Option<Given>, dtype: DType) -> Result<Tensor> {
     given.map_or_else(|| absent(dtype).map(Tensor::from), |given| Ok(given.0))
+}
+
+/// A device's array on the host. Through pinned pieces and into recycled pages, it comes many times
+/// faster than by PyTorch's `cpu()`.
+#[pyfunction]
+pub(crate) fn download(py: Python, given: Given, threads: usize) -> PyResult<Py<PyAny>> {
+    let copy = |cx: &Context| {
+        let dlpack = module_kind().dlpack.as_ref().context("this module has no devices")?;
+        (dlpack.download)(given.0.on_device()?, cx)
+    };
+    let array = detached(py, || catch_panic(|| SESSION.with_context(threads, copy)));
+    give(py, array.map_err(raised)?.into())
 }
 
 /// Any node that takes tensors and gives one.

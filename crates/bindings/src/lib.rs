@@ -26,6 +26,8 @@ pub struct DlPack {
     pub import: unsafe fn(NonNull<c_void>, Device) -> Result<DeviceArray>,
     /// Makes one.
     pub export: fn(&DeviceArray) -> Result<NonNull<c_void>>,
+    /// Copies an array to the host.
+    pub download: fn(&DeviceArray, &Context) -> Result<Array>,
     /// Copies an array if anything else can reach its elements.
     pub unshare: fn(DeviceArray) -> Result<DeviceArray>,
 }
@@ -93,6 +95,7 @@ pub fn fill(module: &Bound<PyModule>, module_kind: ModuleKind) -> PyResult<()> {
     module.add("version", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(main, module)?)?;
     module.add_function(wrap_pyfunction!(kernels::tensor_node, module)?)?;
+    module.add_function(wrap_pyfunction!(kernels::download, module)?)?;
     module.add_function(wrap_pyfunction!(kernels::node_in_place, module)?)?;
     module.add_function(wrap_pyfunction!(kernels::insar_mask, module)?)?;
     module.add_function(wrap_pyfunction!(kernels::invert, module)?)?;

@@ -86,13 +86,16 @@ impl SingleNode {
     /// Brings the inputs to the node's device, and gives what one call makes of them.
     pub fn call(&mut self, mut inputs: Vec<Item>) -> Result<Vec<Item>> {
         let backend = self.backend.clone();
+        let mut tensors = inputs.iter_mut().flat_map(Item::tensors_mut);
+        // Waking the helpers takes longer than many a kernel on a GPU.
+        let must_move = tensors.any(|tensor| tensor.device() != self.device);
         let mut bring = |cx: &Context| {
             let mut tensors = inputs.iter_mut().flat_map(Item::tensors_mut);
             tensors.try_for_each(|tensor| {
                 tensor.move_with(cx.device(), backend.as_deref(), cx).map(drop)
             })
         };
-        if backend.is_some() {
+        if backend.is_some() && must_move {
             self.with(self.threads, |_, cx| bring(cx))?;
         }
         let mut out = Outbox::default();

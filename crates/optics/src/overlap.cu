@@ -62,37 +62,35 @@ DEVICE Value load(const Operand& side, i64 at) {
   return {value.re, value.im};
 }
 
-DEVICE Value resample(const Operand& side, i64 start, int u, int v) {
-  Value sum = {0, 0};
-#pragma unroll 1
-  for (int i = 0; i < 2; i++) {
-    Tap down = side.u[2 * u + i];
-    if (down.weight == 0) continue;
-#pragma unroll
-    for (int j = 0; j < 2; j++) {
-      Tap across = side.v[2 * v + j];
-      if (across.weight == 0) continue;
-      Real weight = (Real)(down.weight * across.weight);
-      Value value = load(side, start + down.offset + across.offset);
-      sum = {fma(weight, value.re, sum.re), fma(weight, value.im, sum.im)};
-    }
-  }
-  return {sum.re, side.conjugate ? -sum.im : sum.im};
-}
-
-// Fills `tile` as (point, mode), with zeros beyond the point `end` and beyond the last mode.
+// Fills `tile` as (point, mode), with zeros beyond the point `end`; the last mode is repeated.
+// A thread has one point and MODES modes, whose loads overlap.
 DEVICE void gather(const Product& p, const Operand& side, int slice, int first_mode, int first,
                    int end, Span<Value> tile) {
+  int point = side.has_modes_innermost ? threadIdx.x / 16 : threadIdx.x % 16;
+  int mode = side.has_modes_innermost ? threadIdx.x % 16 : threadIdx.x / 16;
+  int u = (first + point) / p.line;
+  int v = (first + point) % p.line;
+  Value sums[MODES] = {};
 #pragma unroll 1
-  for (int i = threadIdx.x; i < POINTS * TILE; i += THREADS) {
-    int mode = side.has_modes_innermost ? i % TILE : i / POINTS;
-    int point = side.has_modes_innermost ? i / TILE : i % POINTS;
-    Value value = {0, 0};
-    if (first + point < end && first_mode + mode < side.modes) {
-      i64 start = side.starts[slice] + (first_mode + mode) * side.mode_step;
-      value = resample(side, start, (first + point) / p.line, (first + point) % p.line);
+  for (int corner = 0; corner < 4 && first + point < end; corner++) {
+    Tap down = side.u[2 * u + corner / 2];
+    Tap across = side.v[2 * v + corner % 2];
+    if (down.weight == 0 || across.weight == 0) continue;
+    Real weight = (Real)(down.weight * across.weight);
+    i64 start = side.starts[slice] + down.offset + across.offset;
+    Value values[MODES];
+#pragma unroll
+    for (int k = 0; k < MODES; k++) {
+      values[k] = load(side, start + min(first_mode + mode + 16 * k, side.modes - 1) * side.mode_step);
     }
-    tile[point * PITCH + mode] = value;
+#pragma unroll
+    for (int k = 0; k < MODES; k++) {
+      sums[k] = {fma(weight, values[k].re, sums[k].re), fma(weight, values[k].im, sums[k].im)};
+    }
+  }
+#pragma unroll
+  for (int k = 0; k < MODES; k++) {
+    tile[point * PITCH + mode + 16 * k] = {sums[k].re, side.conjugate ? -sums[k].im : sums[k].im};
   }
 }
 

@@ -36,6 +36,8 @@ pub const CUDA_SOURCES: &[(&str, &str)] = &[
     ("rebaseliner.cu", include_str!("rebaseliner.cu")),
     ("baseline.cu", include_str!("roi/baseline.cu")),
     ("finder.cu", include_str!("roi/finder.cu")),
+    ("refiner.cu", include_str!("roi/refiner.cu")),
+    ("search.h", include_str!("roi/search.h")),
 ];
 
 /// Registers this crate's nodes and components.

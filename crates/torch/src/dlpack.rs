@@ -42,6 +42,11 @@ pub fn export(array: &DeviceArray) -> Result<NonNull<c_void>> {
     NonNull::new(managed).context("cannot export")
 }
 
+/// A copy on the host.
+pub fn download(array: &DeviceArray, cx: &Context) -> Result<Array> {
+    crate::convert::to_array(array, cx).map_err(crate::backend::tidy)
+}
+
 /// The array if nothing else can reach its elements, and otherwise a copy.
 pub fn unshare(array: DeviceArray) -> Result<DeviceArray> {
     let tensor = bits(&array)?;

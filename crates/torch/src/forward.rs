@@ -1,13 +1,13 @@
 //! Runs TorchScript models, on the host or on a node's device.
 
-use tch::CModule;
+use tch::{CModule, Kind};
 use wcflow_array::model::{self, Model, Service};
 use wcflow_core::prelude::*;
 use wcflow_core::{Device, Request, axis_index};
 
 use crate::backend::tidy;
 use crate::convert::{self, dtype_of};
-use crate::precision::FullPrecision;
+use crate::precision::{FullPrecision, HalfPrecision};
 use crate::script::{Module, Script};
 
 #[derive(Deserialize, JsonSchema)]
@@ -36,8 +36,16 @@ pub(crate) struct TensorForward {
     channels_last: Option<bool>,
 }
 
+/// The model of one call.
+#[derive(Clone, Copy)]
+struct Callee<'a> {
+    script: &'a Script,
+    module: &'a Module,
+    cx: &'a Context<'a>,
+}
+
 impl TensorForward {
-    fn call(&mut self, module: &CModule, piece: &tch::Tensor) -> Result<tch::Tensor> {
+    fn call_libtorch(&mut self, module: &CModule, piece: &tch::Tensor) -> Result<tch::Tensor> {
         if self.channels_last == Some(true) && piece.dim() == 4 {
             // A model that takes a `view` across channels refuses them.
             match module.forward_ts(&[by_pixels(piece)?]) {
@@ -49,7 +57,28 @@ impl TensorForward {
         result.with_context(|| format!("{} on shape {:?}", self.keys.forward, piece.size()))
     }
 
-    fn run(&mut self, module: &CModule, mut x: tch::Tensor) -> Result<tch::Tensor> {
+    fn call(&mut self, callee: Callee, piece: &tch::Tensor) -> Result<tch::Tensor> {
+        let Callee { script, module, cx } = callee;
+        let half = self.keys.half_precision.then(|| HalfPrecision::begin(cx.device())).flatten();
+        let may_be_native = self.keys.native && half.is_none() && cx.device() == Device::Cpu;
+        if may_be_native && let Some(result) = module.run_natively(piece, cx)? {
+            return Ok(result);
+        }
+        let result = if script.threaded && !cx.device().is_gpu() && cx.threads() > 1 {
+            cx.alone(|| {
+                tch::set_num_threads(cx.threads() as i32);
+                let result = self.call_libtorch(&module.inner, piece);
+                tch::set_num_threads(1);
+                result
+            })
+        } else {
+            self.call_libtorch(&module.inner, piece)
+        }?;
+        let is_narrowed = half.is_some() && matches!(result.kind(), Kind::Half | Kind::BFloat16);
+        Ok(if is_narrowed { result.f_to_kind(Kind::Float)? } else { result })
+    }
+
+    fn run(&mut self, callee: Callee, mut x: tch::Tensor) -> Result<tch::Tensor> {
         let model::TensorForward { nbatch, ndims, batch_dimension: batch, .. } = self.keys;
         let _no_grad = tch::no_grad_guard();
         let _precision = FullPrecision::begin();
@@ -68,7 +97,7 @@ impl TensorForward {
         for piece in pieces {
             let piece = unbatch(piece)?;
             let piece = if piece.dim() == 5 { piece.f_squeeze_dim(1)? } else { piece };
-            let result = self.call(module, &piece)?;
+            let result = self.call(callee, &piece)?;
             // The call for the next piece may overwrite it.
             let is_last = results.len() + 1 == count;
             results.push(if is_last { result } else { convert::copy(&result)? });
@@ -81,15 +110,15 @@ impl TensorForward {
     }
 
     /// A model may keep and change both its input and its result, so it shares neither with a node.
-    fn forward(&mut self, module: &Module, input: Tensor) -> Result<Tensor> {
-        module.using(|| {
+    fn forward(&mut self, callee: Callee, input: Tensor) -> Result<Tensor> {
+        callee.module.using(callee.cx, || {
             if input.device() == Device::Cpu {
                 return input.map_host(|array| {
-                    let result = self.run(&module.inner, convert::give(array)?)?;
+                    let result = self.run(callee, convert::give(array)?)?;
                     convert::download(&result, dtype_of(&result)?, Device::Cpu)
                 });
             }
-            let result = self.run(&module.inner, convert::copy(&convert::unwrap(&input)?)?)?;
+            let result = self.run(callee, convert::copy(&convert::unwrap(&input)?)?)?;
             convert::map_device(input, dtype_of(&result)?, |_| convert::copy(&result))
         })
     }
@@ -112,17 +141,9 @@ impl Map for TensorForward {
 impl TensorForward {
     fn apply(&mut self, script: &Script, input: Tensor, cx: &Context) -> Result<Tensor> {
         let module = script.on(cx.device())?;
-        self.channels_last.get_or_insert(script.channels_last && cx.device() == Device::Cpu);
-        let out = if script.threaded && !cx.device().is_gpu() && cx.threads() > 1 {
-            cx.alone(|| {
-                tch::set_num_threads(cx.threads() as i32);
-                let out = self.forward(&module, input);
-                tch::set_num_threads(1);
-                out
-            })
-        } else {
-            self.forward(&module, input)
-        };
+        let is_faster_by_pixels = cx.device() == Device::Cpu || self.keys.half_precision;
+        self.channels_last.get_or_insert(script.channels_last && is_faster_by_pixels);
+        let out = self.forward(Callee { script, module: &module, cx }, input);
         self.keys.relabel.apply(out.map_err(tidy)?)
     }
 }

@@ -11,6 +11,7 @@ mod forward;
 #[doc(hidden)]
 pub mod fused;
 pub mod kernels;
+mod layers;
 mod precision;
 mod script;
 mod shim;
@@ -31,7 +32,7 @@ pub fn register_with(registry: &mut Registry, backend: Torch) {
     registry.set_backend(backend);
     registry.component::<forward::TensorForwardTS>("TensorForwardTS").reusable();
     registry.component::<forward::TorchService>("TorchService").reusable();
-    registry.map::<forward::TensorForward>("TensorForward");
+    registry.map::<forward::TensorForward>("TensorForward").may_wait();
     registry.device_map::<forward::TensorForward>("TensorForward");
     kernels::register(registry);
 }

@@ -2,6 +2,7 @@
 // card is TF32, and a Python caller may have lowered the others.
 
 #include <ATen/Context.h>
+#include <ATen/autocast_mode.h>
 
 #include <mutex>
 #include <vector>
@@ -56,3 +57,12 @@ extern "C" void wcflow_end_full_precision() {
 }
 
 extern "C" bool wcflow_has_lowered_precision() { return !lowered_settings().empty(); }
+
+// For this thread, has convolutions and products work in 16 bits.
+extern "C" void wcflow_set_autocast(bool is_gpu, bool is_on) {
+  const at::DeviceType device = is_gpu ? at::kCUDA : at::kCPU;
+  at::autocast::set_autocast_dtype(device, is_gpu ? at::kHalf : at::kBFloat16);
+  at::autocast::set_autocast_enabled(device, is_on);
+  // Its copies of the weights would outlive the model.
+  at::autocast::set_autocast_cache_enabled(!is_on);
+}

@@ -58,6 +58,8 @@ void forbid_tf32(Node* node) {
 bool has_buffers(const Module& module) {
   const auto type = module.type();
   for (size_t slot = 0; slot < type->numAttributes(); ++slot) {
+    // Every scripted convolution has this list, and never changes it.
+    if (type->getAttributeName(slot) == "_reversed_padding_repeated_twice") continue;
     const c10::IValue& value = module._ivalue()->getSlot(slot);
     const bool is_mutable = value.isTensor() || value.isList() || value.isGenericDict();
     if (is_mutable && !type->is_parameter(slot)) return true;

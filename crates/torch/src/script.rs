@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use std::path::Path;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tch::CModule;
 use wcflow_array::model::TensorForwardTS;
 use wcflow_core::Device;
@@ -14,6 +14,7 @@ use wcflow_io::ZipReader;
 
 use crate::backend::tidy;
 use crate::convert;
+use crate::layers::Networks;
 
 /// A model in a file over this size is worth stopping other nodes for.
 const LARGE_MODEL: usize = 1 << 20;
@@ -33,17 +34,28 @@ unsafe extern "C" {
     fn wcflow_prepare_module(module: *mut c_void, traits: &mut Traits) -> bool;
 }
 
+/// The `torch::jit::Module`.
+pub(crate) fn pointer(module: &CModule) -> *mut c_void {
+    const { assert!(size_of::<CModule>() == size_of::<*mut c_void>()) };
+    // SAFETY: a `CModule` is that one pointer.
+    unsafe { std::ptr::from_ref(module).cast::<*mut c_void>().read() }
+}
+
 /// Puts a model in evaluation mode, and in full precision.
 fn prepare(module: &mut CModule) -> Result<Traits> {
-    const { assert!(size_of::<CModule>() == size_of::<*mut c_void>()) };
     let mut traits = Traits::default();
-    // SAFETY: a `CModule` is one pointer to a `torch::jit::Module`, and this one is exclusive.
-    let done = unsafe {
-        let pointer = std::ptr::from_mut(module).cast::<*mut c_void>().read();
-        wcflow_prepare_module(pointer, &mut traits)
-    };
+    // SAFETY: the module is live and exclusive.
+    let done = unsafe { wcflow_prepare_module(pointer(module), &mut traits) };
     ensure!(done, "cannot put it in evaluation mode");
     Ok(traits)
+}
+
+/// While a node waits here, it does not count as running, and another thread takes its place.
+fn lock<'a, T>(mutex: &'a Mutex<T>, cx: &Context) -> MutexGuard<'a, T> {
+    mutex.try_lock().unwrap_or_else(|| {
+        let _wait = cx.begin_wait();
+        mutex.lock()
+    })
 }
 
 /// A model on one device.
@@ -51,14 +63,25 @@ pub(crate) struct Module {
     pub inner: CModule,
     traits: Traits,
     calling: Mutex<()>,
+    networks: Mutex<Networks>,
 }
 
 impl Module {
     /// Runs `work`, which calls the model and copies its result. If the model changes its own
     /// attributes, the nodes that share it do so one at a time.
-    pub fn using<R>(&self, work: impl FnOnce() -> R) -> R {
-        let _lock = self.traits.has_state.then(|| self.calling.lock());
+    pub fn using<R>(&self, cx: &Context, work: impl FnOnce() -> R) -> R {
+        let _lock = self.traits.has_state.then(|| lock(&self.calling, cx));
         work()
+    }
+
+    /// Its result without libtorch's kernels, if it is a network that `wcflow-network` runs.
+    pub fn run_natively(&self, images: &tch::Tensor, cx: &Context) -> Result<Option<tch::Tensor>> {
+        if self.traits.has_state {
+            tracing::info!("{}: libtorch runs the model, which may change itself", cx.label());
+            return Ok(None);
+        }
+        // Nodes take turns, each on all threads, so that one image's rows are in memory at a time.
+        lock(&self.networks, cx).run(&self.inner, images, cx)
     }
 }
 
@@ -101,7 +124,8 @@ impl Script {
         let mut inner =
             CModule::load_data_on_device(&mut &self.file[..], convert::to_device(device))?;
         let traits = prepare(&mut inner)?;
-        let module = Module { inner, traits, calling: Mutex::default() };
+        let module =
+            Module { inner, traits, calling: Mutex::default(), networks: Mutex::default() };
         Ok(modules.entry(device).or_insert(Arc::new(module)).clone())
     }
 }

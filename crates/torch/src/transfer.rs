@@ -13,9 +13,21 @@ use crate::streams::{self, CopyStream, Direction, Event};
 use crate::{dims, shim, to_device};
 
 /// The bytes that a thread takes through pinned memory at a time.
-const PIECE: usize = 4 << 20;
+const PIECE: usize = 2 << 20;
 /// The most threads of one copy, which is enough to keep the bus busy.
-const MAX_THREADS: usize = 8;
+const MAX_THREADS: usize = 12;
+
+/// For two pieces of one length. libtorch's own copy would start a team of threads on each of ours.
+fn copy_on_host(to: &tch::Tensor, from: &tch::Tensor) {
+    let is_plain =
+        |piece: &tch::Tensor| piece.device() == tch::Device::Cpu && piece.is_contiguous();
+    assert!(
+        is_plain(to) && is_plain(from) && to.kind() == from.kind() && to.numel() == from.numel()
+    );
+    let bytes = from.numel() * from.kind().elt_size_in_bytes();
+    // SAFETY: both have so many bytes in a row on the host, and only this thread uses `to`.
+    unsafe { to.data_ptr().cast::<u8>().copy_from(from.data_ptr().cast(), bytes) }
+}
 
 /// Copies between two row-major tensors of one type and shape. Each thread has a pinned piece, so
 /// that one's copy on the host overlaps with another's on the bus.
@@ -28,7 +40,7 @@ fn copy(
 ) -> Result<()> {
     let kind = from.f_kind()?;
     let len = PIECE / kind.elt_size_in_bytes();
-    if from.numel() <= len / 4 || !matches!(device, Device::Cuda(_) | Device::TorchCpu) {
+    if from.numel() <= len / 2 || !matches!(device, Device::Cuda(_) | Device::TorchCpu) {
         let _stream = CopyStream::enter(device, direction)?;
         return Ok(to.shallow_clone().f_copy_(from)?);
     }
@@ -42,8 +54,17 @@ fn copy(
         let mut relay = || {
             let _stream = CopyStream::enter(device, direction)?;
             let mut pinned = pinned.f_narrow(0, 0, from.size1()?)?;
-            pinned.f_copy_(&from)?;
-            anyhow::Ok(to.f_copy_(&pinned)?)
+            match direction {
+                Direction::Up => {
+                    copy_on_host(&pinned, &from);
+                    to.f_copy_(&pinned)?;
+                }
+                Direction::Down => {
+                    pinned.f_copy_(&from)?;
+                    copy_on_host(&to, &pinned);
+                }
+            }
+            anyhow::Ok(())
         };
         _ = relay().map_err(|error| failure.set(error));
     });

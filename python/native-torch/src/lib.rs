@@ -22,6 +22,7 @@ fn _native_torch(module: &Bound<PyModule>) -> PyResult<()> {
         dlpack: Some(DlPack {
             import: dlpack::import,
             export: dlpack::export,
+            download: dlpack::download,
             unshare: dlpack::unshare,
         }),
     };

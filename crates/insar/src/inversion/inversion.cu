@@ -82,6 +82,8 @@ struct Inversion {
   Network network;
   Rules rules;
   i64 pixels;
+  // Whether the block's shared memory holds its pixels' series, in place of the scratch.
+  i64 shares_series;
 };
 
 // One pixel's numbers in an array that has the pixels innermost.
@@ -145,14 +147,11 @@ struct Factors {
   }
 };
 
-// A pair's observation, or NaN for a gap.
-DEVICE float observe(const Inversion& p, int pair, i64 pixel) {
-  const Rules& rules = p.rules;
-  float y = p.observations[pair * p.pixels + pixel];
+// A pair's observation, or NaN for a gap, from its value `y` and that of the mask, `q`.
+DEVICE float observe(const Rules& rules, int pair, float y, float q) {
   if (y != 0) y -= rules.reference[pair];
   bool stays = isfinite(y) && (y != 0 || !rules.zero_is_gap);
   if (rules.mask != NO_MASK) {
-    float q = p.mask[pair * p.pixels + pixel];
     if (isnan(q)) q = 0;
     if (rules.mask == NON_ZERO) stays &= q != 0;
     if (rules.mask == AT_LEAST) stays &= q >= rules.threshold;
@@ -184,11 +183,9 @@ DEVICE float root_of(const Rules& rules, float value) {
   }
 }
 
-// The weight of the observation `y`; 0 for a gap.
-DEVICE double weight_of(const Inversion& p, int pair, i64 pixel, float y) {
-  if (isnan(y)) return 0;
-  if (p.rules.weighting == UNWEIGHTED) return 1;
-  double root = root_of(p.rules, p.weight_source[pair * p.pixels + pixel]);
+DEVICE double weight_of(const Rules& rules, float source) {
+  if (rules.weighting == UNWEIGHTED) return 1;
+  double root = root_of(rules, source);
   return root * root;
 }
 
@@ -204,32 +201,54 @@ struct Pixel {
   double bound = 0;
   double least = infinity();
 
-  DEVICE Pixel(const Inversion& p, i64 index, Column scratch)
+  DEVICE Pixel(const Inversion& p, i64 index, Column series, Column scratch)
       : p(p),
         network(p.network),
         index(index),
-        series(scratch),
+        series(series),
         spare(scratch.from(p.network.dates)),
         own_factors(scratch.from(2 * p.network.dates)) {}
 
   DEVICE Factors factors() const { return Factors(own_factors, network.dates); }
 
+  // Calls `work(pair, y, source)` for each observation, with the source of its weight. Several are
+  // loaded first, so that the loads overlap.
+  template <class Work>
+  DEVICE void each_observation(Work work) const {
+    constexpr int AHEAD = 6;
+    bool is_weighted = p.rules.weighting != UNWEIGHTED;
+    for (int first = 0; first < network.pairs; first += AHEAD) {
+      float y[AHEAD], q[AHEAD], source[AHEAD];
+#pragma unroll
+      for (int k = 0; k < AHEAD; k++) {
+        i64 at = min(first + k, network.pairs - 1) * p.pixels + index;
+        y[k] = p.observations[at];
+        q[k] = p.rules.mask != NO_MASK ? p.mask[at] : 0;
+        source[k] = is_weighted ? p.weight_source[at] : 0;
+      }
+#pragma unroll
+      for (int k = 0; k < AHEAD; k++) {
+        if (first + k >= network.pairs) break;
+        float own = observe(p.rules, first + k, y[k], q[k]);
+        if (!isnan(own)) work(first + k, own, source[k]);
+      }
+    }
+  }
+
   // Counts the observations and makes the right-hand side; with `weighs`, the entries too.
   DEVICE void read(bool weighs) {
     series.clear(network.dates);
     if (weighs) factors().ratios.clear(network.pattern.entry_count);
-    for (int pair = 0; pair < network.pairs; pair++) {
-      float y = observe(p, pair, index);
-      if (isnan(y)) continue;
-      double weight = weight_of(p, pair, index, y);
+    each_observation([&](int pair, float y, float source) {
+      double weight = weight_of(p.rules, source);
       count++;
       series[network.links[pair].first] -= y * weight;
       series[network.links[pair].second] += y * weight;
-      if (!weighs) continue;
+      if (!weighs) return;
       factors().ratios[network.pattern.entries[pair]] += weight;
       bound += weight * network.row_squares[pair];
       if (weight > 0) least = fmin(least, weight);
-    }
+    });
   }
 
   // Whether every date but the exempt one has enough observations.
@@ -238,11 +257,10 @@ struct Pixel {
     int most_lost = network.pairs - count;
     if (max(network.full_redundancy - most_lost, 0) >= p.rules.min_redundancy) return true;
     spare.clear(network.dates);
-    for (int pair = 0; pair < network.pairs; pair++) {
-      if (isnan(observe(p, pair, index))) continue;
+    each_observation([&](int pair, float, float) {
       spare[network.links[pair].first] += 1;
       spare[network.links[pair].second] += 1;
-    }
+    });
     for (int date = 0; date < network.dates; date++) {
       if (date != network.exempt && !(spare[date] >= p.rules.min_redundancy)) return false;
     }
@@ -253,10 +271,9 @@ struct Pixel {
   template <class Change>
   DEVICE void weigh(const Pattern& pattern, Change change) const {
     factors().ratios.clear(pattern.entry_count);
-    for (int pair = 0; pair < network.pairs; pair++) {
-      double weight = weight_of(p, pair, index, observe(p, pair, index));
-      factors().ratios[pattern.entries[pair]] += change(weight);
-    }
+    each_observation([&](int pair, float, float source) {
+      factors().ratios[pattern.entries[pair]] += change(weight_of(p.rules, source));
+    });
   }
 
   // Adds the links of the norm, with their weights times `factor`, and factorises.
@@ -293,9 +310,7 @@ struct Pixel {
   // The temporal coherence of phase, or the length of the misfits of offsets.
   DEVICE double quality() const {
     Complex<double> sum = {0, 0};
-    for (int pair = 0; pair < network.pairs; pair++) {
-      float y = observe(p, pair, index);
-      if (isnan(y)) continue;
+    each_observation([&](int pair, float y, float) {
       double misfit = y - (series[network.links[pair].second] - series[network.links[pair].first]);
       if (p.rules.is_phase) {
         double turns = misfit * 0.15915494309189535;
@@ -305,7 +320,7 @@ struct Pixel {
       } else {
         sum.re += misfit * misfit;
       }
-    }
+    });
     if (!p.rules.is_phase) return sqrt(sum.re);
     // The fast sine could take a perfect fit a little over 1.
     double coherence = sqrt(sum.re * sum.re + sum.im * sum.im) / count;
@@ -356,7 +371,12 @@ KERNEL(factorise_complete, Inversion, 1) {
 
 KERNEL(invert_pixels, Inversion, 4) {
   int threads = gridDim.x * THREADS;
+  Column scratch = {p.scratch.from(thread_index()), threads};
+  Column series = scratch;
+  if (p.shares_series) {
+    series = {Shared().take<double>(p.network.dates * THREADS).from(threadIdx.x), THREADS};
+  }
   for (i64 pixel = thread_index(); pixel < p.pixels; pixel += threads) {
-    Pixel(p, pixel, {p.scratch.from(thread_index()), threads}).invert();
+    Pixel(p, pixel, series, scratch).invert();
   }
 }

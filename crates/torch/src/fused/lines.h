@@ -123,6 +123,9 @@ struct Median {
   static constexpr u32 ABSENT = 0xffffffffu;
   static constexpr u32 NAN_KEY = 0xfffffffeu;
 
+  // The keys that a thread loads before it counts one, so that the loads overlap.
+  static constexpr int AHEAD = 8;
+
   // A number that is ordered as the floats are.
   static DEVICE u32 key(float value) {
     u32 bits = __float_as_uint(value);
@@ -150,12 +153,18 @@ struct Median {
     for (int pass = 0; pass < 4; pass++) {
       int shift = 24 - 8 * pass;
       Span<int> bins = histograms.part(256 * pass, 256);
-      for (int i = threadIdx.x; i < count; i += THREADS) {
-        u32 own = key_at(i);
-        if (own >= NAN_KEY) {
-          if (pass == 0) atomicAdd(&state[own == ABSENT ? LEFT_OUT : NANS], 1);
-        } else if ((own ^ found) >> shift >> 8 == 0) {
-          atomicAdd(&bins[own >> shift & 255], 1);
+      for (int first = threadIdx.x; first < count; first += AHEAD * THREADS) {
+        u32 keys[AHEAD];
+#pragma unroll
+        for (int k = 0; k < AHEAD; k++) keys[k] = key_at(min(first + k * THREADS, count - 1));
+#pragma unroll
+        for (int k = 0; k < AHEAD; k++) {
+          if (first + k * THREADS >= count) break;
+          if (keys[k] >= NAN_KEY) {
+            if (pass == 0) atomicAdd(&state[keys[k] == ABSENT ? LEFT_OUT : NANS], 1);
+          } else if ((keys[k] ^ found) >> shift >> 8 == 0) {
+            atomicAdd(&bins[keys[k] >> shift & 255], 1);
+          }
         }
       }
       __syncthreads();

@@ -37,6 +37,7 @@ pub(crate) const FAMILIES: &[Family] = &[
     rebaseliner::FAMILY,
     roi::BASELINE,
     roi::FINDER,
+    roi::REFINER,
 ];
 
 pub(crate) fn register(registry: &mut Registry) {

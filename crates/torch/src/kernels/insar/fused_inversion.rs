@@ -8,9 +8,12 @@ use super::inversion::Answers;
 use crate::fused::prelude::*;
 
 /// The most blocks, which fill a large card; each thread then takes one pixel after another.
-const MAX_BLOCKS: usize = 512;
+const MAX_BLOCKS: usize = 1024;
 /// There are fewer blocks if their scratch would exceed this.
 const SCRATCH_BYTES: usize = 1 << 30;
+/// Up to this size, with which several blocks share a multiprocessor, a block's series stay in
+/// shared memory.
+const MAX_SERIES_BYTES: usize = 72 << 10;
 
 arguments! {
     struct Pattern<'a> {
@@ -71,6 +74,7 @@ arguments! {
         network: Network<'a>,
         rules: Rules<'a>,
         pixels: i64,
+        shares_series: i64,
     }
 }
 
@@ -247,6 +251,7 @@ impl ProblemTables {
             network,
             rules: self.rules(),
             pixels: 0,
+            shares_series: 0,
         }
     }
 
@@ -264,6 +269,12 @@ impl ProblemTables {
         let per_thread = 3 * dates + self.pattern.entry_count.max(self.shifted.entry_count);
         let affordable = SCRATCH_BYTES / (per_thread * program.threads * size_of::<f64>());
         let blocks = pixels.div_ceil(program.threads).min(affordable).clamp(1, MAX_BLOCKS);
+        let series_bytes = dates * program.threads * size_of::<f64>();
+        let grid = Grid::of(blocks).sharing(if series_bytes <= MAX_SERIES_BYTES {
+            series_bytes
+        } else {
+            0
+        });
 
         let layers = block.named();
         let observations = Packed::of(layers.observations, DType::F32)?;
@@ -286,10 +297,11 @@ impl ProblemTables {
             count: count.output(),
             is_cut: is_cut.output(),
             pixels: pixels as i64,
+            shares_series: (grid.shared_bytes > 0).into(),
             ..self.arguments()
         };
         // SAFETY: `shape` has checked the layers that the rules use against this problem.
-        unsafe { program.launch("invert_pixels", Grid::of(blocks), &arguments, cx) }?;
+        unsafe { program.launch("invert_pixels", grid, &arguments, cx) }?;
         Ok(Some(Answers {
             series: series.into_tensor(),
             quality: quality.into_tensor(),

@@ -5,9 +5,11 @@ use wcflow_core::prelude::*;
 use wcflow_tpc::roi::{self, Limits, Refinement, Search};
 
 use super::baseline::{Ends, Outside, sum_kind};
+use super::fused_refiner;
 use super::noise::{finite, hide, jitter, upload_masked};
 use super::regions::{grow, widen};
 use crate::convert::unwrap_as;
+use crate::fused::or_chain;
 use crate::kernels::if_true_later;
 use crate::kernels::lines::running_totals;
 use crate::{map_device, upload};
@@ -51,9 +53,9 @@ fn measured_rows(x: &T) -> Result<T> {
 /// An image, with what all searches of it share.
 struct Image<'a> {
     plan: &'a Refinement,
-    x: T,
+    x: &'a T,
     len: usize,
-    masked: Option<T>,
+    masked: Option<&'a T>,
     jitter: T,
     /// Where the other views agree with a channel or with a neighbour.
     agreement: T,
@@ -62,7 +64,7 @@ struct Image<'a> {
 impl Image<'_> {
     /// The error of a bridge at each depth from 0 to the image's length.
     fn bridge_errors(&self, cx: &Context) -> Result<T> {
-        let x = measured_rows(&hide(&self.x, self.masked.as_ref())?)?;
+        let x = measured_rows(&hide(self.x, self.masked)?)?;
         let jitter = measured_rows(&self.jitter)?;
         let mut by_lag = Vec::new();
         for lag in Refinement::LAGS {
@@ -87,7 +89,7 @@ impl Image<'_> {
 
     /// The noise of a search's residual at each tick.
     fn noise(&self, search: &Search, residual: &T, cx: &Context) -> Result<T> {
-        let measured = measured_rows(&hide(residual, self.masked.as_ref())?)?;
+        let measured = measured_rows(&hide(residual, self.masked)?)?;
         let middle = deviation(&measured, Refinement::TICK_STEP)?.f_clamp_min(1)?;
         let excess = deviation(&measured, self.len - 1)?.f_sub(&middle)?.f_clamp_min(0)?;
         let shares = (0..self.len).map(|tick| Refinement::end_share(search, tick, self.len));
@@ -146,17 +148,42 @@ struct Shared {
     unconfirmed: T,
 }
 
-fn refine(plan: &Refinement, x: T, mut mask: T, agreement: &T, cx: &Context) -> Result<T> {
+/// What a kernel gives.
+pub(super) struct Refined {
+    pub mask: T,
+    /// One bool: whether a sample is not finite.
+    pub is_spoilt: T,
+}
+
+fn refine(plan: &Refinement, x: &T, mask: &T, agreement: &T, cx: &Context) -> Result<T> {
     let (rows, len) = x.size2()?;
     if rows == 0 || len < 2 {
         return Ok(mask.f_zeros_like()?);
     }
     let masked = upload_masked(plan.masked.as_ref(), cx)?;
+    let Refined { mask, is_spoilt } = or_chain(
+        Some("roi-refiner"),
+        cx,
+        |program| fused_refiner::refine(program, plan, [x, mask, agreement], masked.as_ref(), cx),
+        || chain(plan, [x, mask, agreement], masked.as_ref(), cx),
+    )?;
+    if_true_later(is_spoilt, cx, |_| bail!(Refinement::NOT_FINITE))?;
+    Ok(mask)
+}
+
+fn chain(
+    plan: &Refinement,
+    [x, mask, agreement]: [&T; 3],
+    masked: Option<&T>,
+    cx: &Context,
+) -> Result<Refined> {
+    let (rows, len) = x.size2()?;
+    let mut mask = mask.shallow_clone();
     let agreement = agreement.f_reshape([-1, rows, len])?.f_any_dim(0, false)?;
     let image = Image {
         plan,
         len: len as usize,
-        jitter: jitter(&x, masked.as_ref())?.f_clamp_min(f64::from(plan.min_jitter))?,
+        jitter: jitter(x, masked)?.f_clamp_min(f64::from(plan.min_jitter))?,
         agreement: widen(agreement, 0, 1, plan.growth.cyclic)?,
         masked,
         x,
@@ -169,9 +196,7 @@ fn refine(plan: &Refinement, x: T, mut mask: T, agreement: &T, cx: &Context) -> 
     for search in &plan.searches {
         mask = image.search(search, &mask, &shared, cx)?;
     }
-    let is_spoilt = image.x.f_isfinite()?.f_all()?.f_logical_not_()?;
-    if_true_later(is_spoilt, cx, |_| bail!(Refinement::NOT_FINITE))?;
-    Ok(mask)
+    Ok(Refined { mask, is_spoilt: x.f_isfinite()?.f_all()?.f_logical_not_()? })
 }
 
 impl Join for RoiRefiner {
@@ -186,7 +211,7 @@ impl Join for RoiRefiner {
         let plan = self.0.plan(&inputs, cx)?;
         let mask = unwrap_as(&inputs[1], DType::Bool)?;
         let agreement = unwrap_as(&inputs[2], DType::Bool)?;
-        let refine = |x: T| refine(&plan, x.f_to_kind(Kind::Float)?, mask, &agreement, cx);
+        let refine = |x: T| refine(&plan, &x.f_to_kind(Kind::Float)?, &mask, &agreement, cx);
         self.0.relabel.apply(map_device(inputs.remove(0), DType::Bool, refine)?)
     }
 }

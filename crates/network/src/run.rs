@@ -56,7 +56,10 @@ impl Run<'_> {
         let count = match kernel {
             Some(kernel) if kernel.is_winograd => {
                 let least = winograd::band_rows(*shape);
-                (end - start).next_multiple_of(TILE).clamp(least, least + TILE)
+                // The first band ends within a tile, so that later ones end where they are wanted.
+                // Whole tiles would put each convolution four rows ahead of the next, not one.
+                let short_by = if start == 0 { end.next_multiple_of(TILE) - end } else { 0 };
+                (end - start).next_multiple_of(TILE).clamp(least, least + TILE) - short_by
             }
             _ => (end - start).min(BAND),
         };
@@ -127,8 +130,10 @@ impl Run<'_> {
             }
             let len = step.shape.panels() * step.shape.line_len();
             let spare = self.spare.entry(len).or_default();
-            let out = rows.clone().map(|_| spare.pop().map_or_else(|| Floats::new(len), Ok));
-            let mut out = out.collect::<Result<Vec<_>>>()?;
+            while spare.len() < rows.len() {
+                spare.splice(..0, Floats::rows(len, step.shape.height)?);
+            }
+            let mut out = spare.split_off(spare.len() - rows.len());
             self.compute(index, rows, &mut out)?;
             self.images[index].held.extend(out);
             for &input in &step.inputs {

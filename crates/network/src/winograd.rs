@@ -8,13 +8,13 @@ use std::ops::{Add, Mul, Range, Sub};
 
 use fearless_simd::prelude::*;
 use wcflow_core::prelude::*;
-use wcflow_core::simd::prefetch_later;
+use wcflow_core::simd::{prefetch, prefetch_later};
 use wcflow_core::with_simd;
 
 use crate::convolution::{Convolution, Kernel};
 use crate::layer::Shape;
 use crate::product::{GROUP, add_products, rectify, store};
-use crate::rows::{Floats, Rows, panel};
+use crate::rows::{Floats, LINE, Rows, panel};
 
 /// The side of a tile, and of its inputs.
 pub const TILE: usize = 4;
@@ -31,9 +31,7 @@ const CACHED_WEIGHTS: usize = 1 << 19;
 const FEW_GROUPS: usize = 4;
 const MANY_GROUPS: usize = 10;
 /// The least tiles in a band, which share each pass over the weights.
-const BAND_TILES: usize = 48;
-/// The numbers in a cache line.
-const LINE: usize = 16;
+const BAND_TILES: usize = 36;
 
 #[inline(always)]
 fn forward<S: Simd>(d: [S::f32s; SIDE]) -> [S::f32s; SIDE] {
@@ -126,7 +124,6 @@ pub struct Band<'a> {
     pub kernel: &'a Kernel,
     pub input: &'a Rows,
     pub output: Shape,
-    /// They start at a multiple of [`TILE`].
     pub rows: Range<usize>,
 }
 
@@ -163,52 +160,68 @@ impl Band<'_> {
         self.input.shape.panels() * GROUP * panel() + LINE
     }
 
+    /// The rows that a tile reads, and its first column. Tiles beyond the last repeat it.
+    fn window(&self, tile: usize) -> ([Option<&[f32]>; SIDE], isize) {
+        let tile = tile.min(self.tiles() - 1);
+        let [above, before] = self.layer.padding.map(|len| len as isize);
+        let top = (self.rows.start + tile / self.across() * TILE) as isize - above;
+        let left = (tile % self.across() * TILE) as isize - before;
+        // A tile that the band ends in does without the rows below.
+        let end = (self.rows.end + SIDE - TILE) as isize - above;
+        let row = |row: isize| if row < end { self.input.get(row) } else { None };
+        (std::array::from_fn(|down| row(top + down as isize)), left)
+    }
+
     /// Transforms the inputs of a group of tiles, as `(place, panel, tile, channel)`.
     #[inline(always)]
     fn transform_inputs<S: Simd>(&self, simd: S, group: usize, out: &mut [f32]) {
         let lanes = S::f32s::LEN;
         let zero = S::f32s::splat(simd, 0.0);
         let width = self.input.shape.width;
+        let line_len = width * 2 * lanes;
         let place_len = self.place_len();
-        let panels = self.input.shape.panels();
-        for member in 0..GROUP {
-            // Spare members repeat the last tile.
-            let tile = (group * GROUP + member).min(self.tiles() - 1);
-            let top = (self.rows.start + tile / self.across() * TILE) as isize
-                - self.layer.padding[0] as isize;
-            let left = (tile % self.across() * TILE) as isize - self.layer.padding[1] as isize;
-            let is_inside = left >= 0 && left as usize + SIDE <= width;
-            let rows: [_; SIDE] = std::array::from_fn(|row| self.input.get(top + row as isize));
-            for index in 0..2 * panels {
-                let panel = index / 2;
-                let half = index % 2;
-                let mut square = [[zero; SIDE]; SIDE];
-                for (own, row) in square.iter_mut().zip(rows) {
-                    let Some(row) = row else { continue };
-                    let line = &row[panel * width * 2 * lanes..][..width * 2 * lanes];
-                    let mut values = [zero; SIDE];
-                    if is_inside {
-                        let pixels = &line[left as usize * 2 * lanes + half * lanes..]
-                            [..(2 * SIDE - 1) * lanes];
-                        for (column, value) in values.iter_mut().enumerate() {
-                            *value = half_of(simd, pixels, column, 0);
-                        }
-                    } else {
-                        for (column, value) in (left..).zip(&mut values) {
-                            if (0..width as isize).contains(&column) {
-                                *value = half_of(simd, line, column as usize, half);
+        let windows: [_; GROUP] = std::array::from_fn(|member| self.window(group * GROUP + member));
+        let mut square = [[zero; SIDE]; SIDE];
+        for panel in 0..self.input.shape.panels() {
+            for (member, &(rows, left)) in windows.iter().enumerate() {
+                let is_inside = left >= 0 && left as usize + SIDE <= width;
+                for half in 0..2 {
+                    for (own, row) in square.iter_mut().zip(rows) {
+                        let mut values = [zero; SIDE];
+                        match row {
+                            Some(row) if is_inside => {
+                                let first = panel * line_len + left as usize * 2 * lanes;
+                                let pixels = &row[first + half * lanes..][..(2 * SIDE - 1) * lanes];
+                                for (column, value) in values.iter_mut().enumerate() {
+                                    *value = half_of(simd, pixels, column, 0);
+                                }
+                                // No processor foresees the jump to the next panel.
+                                prefetch(row, first + line_len + half * 4 * lanes);
+                                prefetch(row, first + line_len + half * 4 * lanes + 2 * lanes);
                             }
+                            Some(row) => {
+                                for (column, value) in (left..).zip(&mut values) {
+                                    if (0..width as isize).contains(&column) {
+                                        *value = half_of(
+                                            simd,
+                                            row,
+                                            panel * width + column as usize,
+                                            half,
+                                        );
+                                    }
+                                }
+                            }
+                            None => {}
                         }
+                        *own = forward::<S>(values);
                     }
-                    *own = forward::<S>(values);
-                }
-                let first = ((panel * GROUP + member) * 2 + half) * lanes;
-                for column in 0..SIDE {
-                    let values = forward::<S>(column_of(&square, column));
-                    for (row, value) in values.into_iter().enumerate() {
-                        value.store_slice(
-                            &mut out[first + (SIDE * row + column) * place_len..][..lanes],
-                        );
+                    let first = ((panel * GROUP + member) * 2 + half) * lanes;
+                    for column in 0..SIDE {
+                        let values = forward::<S>(column_of(&square, column));
+                        for (row, value) in values.into_iter().enumerate() {
+                            let at = first + (SIDE * row + column) * place_len;
+                            value.store_slice(&mut out[at..at + lanes]);
+                        }
                     }
                 }
             }
@@ -264,13 +277,13 @@ impl Band<'_> {
         let lanes = S::f32s::LEN;
         let zero = S::f32s::splat(simd, 0.0);
         let mut products = products.chunks_exact(PLACES * 2 * lanes);
+        let mut square = [[zero; TILE]; SIDE];
         for lines in piece.lines.chunks_mut(TILE) {
             for (first, products) in
                 (0..lines[0].len()).step_by(TILE * 2 * lanes).zip(&mut products)
             {
                 for half in 0..2 {
                     let bias = half_of(simd, &self.kernel.bias, piece.panel, half);
-                    let mut square = [[zero; TILE]; SIDE];
                     for (column, own) in square.iter_mut().enumerate() {
                         let mut values = [zero; SIDE];
                         for (row, value) in values.iter_mut().enumerate() {

@@ -140,7 +140,7 @@ impl Map for TensorForward {
 
 impl TensorForward {
     fn apply(&mut self, script: &Script, input: Tensor, cx: &Context) -> Result<Tensor> {
-        let module = script.on(cx.device())?;
+        let module = script.on(cx.device(), cx)?;
         let is_faster_by_pixels = cx.device() == Device::Cpu || self.keys.half_precision;
         self.channels_last.get_or_insert(script.channels_last && is_faster_by_pixels);
         let out = self.forward(Callee { script, module: &module, cx }, input);
@@ -164,7 +164,10 @@ impl Component for TorchService {
         let ts_filename = self.0.model.clone();
         let keys = model::TensorForwardTS { ts_filename, threaded: None, channels_last: None };
         let script = Script::load(&keys, cx)?;
-        script.on(device).map_err(tidy).with_context(|| format!("key \"device\" is {device}"))?;
+        script
+            .on(device, cx)
+            .map_err(tidy)
+            .with_context(|| format!("key \"device\" is {device}"))?;
         Ok(Service(Box::new(move |array, cx| {
             let keys = serde_json::json!({"forward": "the model", "nbatch": 1});
             let mut node = TensorForward::deserialize(keys)?;

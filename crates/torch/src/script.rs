@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::ffi::c_void;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
@@ -10,7 +10,7 @@ use tch::CModule;
 use wcflow_array::model::TensorForwardTS;
 use wcflow_core::Device;
 use wcflow_core::prelude::*;
-use wcflow_io::ZipReader;
+use wcflow_io::{ZipReader, cache};
 
 use crate::backend::tidy;
 use crate::convert;
@@ -67,6 +67,12 @@ pub(crate) struct Module {
 }
 
 impl Module {
+    fn load(mut file: &[u8], device: Device) -> Result<Arc<Self>> {
+        let mut inner = CModule::load_data_on_device(&mut file, convert::to_device(device))?;
+        let traits = prepare(&mut inner)?;
+        Ok(Arc::new(Self { inner, traits, calling: Mutex::default(), networks: Mutex::default() }))
+    }
+
     /// Runs `work`, which calls the model and copies its result. If the model changes its own
     /// attributes, the nodes that share it do so one at a time.
     pub fn using<R>(&self, cx: &Context, work: impl FnOnce() -> R) -> R {
@@ -86,7 +92,9 @@ impl Module {
 }
 
 pub(crate) struct Script {
-    file: Vec<u8>,
+    path: PathBuf,
+    /// Of the file, which is read again for each device, since it may be large.
+    digest: String,
     pub threaded: bool,
     pub channels_last: bool,
     /// Loaded once for each device that some node uses it on.
@@ -98,9 +106,7 @@ impl Script {
         let path = cx.search().require(&keys.ts_filename)?;
         let file = wcflow_io::text::read_bytes(&path, cx)?;
         let threaded = keys.threaded.unwrap_or(file.len() > LARGE_MODEL);
-        let mut script = Self { file, threaded, channels_last: false, modules: Mutex::default() };
-        let module = script
-            .on(Device::Cpu)
+        let module = Module::load(&file, Device::Cpu)
             .map_err(tidy)
             .with_context(|| format!("{path:?} is not a TorchScript model"))?;
         if module.traits.was_training {
@@ -111,22 +117,28 @@ impl Script {
         }
         // A call that fails on channels-last images is repeated, which would change a state twice.
         let suits = || !module.traits.has_state && suits_channels_last(&path, cx).unwrap_or(false);
-        script.channels_last = keys.channels_last.unwrap_or_else(suits);
-        Ok(script)
+        Ok(Self {
+            digest: cache::key(&file),
+            threaded,
+            channels_last: keys.channels_last.unwrap_or_else(suits),
+            modules: Mutex::new([(Device::Cpu, module)].into()),
+            path,
+        })
     }
 
-    pub fn on(&self, device: Device) -> Result<Arc<Module>> {
+    pub fn on(&self, device: Device, cx: &Context) -> Result<Arc<Module>> {
         let device = if device.is_gpu() { device } else { Device::Cpu };
         let mut modules = self.modules.lock();
         if let Some(module) = modules.get(&device) {
             return Ok(module.clone());
         }
-        let mut inner =
-            CModule::load_data_on_device(&mut &self.file[..], convert::to_device(device))?;
-        let traits = prepare(&mut inner)?;
-        let module =
-            Module { inner, traits, calling: Mutex::default(), networks: Mutex::default() };
-        Ok(modules.entry(device).or_insert(Arc::new(module)).clone())
+        let file = wcflow_io::text::read_bytes(&self.path, cx)?;
+        ensure!(
+            cache::key(&file) == self.digest,
+            "{:?} has changed since it was loaded",
+            self.path
+        );
+        Ok(modules.entry(device).or_insert(Module::load(&file, device)?).clone())
     }
 }
 

@@ -170,7 +170,9 @@ def beside_peer(
 ) -> dict[str, float]:
     case = json.loads((folder / "case.json").read_text())
     args = case["args"].values()
-    read = [folder / value for value in args if isinstance(value, str) and (folder / value).is_file()]
+    read = [
+        folder / value for value in args if isinstance(value, str) and (folder / value).is_file()
+    ]
     row = {
         "peer s": peer["seconds"],
         "speed-up": peer["seconds"] / ours["seconds"],

@@ -22,7 +22,9 @@ class UNet(nn.Module):
         levels = [3, width, 2 * width, 4 * width, 8 * width, 8 * width]
         self.downs = nn.ModuleList(map(two_convolutions, levels, levels[1:]))
         joined = [16 * width, 8 * width, 4 * width, 2 * width]
-        self.ups = nn.ModuleList(map(two_convolutions, joined, [4 * width, 2 * width, width, width]))
+        self.ups = nn.ModuleList(
+            map(two_convolutions, joined, [4 * width, 2 * width, width, width])
+        )
         self.last = nn.Conv2d(width, 1, 1)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:

@@ -3,7 +3,8 @@
 
     fuzz/run.py [--seconds 300] [PARSER...]
 
-It needs cargo-fuzz, CMake, NumPy, SciPy, h5py and the built wcflow. Faults are left in fuzz/artifacts.
+It needs cargo-fuzz, CMake, NumPy, SciPy, h5py and the built wcflow.
+Faults are left in fuzz/artifacts.
 """
 
 from __future__ import annotations

@@ -23,6 +23,7 @@ LIMIT_MIB = 60
 # The package's command stands in for the two programs, for which there is no room.
 COMMAND = '"${PYTHON:-python3}" "$(dirname "$0")/../wcflow_command/__init__.py"'
 SOURCES = [
+    "benches/unet.py",
     "python/wcflow",
     "python/wcflow_command",
     "scripts/check_device.py",
@@ -34,7 +35,10 @@ KERNELS = [
 ]
 # What there is room for: the small cases of device kernels, and the detector files that they name.
 REFERENCE = [
-    *(f"cases/{name}" for name in ("beamform", "das", "insar-mask", "inversion", "overlap", "spng-nodes")),
+    *(
+        f"cases/{name}"
+        for name in ("beamform", "das", "insar-mask", "inversion", "overlap", "spng-nodes")
+    ),
     "data/wire-cell/dune-garfield-1d565.json.bz2",
     "data/wire-cell/protodunehd-wires-larsoft-v1.json.bz2",
     "tools/check_cases.py",

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import argparse
 import importlib.util
+import itertools
 import json
 import os
 import signal
@@ -158,11 +159,45 @@ def event(device: str) -> Findings:
     return found
 
 
+def model(device: str) -> Findings:
+    """A U-Net on U and V, in both precisions, and how its results differ from the first's."""
+    import numpy as np
+    import torch
+    import unet
+
+    events, ticks, width = (2, 200, 4) if device == "torch-cpu" else (3, 6000, 64)
+    columns: dict[str, dict[str, float]] = {}
+    results = []
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        torch.jit.script(unet.generated(width)).save(str(folder / "roi.ts"))
+        size = [f"-Aevents={events}", f"-Anticks={ticks}"]
+        run([WCFLOW, "run", "simulate.jsonnet", *size], folder=folder)
+        job = [WCFLOW, "run", "adc-to-spng.jsonnet", "-Ainput=adc.npz", "-Adetname=generated"]
+        job += ["-Amodel=roi.ts", "--tap=TensorForward:u_roi=tap.npz", "--report=report.json"]
+        for place, half in itertools.product(["cpu", device], ["false", "true"]):
+            if not run([*job, f"--device={place}", f"-Ahalf_precision={half}"], folder=folder)[
+                "passed"
+            ]:
+                return {"passed": False}
+            report = json.loads((folder / "report.json").read_text())
+            results.append(np.load(folder / "tap.npz")["out0"])
+            columns[place + (" 16" if half == "true" else "")] = {
+                "ms an event": by_node_type(report, events)["TensorForward"],
+                "largest error, 1e-3": 1e3 * float(abs(results[-1] - results[0]).max()),
+                "% on the other side": 100
+                * float(np.mean((results[-1] > 0.5) != (results[0] > 0.5))),
+            }
+    print_table("U-Net", columns)
+    return {"passed": columns[device]["largest error, 1e-3"] < 1, **columns}
+
+
 # The timings come before the long parts, and run alone.
 PARTS: dict[str, Callable[[str], Findings]] = {
     "self-checks": self_checks,
     "workloads": workloads,
     "event": event,
+    "model": model,
     "tests": tests,
     "cases": cases,
 }

@@ -3,7 +3,16 @@
 from . import utils
 from ._acquisitions import Acquisition, beamform, read_acquisition
 from ._command import run
-from ._companions import InterpMode, Interpolator, contiguous_copy, einsum, gather, greens, interpolate, scatter
+from ._companions import (
+    InterpMode,
+    Interpolator,
+    contiguous_copy,
+    einsum,
+    gather,
+    greens,
+    interpolate,
+    scatter,
+)
 from ._errors import GraphError
 from ._frames import Block, Frame, read_frames, write_frames
 from ._graph import Graph

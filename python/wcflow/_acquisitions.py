@@ -27,7 +27,7 @@ class Acquisition:
     elements: NDArray[Any]
     """(channels, 3)."""
     transmits: list[dict[str, Any]]
-    """Each has `wave`, `t0` and `delay`; docs/ultrasound.md lists the kinds of wave."""
+    """Each has `wave`, `t0` and `delay`; docs/beamforming.md lists the kinds of wave."""
     fs: float
     fc: float | None = None
     sound_speed: float | None = None
@@ -82,6 +82,13 @@ def beamform(
             np.save(input, data)
         output = os.path.join(folder, "images.npz")
         words = [f"--device={device}", f"--threads={threads()}", *flags]
-        run("beamform.jsonnet", flags=words, progress=progress, input=input, output=output, **arguments)
+        run(
+            "beamform.jsonnet",
+            flags=words,
+            progress=progress,
+            input=input,
+            output=output,
+            **arguments,
+        )
         with np.load(output) as arrays:
             return dict(arrays)

@@ -42,7 +42,9 @@ def greens(
 
     if sources.ndim != 3 or field.ndim != 3 or len(sources) != len(field) or len(field) == 0:
         return call.result(radiate(sources, field), out)
-    frames = [_readable("x", call.result(radiate(*own))) for own in zip(sources, field, strict=True)]
+    frames = [
+        _readable("x", call.result(radiate(*own))) for own in zip(sources, field, strict=True)
+    ]
     stack = np.stack if isinstance(frames[0], np.ndarray) else torch().stack
     return call.result(stack(frames), out)
 
@@ -54,12 +56,16 @@ def einsum(
     return call_node("Einsum", {"a": a, "b": b}, device, out, subscripts=subscripts)
 
 
-def gather(x: Array, indices: Array, axis: int, out: Array = None, *, device: object = None) -> Array:
+def gather(
+    x: Array, indices: Array, axis: int, out: Array = None, *, device: object = None
+) -> Array:
     """The slices of `x` at `indices` along an axis."""
     return call_node("Gather", {"x": x, "indices": indices}, device, out, axis=axis)
 
 
-def scatter(x: Array, indices: Array, axis: int, out: Array = None, *, device: object = None) -> Array:
+def scatter(
+    x: Array, indices: Array, axis: int, out: Array = None, *, device: object = None
+) -> Array:
     """Puts the slices of `x` at `indices` along an axis. The rest of `out` stays, or else is 0."""
     if out is None:
         return call_node("Scatter", {"x": x, "indices": indices}, device, axis=axis)
@@ -125,7 +131,9 @@ class Interpolator:
         how = call.how(mode=self._mode, fill=fill if is_plain else 0)
         served = (how, dtype_of(given["x"]))
         node = self._node
-        if served != self._served or not np.array_equal(to_host("querypos", querypos), self._queries):
+        if served != self._served or not np.array_equal(
+            to_host("querypos", querypos), self._queries
+        ):
             node = call.run("KeptNode", how, "Interpolate")
             if preprocess:
                 self._node = node

@@ -50,7 +50,9 @@ class Scan:
         away = pixels[:, :, None] - self.elements
         back = np.linalg.norm(away, axis=-1) / SPEED
         reach = 2 * f_number * abs(away[..., 0]) / away[..., 2]
-        weights = (reach < 1) * (1 + np.cos(np.pi * np.clip((reach - 1) / (taper or 1e-9) + 1, 0, 1))) / 2
+        weights = (
+            (reach < 1) * (1 + np.cos(np.pi * np.clip((reach - 1) / (taper or 1e-9) + 1, 0, 1))) / 2
+        )
         off_axis = np.linalg.norm(np.cross(pixels[:, :, None], self.directions), axis=-1)
         ranks = off_axis.argsort(-1, kind="stable").argsort(-1)
         signal = self.baseband(bandwidth)[..., ::step]
@@ -61,7 +63,9 @@ class Scan:
             there = np.where(is_behind, arrivals.max(-1), arrivals.min(-1))
             time = (pixels @ direction / SPEED if by_wave else there)[..., None] + back + delay
             at = (time - T0) * FS / step
-            gain = weights * np.exp(2j * np.pi * FC * time) * (at >= 0) * (at < signal.shape[-1] - 1)
+            gain = (
+                weights * np.exp(2j * np.pi * FC * time) * (at >= 0) * (at < signal.shape[-1] - 1)
+            )
             gain = gain * (ranks[..., index, None] < beams) if self.focused else gain
             early = np.clip(at.astype(int), 0, signal.shape[-1] - 2)
             pair = [signal[:, index, np.arange(self.channels), early + n] for n in (0, 1)]
@@ -142,10 +146,13 @@ def write_zea(path, tree):
         write_tree(file, {"tracks/track_0": tree})
 
 
-# In the next two, a list of dicts is a struct array, a tuple a cell, and arrays have MATLAB's shape.
+# In the next two, a list of dicts is a struct array and a tuple a cell. Shapes are MATLAB's.
 def must_tree(scan):
     param = {"fs": FS, "fc": FC, "pitch": PITCH, "t0": T0, "TXdelay": scan.delays, "PRF": 3000}
-    return {"RF": scan.data.T, "param": param | {"radius": np.inf, "note": "é", "c": np.zeros((0, 0))}}
+    return {
+        "RF": scan.data.T,
+        "param": param | {"radius": np.inf, "note": "é", "c": np.zeros((0, 0))},
+    }
 
 
 def verasonics_tree(scan):
@@ -180,7 +187,9 @@ def verasonics_tree(scan):
 def write_mat5(path, tree, packed=True):
     def plain(value):
         if isinstance(value, list):
-            return np.array([tuple(own.values()) for own in value], [(key, object) for key in value[0]])
+            return np.array(
+                [tuple(own.values()) for own in value], [(key, object) for key in value[0]]
+            )
         if isinstance(value, tuple):
             cells = np.empty(len(value), object)
             cells[0] = value[0]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import recordings
 from projects import write_project
 
 
@@ -142,6 +143,7 @@ def write_all(folder):
         write_modes(folder / name, rng)
     np.savez(folder / "das.npz", **das_inputs(rng))
     np.savez(folder / "rf.npz", rf=rng.integers(-99, 99, (4, 16, 3, 400), np.int16))
+    recordings.write("uff", folder / "scan.uff", recordings.Scan())
     np.savez(folder / "in.npz", in0=np.float32(rng.normal(size=(3, 16))))
     (folder / "wire-cell.log").write_text(
         "[10:00:00.000] I [ timer  ] Timer: 38.5 wall-sec, 70.25 core-sec:"

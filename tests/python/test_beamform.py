@@ -62,7 +62,9 @@ def test_doppler_by_ensembles_across_blocks(device, tmp_path):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize(("bandwidth", "decimate", "step"), [(60, 2, 2), (60, "auto", 3), (8, 1, 1)])
+@pytest.mark.parametrize(
+    ("bandwidth", "decimate", "step"), [(60, 2, 2), (60, "auto", 3), (8, 1, 1)]
+)
 def test_decimation_keeps_every_nth_filtered_sample(bandwidth, decimate, step, device, tmp_path):
     scan = Scan(frames=9)
     path = recordings.write("must-6", tmp_path / "scan.mat", scan)
@@ -180,7 +182,9 @@ def test_faults_in_a_file_are_named(cli):
     cli("run", *job(transmits=[0, 1]))
     recordings.write("picmus", "scan", Scan(angles=(-8, 0, 8)))
     assert 'angles" has -8, more than a right angle' in cli.refuses("run", *job())
-    recordings.write("must-5", "scan", Scan(), lambda tree: tree["param"]["TXdelay"][1].fill(np.nan))
+    recordings.write(
+        "must-5", "scan", Scan(), lambda tree: tree["param"]["TXdelay"][1].fill(np.nan)
+    )
     assert "no element fires in transmit 1" in cli.refuses("run", *job())
     recordings.write_uff("scan", recordings.uff_tree(Scan()), ["a/early", "late"])
     assert "late, a/early" in cli.refuses("run", *job())
@@ -205,7 +209,9 @@ def test_a_damaged_mat_file_is_refused_or_read_without_a_crash(kind, tmp_path):
         try:
             got = wcflow.read_acquisition(path, frames=[0, 2])
         except ValueError as error:
-            assert "scan.mat" in str(error) and "panic" not in str(error) and "bug" not in str(error)
+            assert (
+                "scan.mat" in str(error) and "panic" not in str(error) and "bug" not in str(error)
+            )
             refused += 1
         else:
             # Only a packed file has a checksum.

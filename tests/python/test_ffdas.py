@@ -44,7 +44,9 @@ def test_einsum(rng, of, device):
     a = rng.normal(size=(2, 3, 4))
     b = rng.normal(size=(2, 4, 5))
     assert_close(wcflow.einsum("bij,bjk->bik", of(a), of(b), device=device), a @ b)
-    assert_close(wcflow.einsum("k,a", of(a[0, 0]), of(b[0, 0]), device=device), np.outer(a[0, 0], b[0, 0]))
+    assert_close(
+        wcflow.einsum("k,a", of(a[0, 0]), of(b[0, 0]), device=device), np.outer(a[0, 0], b[0, 0])
+    )
 
 
 def test_gather_and_scatter(rng, of, device):

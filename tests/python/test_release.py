@@ -85,7 +85,9 @@ def test_the_interface_is_the_released_one(cli):
     )
     now, released = set().union(*parts), set((HERE / "released.txt").read_text().splitlines())
     Path("now.txt").write_text("\n".join(sorted(now)) + "\n")
-    assert released - now == set(), "these break users' programs"
+    # A required key may become optional.
+    relaxed = {f"{line} required" for line in now if line.startswith("key ") and line.endswith("=")}
+    assert released - now - relaxed == set(), "these break users' programs"
     assert now - released == set(), "add these to released.txt"
     assert report["version"] == 1
 

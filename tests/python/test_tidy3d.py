@@ -67,7 +67,9 @@ def test_a_simulations_monitors_are_chosen_by_name(sets, cli):
 
 
 def test_a_mode_simulations_data(cli):
-    solver = ModeSolver(simulation=SCENE, plane=PLANE, mode_spec=td.ModeSpec(num_modes=2), freqs=[2e14])
+    solver = ModeSolver(
+        simulation=SCENE, plane=PLANE, mode_spec=td.ModeSpec(num_modes=2), freqs=[2e14]
+    )
     data = td.ModeSimulation.from_mode_solver(solver).run_local()
     data.to_file("modes.hdf5")
     cli("run", *arguments("overlap", left="modes.hdf5", output="out.npz"))

@@ -1,9 +1,11 @@
 //! SIMD chosen at run time: AVX-512, AVX2, or what every processor of the target has.
 
+use std::f32::consts::{LN_2, LOG2_E};
 use std::sync::LazyLock;
 
-use fearless_simd::SimdBase;
+use fearless_simd::prelude::*;
 pub use fearless_simd::{Level, Simd};
+use fearless_simd::{f32x8, u32x8};
 
 /// The widest level of this processor, or the narrower one that `WCFLOW_SIMD` names: `avx2` or
 /// `baseline`.
@@ -16,6 +18,28 @@ pub fn level() -> Level {
             _ => Level::new(),
         });
     *LEVEL
+}
+
+/// A polynomial whose terms go from the highest power down.
+#[inline(always)]
+pub fn polynomial<S: Simd, const N: usize>(simd: S, x: f32x8<S>, terms: [f32; N]) -> f32x8<S> {
+    let mut sum = f32x8::splat(simd, terms[0]);
+    for &term in &terms[1..] {
+        sum = sum.mul_add(x, f32x8::splat(simd, term));
+    }
+    sum
+}
+
+/// The exponential, for `x` from -80 to 0.
+#[inline(always)]
+pub fn exp<S: Simd>(simd: S, x: f32x8<S>) -> f32x8<S> {
+    // Adding this rounds to a whole number, and leaves that in the low bits.
+    const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
+    const TERMS: [f32; 7] = [1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0];
+    let shifted = x.mul_add(f32x8::splat(simd, LOG2_E), f32x8::splat(simd, ROUNDER));
+    let rest = (shifted - ROUNDER).mul_add(f32x8::splat(simd, -LN_2), x);
+    let power = (shifted.bitcast::<u32x8<S>>() + 127) << 23;
+    polynomial(simd, rest, TERMS) * power.bitcast::<f32x8<S>>()
 }
 
 /// Evaluates an expression with a `fearless_simd` token for [`level`], and compiled for that level.

@@ -9,6 +9,7 @@
 mod convolution;
 mod direct;
 mod layer;
+mod narrow;
 mod network;
 mod product;
 mod rows;

@@ -4,6 +4,11 @@ use wcflow_core::prelude::*;
 
 use crate::convolution::{Kernel, Kernels};
 use crate::layer::{Layer, Shape};
+use crate::narrow::Chain;
+use crate::run::Wide;
+
+/// A wide network with fewer multiplications for each pixel is as fast in libtorch.
+const MIN_WORK: usize = 2000;
 
 /// The input, or what a layer gives.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,10 +27,30 @@ pub(crate) struct Step {
 pub struct Builder(Vec<Step>);
 
 /// A network that is ready to [run](Network::run).
-pub struct Network {
-    /// Each comes after its inputs.
-    pub(crate) steps: Vec<Step>,
-    pub(crate) output: usize,
+pub struct Network(Kind);
+
+enum Kind {
+    Narrow(Chain),
+    Wide(Wide),
+}
+
+impl Network {
+    /// The size of its result.
+    pub fn output_shape(&self) -> Shape {
+        match &self.0 {
+            Kind::Narrow(chain) => chain.output_shape(),
+            Kind::Wide(wide) => wide.output_shape(),
+        }
+    }
+
+    /// Fills `out` with the result for one image. Both are `(channel, row, column)`.
+    pub fn run(&self, input: &[f32], out: &mut [f32], cx: &Context) -> Result<()> {
+        match &self.0 {
+            Kind::Narrow(chain) => chain.run(input, out, cx),
+            Kind::Wide(wide) => wide.run(input, out, cx)?,
+        }
+        Ok(())
+    }
 }
 
 impl Builder {
@@ -51,7 +76,7 @@ impl Builder {
     }
 
     /// The multiplications for each pixel of the input, by the plain method.
-    pub fn work_per_pixel(&self) -> usize {
+    fn work_per_pixel(&self) -> usize {
         let pixels = |step: &Step| step.shape.height * step.shape.width;
         let work = self.0.iter().map(|step| match &step.layer {
             Some(Layer::Convolve(own)) => own.weights.len() * pixels(step),
@@ -77,6 +102,7 @@ impl Builder {
     /// Has each convolution take in the norm and the rectifier that alone use its result.
     pub fn finish(mut self, output: Image, known: &mut Kernels, cx: &Context) -> Result<Network> {
         let uses = self.uses(output.0);
+        let work = self.work_per_pixel();
         let mut steps = self.0;
         let mut slopes = vec![None; steps.len()];
         for index in 0..steps.len() {
@@ -92,11 +118,15 @@ impl Builder {
             later.layer = earlier.layer.take();
             later.inputs = std::mem::take(&mut earlier.inputs);
         }
+        if let Some(chain) = Chain::take(&mut steps, &slopes, output.0) {
+            return Ok(Network(Kind::Narrow(chain)));
+        }
+        ensure!(work >= MIN_WORK, "it is small");
         for (step, slope) in steps.iter_mut().zip(slopes) {
             if let Some(Layer::Convolve(convolution)) = &mut step.layer {
                 step.kernel = Some(convolution.prepare(slope, known, cx)?);
             }
         }
-        Ok(Network { steps, output: output.0 })
+        Ok(Network(Kind::Wide(Wide { steps, output: output.0 })))
     }
 }

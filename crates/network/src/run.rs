@@ -9,7 +9,7 @@ use wcflow_core::prelude::*;
 use wcflow_core::with_simd;
 
 use crate::layer::{Layer, Shape};
-use crate::network::{Network, Step};
+use crate::network::Step;
 use crate::rows::{Floats, Rows, panel};
 use crate::winograd::{self, Band, TILE};
 use crate::{direct, simple};
@@ -146,13 +146,19 @@ impl Run<'_> {
     }
 }
 
-impl Network {
-    /// The size of its result.
+/// A network whose kernels have a channel in each lane.
+pub struct Wide {
+    /// Each comes after its inputs.
+    pub(crate) steps: Vec<Step>,
+    pub(crate) output: usize,
+}
+
+impl Wide {
     pub fn output_shape(&self) -> Shape {
         self.steps[self.output].shape
     }
 
-    /// Fills `out` with the result for one image. Both are `(channel, row, column)`.
+    /// Both images are `(channel, row, column)`.
     pub fn run(&self, input: &[f32], out: &mut [f32], cx: &Context) -> Result<()> {
         let steps = &self.steps[..];
         let mut users = vec![Vec::new(); steps.len()];

@@ -1,9 +1,11 @@
 //! Elementary functions and random numbers on eight lanes, to float32's precision.
 
-use std::f32::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E, PI};
+use std::f32::consts::{FRAC_1_SQRT_2, LN_2, PI};
 
 use fearless_simd::prelude::*;
 use fearless_simd::{f32x8, u32x8};
+pub(crate) use wcflow_core::simd::exp;
+use wcflow_core::simd::polynomial;
 
 use crate::random::{HASH_FACTORS, Key};
 
@@ -30,28 +32,6 @@ pub(crate) fn store<S: Simd>(vector: Floats<S>, values: &mut [f32], start: usize
 #[inline(always)]
 pub(crate) fn places<S: Simd>(simd: S) -> Floats<S> {
     Floats::from_slice(simd, &[0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0])
-}
-
-/// The terms go from the highest power down.
-#[inline(always)]
-fn polynomial<S: Simd, const N: usize>(simd: S, x: Floats<S>, terms: [f32; N]) -> Floats<S> {
-    let mut sum = splat(simd, terms[0]);
-    for &term in &terms[1..] {
-        sum = sum.mul_add(x, splat(simd, term));
-    }
-    sum
-}
-
-/// For `x` from -80 to 0.
-#[inline(always)]
-pub(crate) fn exp<S: Simd>(simd: S, x: Floats<S>) -> Floats<S> {
-    // Adding this rounds to a whole number, and leaves that in the low bits.
-    const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
-    const TERMS: [f32; 7] = [1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0];
-    let shifted = x.mul_add(splat(simd, LOG2_E), splat(simd, ROUNDER));
-    let rest = (shifted - ROUNDER).mul_add(splat(simd, -LN_2), x);
-    let power = (shifted.bitcast::<Words<S>>() + 127) << 23;
-    polynomial(simd, rest, TERMS) * power.bitcast::<Floats<S>>()
 }
 
 /// `ln((1 + s) / (1 - s))`, for `s` up to a third in magnitude.

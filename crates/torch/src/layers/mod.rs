@@ -14,9 +14,6 @@ use wcflow_network::{Builder, Image, Kernels, Network, Shape};
 
 use crate::script::pointer;
 
-/// A network with fewer multiplications for each pixel is as fast in libtorch.
-const MIN_WORK: usize = 2000;
-
 /// What an operator gives.
 #[repr(C)]
 struct Answer {
@@ -104,7 +101,6 @@ impl Networks {
         };
         recording.refusal.map_or(Ok(()), Err)?;
         let output = Image(output.try_into().context("it does not give an image of its input")?);
-        ensure!(recording.builder.work_per_pixel() >= MIN_WORK, "it is small");
         recording.builder.finish(output, &mut self.kernels, cx)
     }
 

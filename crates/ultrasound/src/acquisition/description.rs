@@ -36,8 +36,13 @@ pub struct Transmit {
     pub wave: Wave,
     /// The time of sample 0.
     pub t0: f64,
-    /// Added to each travel time: the pulse's time to its peak, and a lens.
+    /// Added to each travel time: the pulse's time to its peak, and a lens. By default 0.
+    #[serde(default = "no_delay")]
     pub delay: Option<f64>,
+}
+
+fn no_delay() -> Option<f64> {
+    Some(0.0)
 }
 
 /// Where a beam converges.

@@ -10,12 +10,14 @@ use super::stage::Stage;
 use super::tiles::{Column, TALL};
 use crate::lanes::{Arithmetic, Lanes, MAX_LANES, accumulate, load, settle, splat, store};
 
-/// One term for each of a vector of targets.
+/// One term for each of a vector of targets: `gain · (early + ratio · late)`.
+///
+/// The gain has the share of the earlier sample in it, so interpolating needs no subtraction.
 #[derive(Clone, Copy, Default)]
 #[repr(align(64))]
 struct Entry<T> {
     row: [u32; MAX_LANES],
-    fraction: [T; MAX_LANES],
+    ratio: [T; MAX_LANES],
     gain: [[T; MAX_LANES]; 2],
 }
 
@@ -29,12 +31,13 @@ const SWEEP_BYTES: usize = 2560;
 
 /// Adds the listed terms to sums of `P` parts of `V` vectors of frames for each target.
 ///
-/// Terms are added one by one, so no size of list, block or batch changes the rounding.
+/// Targets that are 0 in `used` have no term. Terms are added one by one, so no size of list, block or batch changes the rounding.
 #[inline(always)]
 fn run<S: Simd, T: Arithmetic, const P: usize, const V: usize>(
     simd: S,
     data: &[T],
     list: &[Entry<T>],
+    used: Lanes<S, T>,
     sums: &mut [T],
 ) {
     let width = Lanes::<S, T>::LEN;
@@ -42,6 +45,9 @@ fn run<S: Simd, T: Arithmetic, const P: usize, const V: usize>(
     let row = P * V * width;
     let place = |vector: usize, part: usize| (part * V + vector) * width;
     for (target, sums) in (0..width).zip(sums.chunks_exact_mut(row)) {
+        if used[target] == T::of(0.0) {
+            continue;
+        }
         let mut held = [[zero; P]; V];
         for i in 0..V * P {
             held[i / P][i % P] = load(simd, sums, place(i / P, i % P));
@@ -49,15 +55,14 @@ fn run<S: Simd, T: Arithmetic, const P: usize, const V: usize>(
         for entry in list {
             let at = entry.row[target] as usize * row;
             let rows = &data[at..at + 2 * row];
-            let fraction = splat(simd, entry.fraction[target]);
+            let ratio = splat(simd, entry.ratio[target]);
             let gain = [splat(simd, entry.gain[0][target]), splat(simd, entry.gain[1][target])];
             for (vector, sum) in held.iter_mut().enumerate() {
                 let mut sample = [zero; P];
                 for (part, value) in sample.iter_mut().enumerate() {
                     let early = load(simd, rows, place(vector, part));
                     let late = load(simd, rows, row + place(vector, part));
-                    // This way round, the subtraction loads `late` itself.
-                    *value = (-(early - late)).mul_add(fraction, early);
+                    *value = late.mul_add(ratio, early);
                 }
                 *sum = accumulate::<S, T, P>(*sum, gain, sample);
                 settle::<S, T>(simd, sum[0]);
@@ -82,16 +87,18 @@ fn add_group<S: Simd, T: Arithmetic, const P: usize>(
     sums: &mut [T],
 ) {
     let zero = splat(simd, T::of(0.0));
+    let one = splat(simd, T::of(1.0));
     let mut count = 0;
+    let mut used = zero;
     // Dropped terms read two rows of zeros, so they need no branch and meet no NaN.
     let blank = splat(simd, T::of((stage.channels.len() * stage.rows) as i64 as f64));
     macro_rules! flush {
         () => {
             match stage.width / Lanes::<S, T>::LEN {
-                1 => run::<S, T, P, 1>(simd, stage.data, &list[..count], sums),
-                2 => run::<S, T, P, 2>(simd, stage.data, &list[..count], sums),
-                3 => run::<S, T, P, 3>(simd, stage.data, &list[..count], sums),
-                _ => run::<S, T, P, MAX_VECTORS>(simd, stage.data, &list[..count], sums),
+                1 => run::<S, T, P, 1>(simd, stage.data, &list[..count], used, sums),
+                2 => run::<S, T, P, 2>(simd, stage.data, &list[..count], used, sums),
+                3 => run::<S, T, P, 3>(simd, stage.data, &list[..count], used, sums),
+                _ => run::<S, T, P, MAX_VECTORS>(simd, stage.data, &list[..count], used, sums),
             }
         };
     }
@@ -100,10 +107,12 @@ fn add_group<S: Simd, T: Arithmetic, const P: usize>(
         let base = T::of(((channel - stage.channels.start) * stage.rows) as i64 as f64);
         for term in terms {
             let tap = term.tap(&receive, limits);
-            let [re, im] = term.gain;
             if !tap.valid.any_true() {
                 continue;
             }
+            let early_share = one - tap.fraction;
+            let re = term.gain[0] * early_share;
+            let im = term.gain[1] * early_share;
             let gain = if P == 2 {
                 [re.mul_sub(cos, im * sin), re.mul_add(sin, im * cos)]
             } else {
@@ -111,10 +120,11 @@ fn add_group<S: Simd, T: Arithmetic, const P: usize>(
             };
             let entry = &mut list[count];
             T::indices::<S>(tap.valid.select(tap.row + base, blank), &mut entry.row);
-            store::<S, T>(tap.valid.select(tap.fraction, zero), &mut entry.fraction, 0);
+            store::<S, T>(tap.valid.select(tap.fraction / early_share, zero), &mut entry.ratio, 0);
             for (gain, out) in gain[..P].iter().zip(&mut entry.gain) {
                 store::<S, T>(tap.valid.select(*gain, zero), out, 0);
             }
+            used = tap.valid.select(one, used);
             count += 1;
             if count == LIST {
                 flush!();

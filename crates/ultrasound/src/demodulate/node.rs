@@ -32,8 +32,9 @@ pub struct DemodulateNode {
     fs: Option<f64>,
     /// The carrier frequency, in Hz.
     fc: Option<f64>,
-    /// The time of sample 0, in seconds; by default 0.
-    t0: Option<f64>,
+    /// The time of sample 0, in seconds. Without `fs`, it is added to the metadata's.
+    #[serde(default)]
+    t0: f64,
     /// The width of the band that is kept, in per cent of `fc`.
     bandwidth: Option<f64>,
     /// Keeps one sample in so many, by default 1. `auto` leaves four in a period of the cutoff.
@@ -52,7 +53,7 @@ impl DemodulateNode {
         let keys = Demodulate {
             fs: tags::key_or_tag(self.fs, rf, tags::FS)?,
             fc: tags::key_or_tag(self.fc, rf, tags::FC)?,
-            t0: self.t0.or(tag(tags::T0)).unwrap_or(0.0),
+            t0: self.t0 + tag(tags::T0).unwrap_or(0.0),
             bandwidth: self.bandwidth.or(tag(tags::BANDWIDTH)),
         };
         let tagged = tag(tags::DECIMATE).map(|step| Decimation::Step((step as usize).max(1)));

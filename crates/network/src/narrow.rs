@@ -1,0 +1,198 @@
+//! A chain of convolutions with few channels, which would leave most of a panel empty.
+//!
+//! The lanes take neighbouring columns instead. A thread takes a band of the output through all
+//! layers while it is in cache, and works the rows round the band out again.
+
+use std::ops::Range;
+
+use fearless_simd::f32x8;
+use fearless_simd::prelude::*;
+use wcflow_core::prelude::*;
+use wcflow_core::simd::exp;
+use wcflow_core::with_simd;
+
+use crate::convolution::Convolution;
+use crate::layer::{Layer, Shape};
+use crate::network::Step;
+use crate::product::rectify;
+
+/// The most channels that a convolution of such a chain gives.
+const MAX_CHANNELS: usize = 8;
+/// The output rows that a thread takes at once.
+const BAND: usize = 32;
+/// The vectors of columns that are summed together, and the most columns in them.
+const VECTORS: usize = 8;
+const MAX_RUN: usize = VECTORS * 16;
+
+/// A convolution, with the rectifier after it.
+struct Link {
+    layer: Convolution,
+    slope: Option<f32>,
+    input: Shape,
+    output: Shape,
+}
+
+pub struct Chain {
+    links: Vec<Link>,
+    ends_in_sigmoid: bool,
+}
+
+/// Some rows of an image, as `(row, channel, column)`, with zeros before and after each line.
+#[derive(Default)]
+struct Strip {
+    values: Vec<f32>,
+    rows: Range<usize>,
+    channels: usize,
+    pitch: usize,
+    /// The places of a line's own values.
+    columns: Range<usize>,
+}
+
+impl Strip {
+    fn reset(&mut self, shape: Shape, rows: Range<usize>, margin: usize) {
+        self.pitch = shape.width + 2 * margin + MAX_RUN;
+        self.values.resize(rows.len() * shape.channels * self.pitch, 0.0);
+        self.rows = rows;
+        self.channels = shape.channels;
+        self.columns = margin..margin + shape.width;
+    }
+
+    /// With its margins.
+    #[inline(always)]
+    fn line(&self, row: usize, channel: usize) -> &[f32] {
+        let index = (row - self.rows.start) * self.channels + channel;
+        &self.values[index * self.pitch..][..self.pitch]
+    }
+
+    /// Each line's row, channel and own values.
+    fn lines_mut(&mut self) -> impl Iterator<Item = (usize, usize, &mut [f32])> {
+        let Self { values, rows, channels, pitch, columns } = self;
+        values.chunks_exact_mut(*pitch).enumerate().map(|(index, line)| {
+            (rows.start + index / *channels, index % *channels, &mut line[columns.clone()])
+        })
+    }
+}
+
+impl Link {
+    /// The input's rows that some output rows need.
+    fn reach(&self, rows: &Range<usize>) -> Range<usize> {
+        let ends = [rows.start, rows.end + self.layer.size[0] - 1];
+        let [start, end] =
+            ends.map(|row| row.saturating_sub(self.layer.padding[0]).min(self.input.height));
+        start..end
+    }
+
+    /// Fills one line of the output.
+    #[inline(always)]
+    fn convolve<S: Simd>(&self, simd: S, input: &Strip, at: [usize; 2], out: &mut [f32]) {
+        let [row, channel] = at;
+        let lanes = S::f32s::LEN;
+        let Convolution { weights, bias, inputs, size: [height, width], padding } = &self.layer;
+        let weights = weights[channel * inputs * height * width..].chunks_exact(*width);
+        let mut terms = Vec::with_capacity(inputs * height);
+        for (index, weights) in weights.take(inputs * height).enumerate() {
+            let own = (row + index % height).wrapping_sub(padding[0]);
+            if input.rows.contains(&own) {
+                terms.push((input.line(own, index / height), weights));
+            }
+        }
+        let mut run = [0.0; MAX_RUN];
+        for (first, out) in (0..).step_by(VECTORS * lanes).zip(out.chunks_mut(VECTORS * lanes)) {
+            let mut sums = [S::f32s::splat(simd, bias[channel]); VECTORS];
+            for &(line, weights) in &terms {
+                for (values, &weight) in line[first..].windows(VECTORS * lanes).zip(weights) {
+                    for (sum, values) in sums.iter_mut().zip(values.chunks_exact(lanes)) {
+                        *sum = S::f32s::from_slice(simd, values).mul_add(weight, *sum);
+                    }
+                }
+            }
+            for (sum, place) in sums.into_iter().zip(run.chunks_exact_mut(lanes)) {
+                rectify(simd, sum, self.slope).store_slice(place);
+            }
+            out.copy_from_slice(&run[..out.len()]);
+        }
+    }
+}
+
+/// The logistic function, of whole vectors of eight.
+#[inline(always)]
+fn sigmoid<S: Simd>(simd: S, values: &mut [f32]) {
+    let one = f32x8::splat(simd, 1.0);
+    let least = f32x8::splat(simd, -80.0);
+    for values in values.chunks_exact_mut(8) {
+        let x = f32x8::from_slice(simd, values);
+        let exponent = -x.abs();
+        let is_tiny = exponent.simd_lt(least);
+        let power = is_tiny.select(f32x8::splat(simd, 0.0), exp(simd, exponent));
+        (x.simd_eq(exponent).select(power, one) / (one + power)).store_slice(values);
+    }
+}
+
+impl Chain {
+    /// Takes the layers out of the steps, if those that lead to the output are such a chain.
+    pub(crate) fn take(steps: &mut [Step], slopes: &[Option<f32>], output: usize) -> Option<Self> {
+        let ends_in_sigmoid = matches!(steps[output].layer, Some(Layer::Sigmoid));
+        let mut index = if ends_in_sigmoid { steps[output].inputs[0] } else { output };
+        let mut order = Vec::new();
+        while index > 0 {
+            let Step { layer, inputs, shape, .. } = &steps[index];
+            if !matches!(layer, Some(Layer::Convolve(_))) || shape.channels > MAX_CHANNELS {
+                return None;
+            }
+            order.push(index);
+            index = inputs[0];
+        }
+        let links = order.into_iter().rev().filter_map(|index| {
+            let Some(Layer::Convolve(layer)) = steps[index].layer.take() else { return None };
+            let input = steps[steps[index].inputs[0]].shape;
+            Some(Link { layer, slope: slopes[index], input, output: steps[index].shape })
+        });
+        let links: Vec<_> = links.collect();
+        (!links.is_empty()).then_some(Self { links, ends_in_sigmoid })
+    }
+
+    /// Works out some rows of the output, into the last strip. There is one for each image.
+    fn fill(&self, input: &[f32], rows: Range<usize>, strips: &mut [Strip]) {
+        let last = self.links.len();
+        strips[last].reset(self.links[last - 1].output, rows, 0);
+        for (index, link) in self.links.iter().enumerate().rev() {
+            let rows = link.reach(&strips[index + 1].rows);
+            strips[index].reset(link.input, rows, link.layer.padding[1]);
+        }
+        let Shape { height, width, .. } = self.links[0].input;
+        for (row, channel, line) in strips[0].lines_mut() {
+            line.copy_from_slice(&input[(channel * height + row) * width..][..width]);
+        }
+        for (index, link) in self.links.iter().enumerate() {
+            let (before, after) = strips.split_at_mut(index + 1);
+            for (row, channel, line) in after[0].lines_mut() {
+                with_simd!(simd => link.convolve(simd, &before[index], [row, channel], line));
+            }
+        }
+        if self.ends_in_sigmoid {
+            with_simd!(simd => sigmoid(simd, &mut strips[last].values));
+        }
+    }
+
+    pub fn output_shape(&self) -> Shape {
+        self.links[self.links.len() - 1].output
+    }
+
+    /// Both images are `(channel, row, column)`.
+    pub fn run(&self, input: &[f32], out: &mut [f32], cx: &Context) {
+        let Shape { height, width, .. } = self.output_shape();
+        let planes = out.chunks_exact_mut(height * width);
+        let mut planes: Vec<_> = planes.map(|plane| plane.chunks_mut(BAND * width)).collect();
+        let bands = (0..height).step_by(BAND).map(move |start| {
+            let planes: Vec<_> = planes.iter_mut().filter_map(Iterator::next).collect();
+            (start..height.min(start + BAND), planes)
+        });
+        let strips = || Vec::from_iter((0..=self.links.len()).map(|_| Strip::default()));
+        cx.for_each_init(bands, strips, |strips, (rows, mut planes)| {
+            self.fill(input, rows.clone(), strips);
+            for (row, channel, line) in strips[self.links.len()].lines_mut() {
+                planes[channel][(row - rows.start) * width..][..width].copy_from_slice(line);
+            }
+        });
+    }
+}

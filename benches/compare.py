@@ -36,6 +36,8 @@ from workloads import (
 PIECE = 1 << 20
 # Of 6250 real samples, or as much work, with the spectra shared.
 FFTS_PER_EVENT = 16_000
+# Two images of 800 by 1500. Winograd's method needs a quarter of 470,000 for each pixel.
+UNET_FMAS = 2 * 800 * 1500 * 470_000 / 4
 # Two to interpolate a complex sample, and four to weight it.
 FMAS_PER_TERM = 6
 # The largest magnitudes that `wcflow quality` may give in any view.
@@ -108,6 +110,8 @@ def arithmetic_seconds(name: str, folder: Path, peer: Any, ours: dict[str, float
         rates = limits(str(folder / "adc.npz"))
         ffts = EVENTS * FFTS_PER_EVENT / rates["ffts_of_6250_per_s"]
         return ffts + rates["inflate_s"] + ours["core_s"] / THREADS
+    if name == "spng-unet":
+        return UNET_FMAS / limits()["float32_fma_per_s"]
     if name.startswith("das"):
         terms = peer["peers"]["sparse"]["active_terms"]
         return float(FMAS_PER_TERM * terms / limits()["float32_fma_per_s"])

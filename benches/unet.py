@@ -14,7 +14,7 @@ def two_convolutions(inputs: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(*layers)
 
 
-class UNet(nn.Module):
+class UNet(nn.Module):  # type: ignore[misc]
     """With a width of 64 it has 13.4 million weights."""
 
     def __init__(self, width: int = 64) -> None:

@@ -83,9 +83,9 @@ def cases(device: str) -> Findings:
 
 
 def print_table(title: str, columns: dict[str, dict[str, float]]) -> None:
-    print(f"\n{title:24}" + "".join(f"{name:>11}" for name in columns))
+    print(f"\n{title:24}" + "".join(f"{name:>13}" for name in columns))
     for row in dict.fromkeys(row for column in columns.values() for row in column):
-        cells = [f"{own[row]:11.3f}" if row in own else " " * 11 for own in columns.values()]
+        cells = [f"{own[row]:13.3f}" if row in own else " " * 13 for own in columns.values()]
         print(f"{row:24}" + "".join(cells), flush=True)
 
 

@@ -5,6 +5,9 @@ use std::f64::consts::PI;
 use serde_json::Value;
 use wcflow_core::prelude::*;
 
+/// Below this share of half the sampling rate, rounding moves the filter's poles too far.
+const MIN_CUTOFF: f64 = 1e-6;
+
 /// The sampling rate, the carrier, and the band in per cent of it.
 #[derive(Clone, Copy)]
 pub(crate) struct Band {
@@ -17,9 +20,19 @@ impl Band {
     /// The low-pass's cutoff as a fraction of half the sampling rate.
     pub fn cutoff(self) -> Result<f64> {
         let ratio = self.fc / self.fs;
+        ensure!(
+            2.0 * ratio >= MIN_CUTOFF,
+            "key \"fc\" is {:e} and \"fs\" is {:e}; expected both in Hz",
+            self.fc,
+            self.fs
+        );
         let Some(bandwidth) = self.bandwidth else { return Ok((2.0 * ratio).min(0.5)) };
         let cutoff = bandwidth / 100.0 * ratio;
         let most = 100.0 / ratio;
+        ensure!(
+            cutoff <= 0.0 || cutoff >= MIN_CUTOFF,
+            "key \"bandwidth\" is {bandwidth:e}, which is too narrow to filter; expected per cent of fc"
+        );
         ensure!(
             cutoff > 0.0 && cutoff < 1.0,
             "key \"bandwidth\" is {bandwidth}; expected more than 0 and less than {most}"

@@ -1,14 +1,52 @@
 //! The lower median: sorted element `(n - 1) / 2`, never the mean of two.
 
 use fearless_simd::prelude::*;
+use fearless_simd::{f32x16, i32x16};
 use wcflow_core::with_simd;
 
 use crate::fft::{Float, Lanes};
 
 /// Below this length, counting passes do not pay; above the other, float32 counts are inexact.
 const COUNTED: std::ops::Range<usize> = 256..1 << 24;
-const SAMPLE: usize = 48;
+const SAMPLE: usize = RANKED_TOGETHER;
 const MAX_PASSES: usize = 16;
+/// The values whose ranks [`ranked_among_few`] counts at once.
+pub const RANKED_TOGETHER: usize = 32;
+
+/// The values at some places in ascending order, by comparing every pair. For up to some hundreds,
+/// that takes less time than the branches of a selection. Pad them with infinity to a multiple of
+/// [`RANKED_TOGETHER`], after the first `len`.
+#[inline(always)]
+pub fn ranked_among_few<S: Simd, const N: usize>(
+    simd: S,
+    values: &[f32],
+    len: usize,
+    ranks: [usize; N],
+) -> [f32; N] {
+    let mut best = [f32x16::splat(simd, f32::NEG_INFINITY); N];
+    for candidates in values.chunks_exact(RANKED_TOGETHER) {
+        let (first, second) = candidates.split_at(RANKED_TOGETHER / 2);
+        let candidates = [f32x16::from_slice(simd, first), f32x16::from_slice(simd, second)];
+        let zero = i32x16::splat(simd, 0);
+        let mut below = [zero; 2];
+        for &value in &values[..len] {
+            for (count, &candidate) in below.iter_mut().zip(&candidates) {
+                // A true lane is -1 already, so this is one subtraction.
+                *count -= candidate.simd_gt(value).select(zero - 1, zero);
+            }
+        }
+        for (best, rank) in best.iter_mut().zip(ranks) {
+            for (count, candidate) in below.into_iter().zip(candidates) {
+                *best = count.simd_le(rank as i32).select(best.max(candidate), *best);
+            }
+        }
+    }
+    let mut found = [0.0; N];
+    for (found, best) in found.iter_mut().zip(best) {
+        *found = best.reduce_max();
+    }
+    found
+}
 
 /// The lower median; NaN if there is a NaN or no value. `scratch` is only for reuse.
 pub fn median<T: Float>(values: &[T], scratch: &mut Vec<T>) -> T {
@@ -31,9 +69,9 @@ fn by_selection<T: Float>(values: &[T], scratch: &mut Vec<T>) -> T {
 #[inline(always)]
 fn by_counting<S: Simd, T: Float>(simd: S, values: &[T]) -> Option<T> {
     let rank = (values.len() - 1) / 2;
-    let mut sample: [T; SAMPLE] = std::array::from_fn(|i| values[i * values.len() / SAMPLE]);
-    sample.sort_unstable_by(T::order);
-    let mut guesses = [sample[SAMPLE * 3 / 10], sample[SAMPLE * 7 / 10]].into_iter();
+    let sample: [f32; SAMPLE] = std::array::from_fn(|i| values[i * values.len() / SAMPLE].cast());
+    let guesses = ranked_among_few(simd, &sample, SAMPLE, [SAMPLE * 3 / 10, SAMPLE * 7 / 10]);
+    let mut guesses = guesses.into_iter().map(|guess| T::of(guess.into()));
 
     let mut low = T::of(f64::NEG_INFINITY);
     let mut high = T::of(f64::INFINITY);

@@ -20,9 +20,10 @@ use crate::product::rectify;
 const MAX_CHANNELS: usize = 8;
 /// The output rows that a thread takes at once.
 const BAND: usize = 32;
-/// The vectors of columns that are summed together, and the most columns in them.
-const VECTORS: usize = 8;
-const MAX_RUN: usize = VECTORS * 16;
+/// The most output channels that share each load.
+const TOGETHER: usize = 3;
+/// The most columns that are summed together: eight of the widest vectors.
+const MAX_RUN: usize = 8 * 16;
 
 /// A convolution, with the rectifier after it.
 struct Link {
@@ -82,34 +83,63 @@ impl Link {
         start..end
     }
 
-    /// Fills one line of the output.
+    /// Fills the lines of `C` channels of an output row, `V` vectors of columns at a time.
     #[inline(always)]
-    fn convolve<S: Simd>(&self, simd: S, input: &Strip, at: [usize; 2], out: &mut [f32]) {
-        let [row, channel] = at;
+    fn convolve<S: Simd, const C: usize, const V: usize>(
+        &self,
+        simd: S,
+        input: &Strip,
+        [row, channel]: [usize; 2],
+        lines: &mut [&mut [f32]],
+    ) {
         let lanes = S::f32s::LEN;
         let Convolution { weights, bias, inputs, size: [height, width], padding } = &self.layer;
-        let weights = weights[channel * inputs * height * width..].chunks_exact(*width);
-        let mut terms = Vec::with_capacity(inputs * height);
-        for (index, weights) in weights.take(inputs * height).enumerate() {
-            let own = (row + index % height).wrapping_sub(padding[0]);
+        let per_channel = inputs * height * width;
+        // The values that each weight meets, from the first column on.
+        let mut terms = Vec::with_capacity(per_channel);
+        for place in 0..per_channel {
+            let own = (row + place / width % height).wrapping_sub(padding[0]);
             if input.rows.contains(&own) {
-                terms.push((input.line(own, index / height), weights));
+                let values = &input.line(own, place / (width * height))[place % width..];
+                let weight = |index: usize| weights[(channel + index) * per_channel + place];
+                terms.push((values, std::array::from_fn::<_, C, _>(weight)));
             }
         }
+        let zero = S::f32s::splat(simd, 0.0);
         let mut run = [0.0; MAX_RUN];
-        for (first, out) in (0..).step_by(VECTORS * lanes).zip(out.chunks_mut(VECTORS * lanes)) {
-            let mut sums = [S::f32s::splat(simd, bias[channel]); VECTORS];
-            for &(line, weights) in &terms {
-                for (values, &weight) in line[first..].windows(VECTORS * lanes).zip(weights) {
-                    for (sum, values) in sums.iter_mut().zip(values.chunks_exact(lanes)) {
-                        *sum = S::f32s::from_slice(simd, values).mul_add(weight, *sum);
+        for first in (0..self.output.width).step_by(V * lanes) {
+            let mut sums = [[zero; V]; C];
+            for (values, weights) in &terms {
+                let values = values[first..first + V * lanes].chunks_exact(lanes);
+                for (vector, values) in values.enumerate() {
+                    let values = S::f32s::from_slice(simd, values);
+                    for (sums, &weight) in sums.iter_mut().zip(weights) {
+                        sums[vector] = values.mul_add(weight, sums[vector]);
                     }
                 }
             }
-            for (sum, place) in sums.into_iter().zip(run.chunks_exact_mut(lanes)) {
-                rectify(simd, sum, self.slope).store_slice(place);
+            let count = (V * lanes).min(self.output.width - first);
+            for index in 0..C {
+                for (sum, place) in sums[index].into_iter().zip(run.chunks_exact_mut(lanes)) {
+                    rectify(simd, sum + bias[channel + index], self.slope).store_slice(place);
+                }
+                lines[index][first..first + count].copy_from_slice(&run[..count]);
             }
-            out.copy_from_slice(&run[..out.len()]);
+        }
+    }
+
+    fn fill(&self, input: &Strip, output: &mut Strip) {
+        let rows = output.rows.clone();
+        let mut lines: Vec<_> = output.lines_mut().map(|(.., line)| line).collect();
+        for (row, lines) in rows.zip(lines.chunks_mut(self.output.channels)) {
+            for (channel, lines) in (0..).step_by(TOGETHER).zip(lines.chunks_mut(TOGETHER)) {
+                let at = [row, channel];
+                with_simd!(simd => match lines.len() {
+                    1 => self.convolve::<_, 1, 8>(simd, input, at, lines),
+                    2 => self.convolve::<_, 2, 4>(simd, input, at, lines),
+                    _ => self.convolve::<_, TOGETHER, 3>(simd, input, at, lines),
+                });
+            }
         }
     }
 }
@@ -165,9 +195,7 @@ impl Chain {
         }
         for (index, link) in self.links.iter().enumerate() {
             let (before, after) = strips.split_at_mut(index + 1);
-            for (row, channel, line) in after[0].lines_mut() {
-                with_simd!(simd => link.convolve(simd, &before[index], [row, channel], line));
-            }
+            link.fill(&before[index], &mut after[0]);
         }
         if self.ends_in_sigmoid {
             with_simd!(simd => sigmoid(simd, &mut strips[last].values));

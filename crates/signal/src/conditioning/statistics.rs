@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use fearless_simd::f32x16;
 use fearless_simd::prelude::*;
+use wcflow_array::median::{RANKED_TOGETHER, ranked_among_few};
 use wcflow_core::with_simd;
 
 /// Samples in a stretch: several pulses long, and much shorter than a baseline's wander.
@@ -72,32 +73,13 @@ pub(super) fn noise<'a>(stretches: impl IntoIterator<Item = &'a Stretch>) -> f32
 
 /// The value at place `rank` in ascending order.
 pub(super) fn ranked(rank: usize, mut values: Vec<f32>) -> f32 {
-    /// Up to here, comparing every pair takes less time than the branches of a selection.
     const FEW: usize = 192;
     let len = values.len();
     if len > FEW {
         return *values.select_nth_unstable_by(rank, f32::total_cmp).1;
     }
-    values.resize(len.next_multiple_of(STRETCH), f32::INFINITY);
-    with_simd!(simd => {
-        let zero = f32x16::splat(simd, 0.0);
-        let one = f32x16::splat(simd, 1.0);
-        let mut best = f32x16::splat(simd, f32::NEG_INFINITY);
-        for candidates in values.chunks_exact(STRETCH) {
-            let candidates = load(simd, candidates);
-            let mut below = [zero; STRETCH / LANES];
-            for &value in &values[..len] {
-                let value = f32x16::splat(simd, value);
-                for (count, &candidate) in below.iter_mut().zip(&candidates) {
-                    *count = value.simd_lt(candidate).select(*count + one, *count);
-                }
-            }
-            for (count, &candidate) in below.iter().zip(&candidates) {
-                best = count.simd_le(one * rank as f32).select(best.max(candidate), best);
-            }
-        }
-        best.reduce_max()
-    })
+    values.resize(len.next_multiple_of(RANKED_TOGETHER), f32::INFINITY);
+    with_simd!(simd => ranked_among_few(simd, &values, len, [rank]))[0]
 }
 
 /// The lower median of those values that are numbers; NaN if there are none.

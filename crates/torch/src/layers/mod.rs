@@ -7,9 +7,8 @@ use std::ffi::{CStr, c_char, c_void};
 
 use operators::Call;
 use tch::CModule;
-use wcflow_core::catch_panic;
+use wcflow_core::{catch_panic, vectorized};
 use wcflow_core::prelude::*;
-use wcflow_io::NotFinite;
 use wcflow_network::{Builder, Image, Kernels, Network, Shape};
 
 use crate::script::pointer;
@@ -114,7 +113,7 @@ impl Networks {
         let Ok(shape) = <[usize; 4]>::try_from(crate::convert::shape_of(images)) else {
             return Ok(None);
         };
-        if images.kind() != tch::Kind::Float || shape.contains(&0) {
+        if images.kind() != tch::Kind::Float || images.device() != tch::Device::Cpu || shape.contains(&0) {
             return Ok(None);
         }
         if !self.by_shape.contains_key(&shape) {
@@ -125,14 +124,19 @@ impl Networks {
             self.by_shape.insert(shape, network.ok());
         }
         let Some(network) = &self.by_shape[&shape] else { return Ok(None) };
-        let input = crate::convert::download(images, DType::F32, wcflow_core::Device::Cpu)?;
+        let images = images.f_contiguous()?;
+        // SAFETY: the tensor is on the host, holds so many float32 in order, and outlives the slice.
+        let input = unsafe { std::slice::from_raw_parts(images.data_ptr().cast(), images.numel()) };
         // Winograd's method would spread such a value over its tile.
-        if NotFinite::find(&input, cx).is_some() {
+        if !vectorized(
+            #[inline(always)]
+            || input.iter().fold(true, |all, x: &f32| all & x.is_finite()),
+        ) {
             return Ok(None);
         }
         let Shape { channels, height, width } = network.output_shape();
         let mut output = Array::blank(DType::F32, &[shape[0], channels, height, width])?;
-        let inputs = input.as_slice::<f32>()?.chunks(input.len() / shape[0]);
+        let inputs = input.chunks(input.len() / shape[0]);
         for (input, out) in
             inputs.zip(output.make_mut::<f32>()?.chunks_mut(channels * height * width))
         {

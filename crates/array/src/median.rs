@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 use fearless_simd::{f32x16, i32x16};
-use wcflow_core::with_simd;
+use wcflow_core::{vectorized, with_simd};
 
 use crate::fft::{Float, Lanes};
 
@@ -53,6 +53,63 @@ pub fn median<T: Float>(values: &[T], scratch: &mut Vec<T>) -> T {
     let counted = COUNTED.contains(&values.len());
     let fast = counted.then(|| with_simd!(simd => by_counting(simd, values)));
     fast.flatten().unwrap_or_else(|| by_selection(values, scratch))
+}
+
+/// The comparisons of Batcher's merge exchange, which sort any `len` values.
+fn sorting_network(len: usize) -> Vec<[usize; 2]> {
+    let mut pairs = Vec::new();
+    let half = len.next_power_of_two() / 2;
+    for bit in (0..len.next_power_of_two().ilog2()).rev().map(|power| 1 << power) {
+        let mut distance = bit;
+        let mut side = 0;
+        let mut reach = half;
+        loop {
+            let firsts = (0..len - distance).filter(|first| first & bit == side);
+            pairs.extend(firsts.map(|first| [first, first + distance]));
+            if reach == bit {
+                break;
+            }
+            distance = reach - bit;
+            reach /= 2;
+            side = bit;
+        }
+    }
+    pairs
+}
+
+/// For each place in lines of one length, the lower median of the values that are numbers; NaN if
+/// there is none. Neighbouring places are sorted together, one in each lane.
+pub fn medians_across(lines: &[Vec<f32>]) -> Vec<f32> {
+    const RUN: usize = 32;
+    let len = lines.first().map_or(0, Vec::len);
+    let pairs = sorting_network(lines.len());
+    let mut sorted = vec![[0.0; RUN]; lines.len()];
+    let mut medians = Vec::with_capacity(len);
+    vectorized(
+        #[inline(always)]
+        || {
+            for start in (0..len).step_by(RUN) {
+                let end = len.min(start + RUN);
+                let mut counts = [0u32; RUN];
+                for (own, line) in sorted.iter_mut().zip(lines) {
+                    for ((y, count), &x) in own.iter_mut().zip(&mut counts).zip(&line[start..end]) {
+                        *y = if x.is_nan() { f32::INFINITY } else { x };
+                        *count += u32::from(!x.is_nan());
+                    }
+                }
+                for &[first, second] in &pairs {
+                    let [a, b] = [sorted[first], sorted[second]];
+                    sorted[first] = std::array::from_fn(|i| if a[i] < b[i] { a[i] } else { b[i] });
+                    sorted[second] = std::array::from_fn(|i| if a[i] < b[i] { b[i] } else { a[i] });
+                }
+                medians.extend((0..end - start).map(|lane| match counts[lane] as usize {
+                    0 => f32::NAN,
+                    count => sorted[(count - 1) / 2][lane],
+                }));
+            }
+        },
+    );
+    medians
 }
 
 fn by_selection<T: Float>(values: &[T], scratch: &mut Vec<T>) -> T {
@@ -152,6 +209,21 @@ mod tests {
             let mut sorted = values.clone();
             sorted.sort_by(f32::total_cmp);
             assert_eq!(median(&values, &mut Vec::new()), sorted[(len - 1) / 2]);
+        }
+    }
+
+    #[test]
+    fn medians_across_lines_leave_out_nan() {
+        let mut rng = rand_xoshiro::Xoshiro256PlusPlus::seed_from_u64(5);
+        for count in 1..70 {
+            let mut value = || if rng.random_bool(0.2) { f32::NAN } else { rng.random() };
+            let lines = Vec::from_iter((0..count).map(|_| (0..45).map(|_| value()).collect()));
+            let medians = medians_across(&lines);
+            assert_eq!(medians.len(), 45);
+            for (at, got) in medians.into_iter().enumerate() {
+                let known = Vec::from_iter(lines.iter().map(|l| l[at]).filter(|x| !x.is_nan()));
+                assert_eq!(got.to_bits(), median(&known, &mut Vec::new()).to_bits(), "{count}");
+            }
         }
     }
 

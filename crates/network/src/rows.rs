@@ -45,9 +45,11 @@ impl Floats {
         let mut slab = Buffer::new(Array::size_of(DType::F32, &[count, pitch])?)?;
         let first = NonNull::from(&mut slab[..]).cast::<f32>();
         let slab = Arc::new(slab);
-        // SAFETY: each start lies within the slab, whose bytes do not move with it.
-        let part =
-            |index| Self { start: unsafe { first.add(index * pitch) }, len, _slab: slab.clone() };
+        let part = |index| {
+            // SAFETY: each start lies within the slab, whose bytes do not move with it.
+            let start = unsafe { first.add(index * pitch) };
+            Self { start, len, _slab: slab.clone() }
+        };
         Ok((0..count).map(part).collect())
     }
 

@@ -101,8 +101,9 @@ pub fn transform_weights(window: &[f32], out: &mut [f32]) {
                     half_of(simd, window, first + 2, half),
                 ]);
             }
+            let [top, middle, bottom] = rows;
             for column in 0..SIDE {
-                let values = of_weights([rows[0][column], rows[1][column], rows[2][column]]);
+                let values = of_weights([top[column], middle[column], bottom[column]]);
                 for (row, value) in values.into_iter().enumerate() {
                     let at = (2 * (SIDE * row + column) + half) * S::f32s::LEN;
                     value.store_slice(&mut out[at..][..S::f32s::LEN]);

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 
-use wcflow_array::median::median;
+use wcflow_array::median::{median, medians_across};
 use wcflow_core::prelude::*;
+use wcflow_core::vectorized;
 
 use super::{Frame, Groups, bad, channel_ranges, group_numbers, masked_columns};
 use crate::geometry::Anode;
@@ -60,21 +61,24 @@ struct Group<'a> {
 }
 
 /// The median of those values that are numbers.
-fn median_of_known(values: impl Iterator<Item = f32>, scratch: &mut Vec<f32>) -> f32 {
-    let known: Vec<_> = values.filter(|x| !x.is_nan()).collect();
-    median(&known, scratch)
+fn median_of_known(values: &[f32]) -> f32 {
+    let of_all = median(values, &mut Vec::new());
+    if !of_all.is_nan() {
+        return of_all;
+    }
+    median(&Vec::from_iter(values.iter().copied().filter(|x| !x.is_nan())), &mut Vec::new())
 }
 
 /// The standard deviation of a line about zero, which its signals hardly change.
 fn deviation(line: &[f32]) -> f32 {
-    RoiFinder::SIGMA_PER_MEDIAN * median_of_known(line.iter().map(|x| x.abs()), &mut Vec::new())
+    RoiFinder::SIGMA_PER_MEDIAN * median_of_known(&Vec::from_iter(line.iter().map(|x| x.abs())))
 }
 
 /// A trace less its median. NaN marks a sample that has no say.
 fn centred((trace, masked): &Member) -> Vec<f32> {
     let mut line = trace.to_vec();
     masked.iter().for_each(|range| line[range.clone()].fill(f32::NAN));
-    let level = median_of_known(line.iter().copied(), &mut Vec::new());
+    let level = median_of_known(&line);
     line.iter_mut().for_each(|x| *x -= level);
     line
 }
@@ -93,15 +97,38 @@ fn ranges_near(ticks: impl Iterator<Item = usize>, margin: usize, len: usize) ->
     ranges
 }
 
-/// What a group's channels hold at one tick.
-#[derive(Clone, Copy, Default)]
-struct Column {
-    /// The sum and the number of the samples that are not masked.
-    sum: f32,
-    count: usize,
-    /// Likewise of those that are not near a signal either.
-    quiet_sum: f32,
-    quiet_count: usize,
+/// For each tick, the sum and the number of some of a group's samples.
+struct Tally {
+    sums: Vec<f32>,
+    counts: Vec<u32>,
+}
+
+impl Tally {
+    fn new(len: usize) -> Self {
+        Self { sums: vec![0.0; len], counts: vec![0; len] }
+    }
+
+    /// Adds a line's samples, apart from those where `marks` is NaN.
+    fn add(&mut self, line: &[f32], marks: &[f32]) {
+        let ticks = self.sums.iter_mut().zip(&mut self.counts).zip(line.iter().zip(marks));
+        vectorized(
+            #[inline(always)]
+            || {
+                for ((sum, count), (&x, mark)) in ticks {
+                    *sum += if mark.is_nan() { 0.0 } else { x };
+                    *count += u32::from(!mark.is_nan());
+                }
+            },
+        )
+    }
+
+    fn count(&self, tick: usize) -> usize {
+        self.counts[tick] as usize
+    }
+
+    fn mean(&self, tick: usize) -> f32 {
+        self.sums[tick] / self.counts[tick].max(1) as f32
+    }
 }
 
 impl RemoveCoherent {
@@ -120,54 +147,50 @@ impl RemoveCoherent {
 
     /// The ranges near which a line stands out from its own spread, by `factor` times `protect`.
     fn signals(&self, line: &[f32], factor: f32, margin: usize) -> Vec<Range<usize>> {
+        const RUN: usize = 32;
         let limit = factor * self.protect * deviation(line);
-        ranges_near((0..line.len()).filter(|&tick| line[tick].abs() > limit), margin, line.len())
+        let stands_out = |x: &f32| x.abs() > limit;
+        // Unlike a search, this test of a whole run is vectorised.
+        let runs = (0..).step_by(RUN).zip(line.chunks(RUN));
+        let runs = runs.filter(|(_, run)| run.iter().fold(false, |any, x| any | stands_out(x)));
+        let ticks = runs.flat_map(|(start, run)| start..start + run.len());
+        ranges_near(ticks.filter(|&tick| stands_out(&line[tick])), margin, line.len())
     }
 
     /// The noise that a group's lines share, tick by tick.
     fn shared_noise(&self, lines: Vec<Vec<f32>>, margin: usize, is_induction: bool) -> Vec<f32> {
         let len = lines[0].len();
-        let mut scratch = Vec::new();
-        let mut middle = Vec::with_capacity(len);
-        for tick in 0..len {
-            middle.push(median_of_known(lines.iter().map(|line| line[tick]), &mut scratch));
-        }
-
-        let mut columns = vec![Column::default(); len];
+        let middle = medians_across(&lines);
+        let mut unmasked = Tally::new(len);
+        // Those that are not near a signal either.
+        let mut quiet = Tally::new(len);
         for line in &lines {
             let mut own: Vec<_> = line.iter().zip(&middle).map(|(x, middle)| x - middle).collect();
             self.signals(&own, 1.0, margin).into_iter().for_each(|range| own[range].fill(f32::NAN));
-            for ((column, x), own) in columns.iter_mut().zip(line).zip(own) {
-                if !x.is_nan() {
-                    column.sum += x;
-                    column.count += 1;
-                }
-                if !own.is_nan() {
-                    column.quiet_sum += x;
-                    column.quiet_count += 1;
-                }
-            }
+            unmasked.add(line, line);
+            quiet.add(line, &own);
         }
         let enough = lines.len().div_ceil(4).max(2);
-        let estimate = |(column, &middle): (&Column, &f32)| {
-            if column.quiet_count >= enough {
-                column.quiet_sum / column.quiet_count as f32
-            } else if column.count >= MIN_FOR_MEDIAN {
-                middle
+        let estimate = |tick: usize| {
+            if quiet.count(tick) >= enough {
+                quiet.mean(tick)
+            } else if unmasked.count(tick) >= MIN_FOR_MEDIAN {
+                middle[tick]
             } else {
                 0.0
             }
         };
-        let mut shared: Vec<_> = columns.iter().zip(&middle).map(estimate).collect();
+        let mut shared: Vec<_> = (0..len).map(estimate).collect();
         let variance = deviation(&middle).powi(2);
-        let crowded = (0..len).filter(|&tick| columns[tick].quiet_count < enough);
+        let crowded = (0..len).filter(|&tick| quiet.count(tick) < enough);
         for range in ranges_near(crowded, 0, len) {
             // The median holds signal here, so it is scaled down if it has more power than noise can.
             let power =
                 shared[range.clone()].iter().map(|x| x * x).sum::<f32>() / range.len() as f32;
             shared[range].iter_mut().for_each(|x| *x *= (2.0 * variance / power).min(1.0));
         }
-        let mut is_unsure: Vec<_> = columns.iter().map(|c| 2 * c.quiet_count < c.count).collect();
+        let mut is_unsure: Vec<_> =
+            (0..len).map(|tick| 2 * quiet.count(tick) < unmasked.count(tick)).collect();
         for range in self.signals(&middle, WHOLE_GROUP, margin) {
             shared[range.clone()].fill(0.0);
             is_unsure[range].fill(true);
@@ -175,9 +198,7 @@ impl RemoveCoherent {
         if is_induction && lines.len() >= MIN_FOR_MEDIAN {
             // What is left of the sum would be deconvolved to a step on every channel.
             for range in ranges_near((0..len).filter(|&tick| is_unsure[tick]), margin, len) {
-                let left = |tick: usize| {
-                    columns[tick].sum / columns[tick].count.max(1) as f32 - shared[tick]
-                };
+                let left = |tick: usize| unmasked.mean(tick) - shared[tick];
                 let offset = range.clone().map(left).sum::<f32>() / range.len() as f32;
                 shared[range].iter_mut().for_each(|x| *x += offset);
             }

@@ -82,9 +82,15 @@ fn clipped_rms(line: &[f32], masked: Option<&[Bool]>) -> f32 {
     let level = median(&samples, &mut Vec::new());
     samples.iter_mut().for_each(|x| *x = (*x - level).abs());
     let limit = ChannelNoise::CLIP * median(&samples, &mut Vec::new());
-    samples.retain(|&x| x <= limit);
-    let squares: f64 = samples.iter().map(|&x| f64::from(x * x)).sum();
-    (squares / samples.len().max(1) as f64).sqrt() as f32
+    // Sums side by side, which the compiler vectorises.
+    let mut squares = [0.0; 8];
+    for run in samples.chunks(squares.len()) {
+        for (sum, &x) in squares.iter_mut().zip(run) {
+            *sum += f64::from(if x <= limit { x * x } else { 0.0 });
+        }
+    }
+    let count = samples.iter().filter(|&&x| x <= limit).count();
+    (squares.iter().sum::<f64>() / count.max(1) as f64).sqrt() as f32
 }
 
 impl Map for ChannelNoise {

@@ -7,8 +7,8 @@ use std::ffi::{CStr, c_char, c_void};
 
 use operators::Call;
 use tch::CModule;
-use wcflow_core::{catch_panic, vectorized};
 use wcflow_core::prelude::*;
+use wcflow_core::{catch_panic, vectorized};
 use wcflow_network::{Builder, Image, Kernels, Network, Shape};
 
 use crate::script::pointer;
@@ -113,7 +113,10 @@ impl Networks {
         let Ok(shape) = <[usize; 4]>::try_from(crate::convert::shape_of(images)) else {
             return Ok(None);
         };
-        if images.kind() != tch::Kind::Float || images.device() != tch::Device::Cpu || shape.contains(&0) {
+        if images.kind() != tch::Kind::Float
+            || images.device() != tch::Device::Cpu
+            || shape.contains(&0)
+        {
             return Ok(None);
         }
         if !self.by_shape.contains_key(&shape) {

@@ -91,7 +91,10 @@ def make_spng(name: str, folder: Path, events: int) -> None:
     if name in MODELS:
         MODELS[name](folder)
         args = {"input": "adc.npz", "model": "roi.ts"}
-    case = {"graph": "adc-to-spng.jsonnet", "args": args, "output": "out.npz"}
+    case: dict[str, Any] = {"graph": "adc-to-spng.jsonnet", "args": args, "output": "out.npz"}
+    if name == "spng-unet":
+        # Random weights leave many pixels near the threshold, where the peer's rounding decides.
+        case["compare"] = {"frame_*_0": {"tol": 3e-4, "outliers": 0.01}}
     (folder / "case.json").write_text(json.dumps(case))
 
 

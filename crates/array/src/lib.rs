@@ -2,6 +2,7 @@
 
 pub mod einsum;
 pub mod fft;
+mod finite;
 pub mod indexing;
 pub mod matmul;
 pub mod median;
@@ -15,6 +16,7 @@ pub mod structural;
 pub mod threshold;
 pub mod transform;
 
+pub use finite::all_finite;
 use wcflow_core::prelude::*;
 
 /// Registers this crate's nodes.

@@ -1,6 +1,7 @@
 //! A convolution's weights, as a model has them and as the kernels read them.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use wcflow_core::prelude::*;
@@ -50,6 +51,13 @@ impl Convolution {
             weights.iter_mut().for_each(|weight| *weight *= factor);
             *bias = *bias * factor + offset;
         }
+    }
+
+    /// The rows of an input of this height that some output rows need.
+    pub(crate) fn reach(&self, rows: &Range<usize>, height: usize) -> Range<usize> {
+        let ends = [rows.start, rows.end + self.size[0] - 1];
+        let [start, end] = ends.map(|row| row.saturating_sub(self.padding[0]).min(height));
+        start..end
     }
 
     fn is_winograd(&self) -> bool {

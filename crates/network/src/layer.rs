@@ -104,9 +104,7 @@ impl Layer {
     pub(crate) fn reach(&self, rows: Range<usize>, height: usize) -> Range<usize> {
         let last = rows.end - 1;
         let [start, end] = match self {
-            Self::Convolve(own) => {
-                [rows.start, last + own.size[0]].map(|row| row.saturating_sub(own.padding[0]))
-            }
+            Self::Convolve(own) => return own.reach(&rows, height),
             Self::Pool([down, _]) => [rows.start * down, rows.end * down],
             Self::Resize([own, _]) => [own[rows.start].between[0], own[last].between[1] + 1],
             Self::Pad { margins: [[top, _], _], .. } => {

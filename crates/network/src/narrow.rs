@@ -75,14 +75,6 @@ impl Strip {
 }
 
 impl Link {
-    /// The input's rows that some output rows need.
-    fn reach(&self, rows: &Range<usize>) -> Range<usize> {
-        let ends = [rows.start, rows.end + self.layer.size[0] - 1];
-        let [start, end] =
-            ends.map(|row| row.saturating_sub(self.layer.padding[0]).min(self.input.height));
-        start..end
-    }
-
     /// Fills the lines of `C` channels of an output row, `V` vectors of columns at a time.
     #[inline(always)]
     fn convolve<S: Simd, const C: usize, const V: usize>(
@@ -186,7 +178,7 @@ impl Chain {
         let last = self.links.len();
         strips[last].reset(self.links[last - 1].output, rows, 0);
         for (index, link) in self.links.iter().enumerate().rev() {
-            let rows = link.reach(&strips[index + 1].rows);
+            let rows = link.layer.reach(&strips[index + 1].rows, link.input.height);
             strips[index].reset(link.input, rows, link.layer.padding[1]);
         }
         let Shape { height, width, .. } = self.links[0].input;

@@ -8,6 +8,7 @@ mod statistics;
 
 use std::collections::{BTreeMap, HashMap};
 
+use wcflow_array::all_finite;
 use wcflow_core::prelude::*;
 
 use self::database::NoiseDatabase;
@@ -175,8 +176,7 @@ impl OmnibusNoiseFilter {
             if database.bad.contains(channel) {
                 samples.fill(0.0);
             }
-            let is_finite = samples.iter().fold(true, |all, x| all & x.is_finite());
-            ensure!(is_finite, "channel {channel} holds NaN or an infinity");
+            ensure!(all_finite(samples), "channel {channel} holds NaN or an infinity");
         }
         let ranges = database.bad.iter().map(|&channel| [channel, 0, len as i32]).collect();
         let mut flagged = vec![Flagged { label: BAD, ranges }];

@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
+use wcflow_array::all_finite;
 use wcflow_array::metadata::Relabel;
 use wcflow_core::prelude::*;
 use wcflow_core::vectorized;
 
 use super::regions::regions;
-use super::{image_shape, is_finite, samples};
+use super::{image_shape, samples};
 use crate::require_positive;
 use crate::response::{PlaneKind, ResponsePlane};
 
@@ -97,7 +98,7 @@ impl Outside {
     /// Leaves of a line only its regions, each less its bridge and at least `floor`.
     #[inline(always)]
     fn cut_out(&mut self, line: &mut [f32], mask: &[Bool], window: usize, floor: f32) {
-        if !is_finite(line) {
+        if !all_finite(line) {
             line.fill(f32::NAN);
         }
         let runs: Vec<_> = regions(mask).collect();

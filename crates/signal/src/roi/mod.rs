@@ -39,9 +39,3 @@ pub fn image_shape(input: &Tensor) -> Result<[usize; 2]> {
 fn tick() -> f64 {
     500.0
 }
-
-/// Without an early end, so that it is vectorised.
-#[inline(always)]
-fn is_finite(line: &[f32]) -> bool {
-    line.iter().fold(true, |all, x| all & x.is_finite())
-}

@@ -6,16 +6,17 @@
 
 use std::ops::{Add, Range};
 
+use wcflow_array::all_finite;
 use wcflow_array::median::median;
 use wcflow_core::prelude::*;
 use wcflow_core::vectorized;
 
+use super::RoiFinder;
 use super::baseline::Bridge;
 use super::masked::masked_rows;
 use super::noise::jitter;
 use super::refiner::{Refinement, Search};
 use super::regions::{candidates, regions};
-use super::{RoiFinder, is_finite};
 
 impl Bridge {
     /// The geometric mean of a tick's distances to the two sides. A line's end is a quarter of the
@@ -285,7 +286,7 @@ pub(super) fn refine(
     }
     let samples = image.as_slice::<f32>()?;
     let masked = masked_rows(plan.masked.as_ref(), rows)?;
-    let finite = cx.collect(samples.chunks_exact(len), is_finite);
+    let finite = cx.collect(samples.chunks_exact(len), all_finite);
     ensure!(!finite.contains(&false), Refinement::NOT_FINITE);
     let mut jitter = jitter(samples, &masked, cx);
     jitter.iter_mut().for_each(|jitter| *jitter = jitter.max(plan.min_jitter));

@@ -7,6 +7,7 @@ use std::ffi::{CStr, c_char, c_void};
 
 use operators::Call;
 use tch::CModule;
+use wcflow_array::all_finite;
 use wcflow_core::prelude::*;
 use wcflow_core::{catch_panic, vectorized};
 use wcflow_network::{Builder, Image, Kernels, Network, Shape};
@@ -133,7 +134,7 @@ impl Networks {
         // Winograd's method would spread such a value over its tile.
         if !vectorized(
             #[inline(always)]
-            || input.iter().fold(true, |all, x: &f32| all & x.is_finite()),
+            || all_finite(input),
         ) {
             return Ok(None);
         }

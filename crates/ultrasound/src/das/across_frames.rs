@@ -31,7 +31,8 @@ const SWEEP_BYTES: usize = 2560;
 
 /// Adds the listed terms to sums of `P` parts of `V` vectors of frames for each target.
 ///
-/// Targets that are 0 in `used` have no term. Terms are added one by one, so no size of list, block or batch changes the rounding.
+/// Targets that are 0 in `used` have no term. Terms are added one by one, so no size of list,
+/// block or batch changes the rounding.
 #[inline(always)]
 fn run<S: Simd, T: Arithmetic, const P: usize, const V: usize>(
     simd: S,

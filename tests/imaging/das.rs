@@ -159,6 +159,24 @@ fn a_frame_rounds_alike_among_few_frames_and_many() {
 }
 
 #[test]
+fn huge_and_tiny_samples_are_interpolated_just_before_a_sample() {
+    let mut random = Random::new(7);
+    let mut inputs = simple(&mut random, [9, 1, 30]);
+    // Each target is 1 from the channel, and reads a millionth before sample 3.
+    inputs[1] = table(&[1, 3], |_| 0.0);
+    inputs[2] = table(&[40, 3], |i| [0.0, 0.0, 1.0][i % 3]);
+    inputs[3] = table(&[1, 40], |_| 2.0 - 1e-6);
+    for scale in [1e36, 1e-36] {
+        inputs[0] = random.array(DType::F32, &[9, 1, 1, 30], 0.5 * scale, scale);
+        for algorithm in [1, 2] {
+            let keys = json!({"algorithm": algorithm});
+            let got = beamform(&keys, &inputs, 2).unwrap();
+            assert_close(&got, &plain(&keys, &inputs), false, (scale, keys));
+        }
+    }
+}
+
+#[test]
 fn a_nan_sample_stays_in_its_frame() {
     let mut inputs = simple(&mut Random::new(3), [35, 3, 30]);
     inputs[0].make_mut::<c64>().unwrap()[20 * 90..21 * 90].fill(f64::NAN.into());

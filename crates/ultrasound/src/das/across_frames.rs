@@ -10,14 +10,12 @@ use super::stage::Stage;
 use super::tiles::{Column, TALL};
 use crate::lanes::{Arithmetic, Lanes, MAX_LANES, accumulate, load, settle, splat, store};
 
-/// One term for each of a vector of targets: `gain · (early + ratio · late)`.
-///
-/// The gain has the share of the earlier sample in it, so interpolating needs no subtraction.
+/// One term for each of a vector of targets.
 #[derive(Clone, Copy, Default)]
 #[repr(align(64))]
 struct Entry<T> {
     row: [u32; MAX_LANES],
-    ratio: [T; MAX_LANES],
+    fraction: [T; MAX_LANES],
     gain: [[T; MAX_LANES]; 2],
 }
 
@@ -56,14 +54,15 @@ fn run<S: Simd, T: Arithmetic, const P: usize, const V: usize>(
         for entry in list {
             let at = entry.row[target] as usize * row;
             let rows = &data[at..at + 2 * row];
-            let ratio = splat(simd, entry.ratio[target]);
+            let fraction = splat(simd, entry.fraction[target]);
             let gain = [splat(simd, entry.gain[0][target]), splat(simd, entry.gain[1][target])];
             for (vector, sum) in held.iter_mut().enumerate() {
                 let mut sample = [zero; P];
                 for (part, value) in sample.iter_mut().enumerate() {
                     let early = load(simd, rows, place(vector, part));
                     let late = load(simd, rows, row + place(vector, part));
-                    *value = late.mul_add(ratio, early);
+                    // This way round, the subtraction loads `late` itself.
+                    *value = (-(early - late)).mul_add(fraction, early);
                 }
                 *sum = accumulate::<S, T, P>(*sum, gain, sample);
                 settle::<S, T>(simd, sum[0]);
@@ -111,9 +110,7 @@ fn add_group<S: Simd, T: Arithmetic, const P: usize>(
             if !tap.valid.any_true() {
                 continue;
             }
-            let early_share = one - tap.fraction;
-            let re = term.gain[0] * early_share;
-            let im = term.gain[1] * early_share;
+            let [re, im] = term.gain;
             let gain = if P == 2 {
                 [re.mul_sub(cos, im * sin), re.mul_add(sin, im * cos)]
             } else {
@@ -121,7 +118,7 @@ fn add_group<S: Simd, T: Arithmetic, const P: usize>(
             };
             let entry = &mut list[count];
             T::indices::<S>(tap.valid.select(tap.row + base, blank), &mut entry.row);
-            store::<S, T>(tap.valid.select(tap.fraction / early_share, zero), &mut entry.ratio, 0);
+            store::<S, T>(tap.valid.select(tap.fraction, zero), &mut entry.fraction, 0);
             for (gain, out) in gain[..P].iter().zip(&mut entry.gain) {
                 store::<S, T>(tap.valid.select(*gain, zero), out, 0);
             }

@@ -101,6 +101,10 @@ def make_spng(name: str, folder: Path, events: int) -> None:
 MODELS = {"spng": make_model, "spng-unet": make_unet}
 
 
+def has_graph(program: str, graph: str) -> bool:
+    return graph in subprocess.check_output([program, "graphs"], text=True).splitlines()
+
+
 @dataclass
 class Workload:
     name: str
@@ -150,8 +154,9 @@ class Workload:
     ) -> dict[str, float]:
         """The whole process's figures, and the kernel's `wall_s` and `core_s`."""
         case = json.loads((folder / "case.json").read_text())
-        # Another commit may need another graph for the same job.
-        case |= case.get("older", {}) if program != WCFLOW else {}
+        # A commit from before the job's graph may do the same job with another.
+        if "older" in case and not has_graph(program, case["graph"]):
+            case |= case["older"]
         report = scratch / "report.json"
         words = [program, "run", case["graph"], "-q", "--report", str(report), *flags]
         for key, value in {**case["args"], "output": str(scratch / case["output"])}.items():

@@ -29,14 +29,12 @@ const SWEEP_BYTES: usize = 2560;
 
 /// Adds the listed terms to sums of `P` parts of `V` vectors of frames for each target.
 ///
-/// Targets that are 0 in `used` have no term. Terms are added one by one, so no size of list,
-/// block or batch changes the rounding.
+/// Terms are added one by one, so no size of list, block or batch changes the rounding.
 #[inline(always)]
 fn run<S: Simd, T: Arithmetic, const P: usize, const V: usize>(
     simd: S,
     data: &[T],
     list: &[Entry<T>],
-    used: Lanes<S, T>,
     sums: &mut [T],
 ) {
     let width = Lanes::<S, T>::LEN;
@@ -44,9 +42,6 @@ fn run<S: Simd, T: Arithmetic, const P: usize, const V: usize>(
     let row = P * V * width;
     let place = |vector: usize, part: usize| (part * V + vector) * width;
     for (target, sums) in (0..width).zip(sums.chunks_exact_mut(row)) {
-        if used[target] == T::of(0.0) {
-            continue;
-        }
         let mut held = [[zero; P]; V];
         for i in 0..V * P {
             held[i / P][i % P] = load(simd, sums, place(i / P, i % P));
@@ -87,18 +82,16 @@ fn add_group<S: Simd, T: Arithmetic, const P: usize>(
     sums: &mut [T],
 ) {
     let zero = splat(simd, T::of(0.0));
-    let one = splat(simd, T::of(1.0));
     let mut count = 0;
-    let mut used = zero;
     // Dropped terms read two rows of zeros, so they need no branch and meet no NaN.
     let blank = splat(simd, T::of((stage.channels.len() * stage.rows) as i64 as f64));
     macro_rules! flush {
         () => {
             match stage.width / Lanes::<S, T>::LEN {
-                1 => run::<S, T, P, 1>(simd, stage.data, &list[..count], used, sums),
-                2 => run::<S, T, P, 2>(simd, stage.data, &list[..count], used, sums),
-                3 => run::<S, T, P, 3>(simd, stage.data, &list[..count], used, sums),
-                _ => run::<S, T, P, MAX_VECTORS>(simd, stage.data, &list[..count], used, sums),
+                1 => run::<S, T, P, 1>(simd, stage.data, &list[..count], sums),
+                2 => run::<S, T, P, 2>(simd, stage.data, &list[..count], sums),
+                3 => run::<S, T, P, 3>(simd, stage.data, &list[..count], sums),
+                _ => run::<S, T, P, MAX_VECTORS>(simd, stage.data, &list[..count], sums),
             }
         };
     }
@@ -122,7 +115,6 @@ fn add_group<S: Simd, T: Arithmetic, const P: usize>(
             for (gain, out) in gain[..P].iter().zip(&mut entry.gain) {
                 store::<S, T>(tap.valid.select(*gain, zero), out, 0);
             }
-            used = tap.valid.select(one, used);
             count += 1;
             if count == LIST {
                 flush!();

@@ -98,12 +98,13 @@ def seeds(scratch: Path) -> dict[str, list[bytes]]:
         "waterMaskFile = ~/$A",
         "minRedundancy=no",
     ]
+    recordings = acquisitions(scratch)
     return {
         "npy": [*MEMBERS.values(), npy(["f", "é"]), npy(1j), npy([True])],
         "zip": [zipped(zipfile.ZIP_STORED, False), zipped(zipfile.ZIP_DEFLATED, True)],
         "tar": [*tars, gzip.compress(tars[0])],
-        "mat": [seed for seed in acquisitions(scratch) if seed[124:126] == b"\0\1"],
-        "acquisition": acquisitions(scratch),
+        "mat": [seed for seed in recordings if seed[124:126] == b"\0\1"],
+        "acquisition": recordings,
         "bzip2": [bz2.compress(b"text"), bz2.compress(b"ab" * 60_000, 1), "é".encode("utf-16")],
         "raster": [envi, f"<imageFile>{isce}</imageFile>".encode()],
         "template": ["".join(f"mintpy.networkInversion.{key}\n" for key in keys).encode()],

@@ -3,10 +3,6 @@
 use wcflow_core::prelude::*;
 use wcflow_core::{axis_index, with_real};
 
-fn yes() -> bool {
-    true
-}
-
 /// The keys that [`Gather`] and [`Scatter`] share.
 #[derive(Deserialize, JsonSchema)]
 pub struct Indexing {
@@ -14,7 +10,7 @@ pub struct Indexing {
     #[serde(default)]
     pub axis: i64,
     /// Whether one list of indices serves the whole stream, or each item comes with its own.
-    #[serde(default = "yes")]
+    #[serde(default = "crate::yes")]
     pub constant_indices: bool,
 }
 

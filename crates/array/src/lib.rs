@@ -19,6 +19,11 @@ pub mod transform;
 pub use finite::all_finite;
 use wcflow_core::prelude::*;
 
+/// The default of a key that is on.
+fn yes() -> bool {
+    true
+}
+
 /// Registers this crate's nodes.
 pub fn register(registry: &mut Registry) {
     use structural::{Expand, Fanin, Fanout, Packer, Unpacker};

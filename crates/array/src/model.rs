@@ -81,7 +81,7 @@ pub struct TensorForward {
     independent_batch: bool,
     /// Whether, on the host, a convolutional network of the usual layers runs in wcflow's own
     /// kernels, which take less time and memory than libtorch's and differ only in rounding.
-    #[serde(default = "yes")]
+    #[serde(default = "crate::yes")]
     pub native: bool,
     /// Whether convolutions and products work in float16 on a GPU, and in bfloat16 on a processor
     /// with AMX. It changes the result in its third digit.
@@ -90,10 +90,6 @@ pub struct TensorForward {
     #[serde(flatten)]
     #[allow(missing_docs)]
     pub relabel: Relabel,
-}
-
-fn yes() -> bool {
-    true
 }
 
 fn three() -> usize {

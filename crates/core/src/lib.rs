@@ -38,6 +38,7 @@ mod adapters;
 mod array;
 mod backend;
 mod backlog;
+mod bands;
 mod buffer;
 mod claims;
 pub mod clock;
@@ -77,6 +78,8 @@ mod usual;
 
 pub use array::{Array, axis_index};
 pub use backend::{Backend, DeviceArray, DeviceData, KernelCheck};
+#[doc(hidden)]
+pub use bands::column_bands;
 pub use buffer::{Buffer, Memory};
 pub use context::{Context, Wait};
 pub use description::{Description, Entry, Id};

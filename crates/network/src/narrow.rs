@@ -9,7 +9,7 @@ use fearless_simd::f32x8;
 use fearless_simd::prelude::*;
 use wcflow_core::prelude::*;
 use wcflow_core::simd::exp;
-use wcflow_core::with_simd;
+use wcflow_core::{column_bands, with_simd};
 
 use crate::convolution::Convolution;
 use crate::layer::{Layer, Shape};
@@ -201,12 +201,8 @@ impl Chain {
     /// Both images are `(channel, row, column)`.
     pub fn run(&self, input: &[f32], out: &mut [f32], cx: &Context) {
         let Shape { height, width, .. } = self.output_shape();
-        let planes = out.chunks_exact_mut(height * width);
-        let mut planes: Vec<_> = planes.map(|plane| plane.chunks_mut(BAND * width)).collect();
-        let bands = (0..height).step_by(BAND).map(move |start| {
-            let planes: Vec<_> = planes.iter_mut().filter_map(Iterator::next).collect();
-            (start..height.min(start + BAND), planes)
-        });
+        let rows = (0..height).step_by(BAND).map(|start| start..height.min(start + BAND));
+        let bands = rows.zip(column_bands(out, height * width, BAND * width));
         let strips = || Vec::from_iter((0..=self.links.len()).map(|_| Strip::default()));
         cx.for_each_init(bands, strips, |strips, (rows, mut planes)| {
             self.fill(input, rows.clone(), strips);

@@ -129,11 +129,13 @@ impl Plot {
     fn draw(&self, cx: &Context) -> Result<Vec<u8>> {
         let file = DataFile::open(&self.file, cx)?;
         if let Some(flag) = self.over.as_ref().map(|_| "--over").or(self.floor.map(|_| "--floor")) {
-            let is_image = self.frame_flag().is_none()
-                && Section::find(&self.slice, choice::choose(self, &file, cx)?, &file, cx)?
-                    .is_some();
-            ensure!(
-                is_image,
+            if self.frame_flag().is_none()
+                && let Some(section) =
+                    Section::find(&self.slice, choice::choose(self, &file, cx)?, &file, cx)?
+            {
+                return section.draw(self, cx);
+            }
+            bail!(
                 "{flag} needs a plane of an output of beamform.jsonnet, and {:?} has none",
                 self.file
             );

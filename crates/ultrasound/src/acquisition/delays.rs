@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 
 use wcflow_core::prelude::*;
-use wcflow_core::{Item, Node, Outbox, Port, Ports, vectorized};
+use wcflow_core::{Item, Node, Outbox, Port, Ports, column_bands, vectorized};
 
 use super::arrival::{Arrivals, Scratch};
 use super::grid::{Grid, Pixels};
@@ -56,9 +56,8 @@ impl Tables {
             arrivals.is_sparse().then(|| Array::blank(DType::I64, &per_term)).transpose()?;
         let events = indices.as_mut().map(Array::make_mut::<i64>).transpose()?.unwrap_or_default();
         let places = dstpos.make_mut::<f32>()?.as_chunks_mut::<3>().0.chunks_mut(PIECE);
-        let pieces = places
-            .enumerate()
-            .zip(in_pieces(offsets.make_mut::<f32>()?, count).zip(in_pieces(events, count)));
+        let times = column_bands(offsets.make_mut::<f32>()?, count, PIECE);
+        let pieces = places.enumerate().zip(times.zip(column_bands(events, count, PIECE)));
         let scale = setup.fs / setup.sound_speed;
         cx.for_each_init(
             pieces,
@@ -86,12 +85,6 @@ impl Tables {
         );
         Ok(Self { dstpos, offsets, indices })
     }
-}
-
-/// For each piece of the pixels, its part of every row of `count` values.
-fn in_pieces<T>(values: &mut [T], count: usize) -> impl Iterator<Item = Vec<&mut [T]>> {
-    let mut rows: Vec<_> = values.chunks_mut(count).map(|row| row.chunks_mut(PIECE)).collect();
-    std::iter::repeat_with(move || rows.iter_mut().filter_map(Iterator::next).collect())
 }
 
 fn axes(pixels: &Pixels) -> Result<TensorSet> {

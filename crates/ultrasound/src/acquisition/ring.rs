@@ -35,6 +35,8 @@ struct Window {
 
 pub struct Ring {
     numbers: Numbers,
+    /// The buffer frames.
+    slots: usize,
     layout: Layout,
     window: Option<Window>,
 }
@@ -52,15 +54,12 @@ impl Ring {
     /// Every record of the layout must lie in the buffer.
     pub fn new(numbers: Numbers, layout: Layout) -> Result<Self> {
         ensure!(!numbers.dtype().is_complex(), "{numbers} is complex; expected int16");
-        Ok(Self { numbers, layout, window: None })
+        let [slots, ..] = dimensions(&numbers)?;
+        Ok(Self { numbers, slots, layout, window: None })
     }
 
     fn frames_per_slot(&self) -> usize {
         self.layout.starts.len() / self.layout.transmits
-    }
-
-    fn slots(&self) -> usize {
-        self.numbers.shape().iter().rev().nth(2).copied().unwrap_or(1)
     }
 
     /// The type that is copied. A workspace that was converted to floats may hold fractions.
@@ -115,7 +114,7 @@ impl Ring {
 impl Samples for Ring {
     fn extents(&self) -> Extents {
         Extents {
-            frames: self.slots() * self.frames_per_slot(),
+            frames: self.slots * self.frames_per_slot(),
             transmits: self.layout.transmits,
             channels: self.layout.columns.len(),
             samples: self.layout.rows / (1 + usize::from(self.layout.is_complex)),
@@ -135,7 +134,7 @@ impl Samples for Ring {
         let per_slot = self.frames_per_slot();
         let mut frame = frames.start;
         while frame < frames.end {
-            let slot = (self.layout.oldest + frame / per_slot) % self.slots();
+            let slot = (self.layout.oldest + frame / per_slot) % self.slots;
             let within = frame % per_slot;
             let count = (per_slot - within).min(frames.end - frame);
             let (out, others) = rest.split_at_mut(count * frame_bytes);

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 use wcflow_core::prelude::*;
-use wcflow_core::{vectorized, with_simd};
+use wcflow_core::{column_bands, vectorized, with_simd};
 
 use super::across_frames::MAX_VECTORS;
 use super::geometry::Geometry;
@@ -246,11 +246,7 @@ impl<T: Arithmetic> Job<'_, T> {
         // From one target, and from one part, to the next within a group's sums.
         let lane_step = if width == 1 { 1 } else { P * width };
         let part_step = if width == 1 { self.lanes } else { width };
-        let frames = image.as_chunks_mut::<P>().0.chunks_mut(self.problem.targets);
-        let mut frames: Vec<_> = frames.map(|frame| frame.chunks_mut(band_targets)).collect();
-        let pieces = std::iter::repeat_with(move || {
-            frames.iter_mut().filter_map(Iterator::next).collect::<Vec<_>>()
-        });
+        let pieces = column_bands(image.as_chunks_mut::<P>().0, self.problem.targets, band_targets);
         let bands = groups.chunks(band_groups).zip(sums.chunks(band_groups * size)).zip(pieces);
         cx.for_each(bands, |((groups, sums), mut frames)| {
             for (group, sums) in groups.iter().zip(sums.chunks(size)) {
